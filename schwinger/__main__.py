@@ -1,0 +1,3 @@
+from schwinger.cli.app import main
+
+main()

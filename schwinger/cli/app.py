@@ -1,0 +1,25 @@
+"""The command's entry point. Commands import what they need when they run, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from schwinger.cli import dos, exchange, measure, noise, report, run, su3
+from schwinger.errors import SchwingerError
+
+app = typer.Typer(
+    help="Monte Carlo for the two-dimensional lattice Schwinger model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for module in (run, measure, dos, noise, report, exchange, su3):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    try:
+        app()
+    except SchwingerError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,1 @@
+"""Densities of states from slope samples, for any system."""

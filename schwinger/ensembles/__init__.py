@@ -1,0 +1,1 @@
+"""The Schwinger model's settings and stored ensembles."""

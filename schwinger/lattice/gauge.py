@@ -1,0 +1,53 @@
+"""U(1) links as angles `links[mu, t, x]`, with mu = 0 along time."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from schwinger.errors import InputError
+
+
+def as_links(links: ArrayLike) -> np.ndarray:
+    """The caller's array as contiguous float64 angles, or an error that says what is wrong with it."""
+    if np.iscomplexobj(links):
+        raise InputError("links must be real angles; convert unit complex numbers with numpy.angle")
+    angles = np.ascontiguousarray(links, dtype=np.float64)
+    if angles.ndim != 3 or angles.shape[0] != 2 or any(size < 2 or size % 2 for size in angles.shape[1:]):
+        raise InputError(f"links must have the shape (2, T, L) with T and L even, not {angles.shape}")
+    if not np.isfinite(angles).all():
+        raise InputError("links must be finite")
+    return angles
+
+
+def wrap(angles: np.ndarray) -> np.ndarray:
+    """The same angles in [-π, π)."""
+    return angles - 2 * np.pi * np.floor(angles / (2 * np.pi) + 0.5)
+
+
+def plaquette_angles(links: np.ndarray) -> np.ndarray:
+    """p(n) = links_0(n) + links_1(n + t̂) - links_0(n + x̂) - links_1(n), wrapped."""
+    temporal, spatial = links
+    return wrap(temporal + np.roll(spatial, -1, axis=0) - np.roll(temporal, -1, axis=1) - spatial)
+
+
+def gauge_action(links: ArrayLike, beta: float) -> float:
+    """S_g = beta Σ (1 - cos p)."""
+    return float(2 * beta * np.sum(np.sin(plaquette_angles(as_links(links)) / 2) ** 2))
+
+
+def topological_charge(links: ArrayLike) -> int:
+    """Q = Σ wrap(p) / 2π."""
+    return round(plaquette_angles(as_links(links)).sum() / (2 * np.pi))
+
+
+def gauge_transform(links: np.ndarray, phases: np.ndarray) -> np.ndarray:
+    """U_mu(n) → exp(i phases(n)) U_mu(n) exp(-i phases(n + mu))."""
+    return links + np.stack([phases - np.roll(phases, -1, axis=mu) for mu in range(2)])
+
+
+def unit_flux(shape: tuple[int, int]) -> np.ndarray:
+    """Links whose every plaquette angle is 2π/V. Adding them to a smooth field raises Q by one."""
+    time, space = shape
+    links = np.zeros((2, time, space))
+    links[1] = 2 * np.pi * np.arange(time)[:, None] / (time * space)
+    links[0, -1] = -2 * np.pi * np.arange(space) / space
+    return links

@@ -1,0 +1,1 @@
+"""Proposals, the guide, the global accept step and warm-up."""

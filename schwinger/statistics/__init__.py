@@ -1,0 +1,1 @@
+"""Errors and their guards, reweighting and comparison."""

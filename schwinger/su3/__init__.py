@@ -1,0 +1,1 @@
+"""The Wilson line correlator in four-dimensional SU(3)."""
