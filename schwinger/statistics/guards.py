@@ -1,0 +1,116 @@
+"""The conditions under which the Gamma method's error can be believed.
+
+Each guard returns a list with at most one problem, worded "kind: what was seen; what to change".
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.special import fdtrc
+
+from schwinger.statistics.gamma import SHORTEST_CHAIN, Analysis, Chains, analyse, make_obs
+
+TOTAL_LENGTH = 100  # in units of tau_int; the error is then known to about 20 %
+CHAIN_LENGTH = 20  # in units of tau_int, so that the summation window fits into a chain
+FEWEST_STAYS = 25
+LARGEST_SKEWNESS = 0.2  # of the mean; that of a count of 25 rare events
+DISAGREEMENT_LEVEL = 1e-4  # low, because a run tests dozens of observables
+SMALLEST_WEIGHT_SHARE = 0.1
+FEWEST_WEIGHTED_SAMPLES = 50
+
+
+def kind(problem: str) -> str:
+    return problem.partition(":")[0]
+
+
+def one_of_each_kind(problems: Iterable[str]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    for problem in problems:
+        first.setdefault(kind(problem), problem)
+    return tuple(first.values())
+
+
+def stays(chain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value and the length of each stretch over which the chain does not change."""
+    starts = np.flatnonzero(np.r_[True, chain[1:] != chain[:-1]])
+    return chain[starts], np.diff(starts, append=len(chain))
+
+
+def effective_stays(chains: Chains) -> float:
+    """(Σ h)² / Σ h² over the lengths h of the stays: their number, if they were equally long."""
+    lengths = np.concatenate([stays(chain)[1] for chain in chains]).astype(float)
+    return float(lengths.sum() ** 2 / (lengths @ lengths))
+
+
+def count_changes(chains: Chains) -> int:
+    return sum(int(np.count_nonzero(np.diff(chain))) for chain in chains)
+
+
+def weight_share(weights: Chains) -> float:
+    """Kish's effective sample size (Σ w)² / Σ w², as a share of the samples."""
+    pooled = np.concatenate(weights)
+    pooled = pooled / pooled.max()
+    return float(pooled.mean() ** 2 / np.mean(pooled**2))
+
+
+def rarely_changes(values: Chains) -> list[str]:
+    """A value that stands still has a small variance and hides its autocorrelation."""
+    count = sum(map(len, values))
+    if effective_stays(values) >= min(FEWEST_STAYS, count / 2):
+        return []
+    return [
+        f"rarely changes: the value changed {count_changes(values)} times in {count} measurements, "
+        "too seldom to show its spread; raise steps"
+    ]
+
+
+def too_short(deltas: Chains, analysis: Analysis) -> list[str]:
+    needed = analysis.tau_int * max(TOTAL_LENGTH / len(deltas), CHAIN_LENGTH)
+    length = np.mean([len(chain) for chain in deltas])
+    if length >= needed:
+        return []
+    # A chain that is too short also underestimates tau_int, hence the factor 2.
+    return [
+        f"too short: {length * analysis.spacing:.0f} steps a chain against tau_int = "
+        f"{analysis.tau_int * analysis.spacing:.1f}; raise steps to {2 * needed * analysis.spacing:.0f} or more"
+    ]
+
+
+def skewed(deltas: Chains, analysis: Analysis) -> list[str]:
+    """Where rare large values carry the mean, a run that met too few of them has both a low mean and a small error."""
+    pooled = np.concatenate(deltas) / analysis.error
+    blocks = np.add.reduceat(pooled, np.arange(0, len(pooled), round(2 * analysis.tau_int)))
+    if abs(np.sum(blocks**3)) <= LARGEST_SKEWNESS * np.sum(blocks**2) ** 1.5:
+        return []
+    return ["rare values: a few outlying measurements carry the mean and its error; raise steps"]
+
+
+def chains_disagree(deltas: Chains) -> list[str]:
+    """An F test of the means of all half chains, against the error that the fluctuations within them imply."""
+    halves = [half for chain in deltas for half in np.array_split(chain, 2) if len(half) >= SHORTEST_CHAIN]
+    if len(halves) < 2:
+        return []
+    lengths = np.array([len(half) for half in halves])
+    means = np.array([half.mean() for half in halves])
+    between = lengths @ (means - np.average(means, weights=lengths)) ** 2 / (len(halves) - 1)
+    within = analyse(make_obs([half - mean for half, mean in zip(halves, means, strict=True)]))
+    freedom = lengths.sum() / (2 * within.window + 1)
+    # Each subtracted mean lowers the variance by 1/freedom (Wolff's eq. 49), and pyerrors has made up for one.
+    variance = within.error**2 * lengths.sum() * (1 + (len(halves) - 1) / freedom)
+    if between == 0 or (variance > 0 and fdtrc(len(halves) - 1, freedom, between / variance) >= DISAGREEMENT_LEVEL):
+        return []
+    return [
+        "chains disagree: the chains, or their first and second halves, have different means; "
+        "drop the start with --discard, or raise warmup and steps"
+    ]
+
+
+def uneven_weights(weights: Chains) -> list[str]:
+    count = sum(map(len, weights))
+    effective = weight_share(weights) * count
+    if effective >= max(SMALLEST_WEIGHT_SHARE * count, min(FEWEST_WEIGHTED_SAMPLES, count / 2)):
+        return []
+    return [
+        f"uneven weights: {count} weighted measurements are worth {effective:.0f}; "
+        "use noise reduction, more determinant.samples or the exact determinant"
+    ]
