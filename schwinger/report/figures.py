@@ -1,0 +1,44 @@
+"""Figures without pyplot, which would need a display and keep every figure alive."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from schwinger.errors import SchwingerError
+
+MARKERS = "os^Dv<>PX*"
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.4, 4.4), **grid: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes, as from `pyplot.subplots`. `size` is in inches."""
+    figure = Figure(figsize=size, dpi=110, layout="constrained")
+    return figure, figure.subplots(rows, columns, **grid)
+
+
+def plain(text: str) -> str:
+    """A user's text as a label: matplotlib reads $...$ as a formula, and legends skip labels that start with _."""
+    return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def png_bytes(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def write_file(content: bytes, path: Path) -> Path:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise SchwingerError(f"cannot write {path}: {error.strerror}") from None
+    return path
+
+
+def save_figure(figure: Figure, path: str | Path) -> Path:
+    """Write a PNG file, and its folder if need be."""
+    return write_file(png_bytes(figure), Path(path))
