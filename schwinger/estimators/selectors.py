@@ -1,0 +1,38 @@
+"""Ways to turn n samples of an action S into one value X with <exp(-X)> close to exp(-S)."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from schwinger.errors import InputError
+
+Selector = Callable[[np.ndarray], float]
+
+
+def _as_samples(samples: ArrayLike) -> np.ndarray:
+    values = np.asarray(samples)
+    if values.dtype.kind not in "iuf" or values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
+        raise InputError("samples must be a one-dimensional array of at least two finite real numbers")
+    return values.astype(float)
+
+
+def order_index(n: int, sigma: float) -> int:
+    """The paper's eq. 12, i = [n/2 + sqrt(π/2) σ/4] + 1, counted from 1. It exceeds n once σ ≥ 1.6 n."""
+    return math.floor(n / 2 + math.sqrt(math.pi / 2) * sigma / 4) + 1
+
+
+def order_statistic(samples: ArrayLike) -> float:
+    """X_(i) of the paper's eq. 12, with σ the sample standard deviation; the largest sample where i > n."""
+    values = np.sort(_as_samples(samples))
+    return float(values[min(order_index(len(values), values.std(ddof=1)), len(values)) - 1])
+
+
+def penalty(samples: ArrayLike) -> float:
+    """The mean plus S²/2n, with S² the sample variance: for normal samples <exp(-mean)> = exp(-S + σ²/2n)."""
+    values = _as_samples(samples)
+    return float(values.mean() + values.var(ddof=1) / (2 * len(values)))
+
+
+SELECTORS: dict[str, Selector] = {"order_statistic": order_statistic, "penalty": penalty}
