@@ -1,0 +1,177 @@
+"""Reading other programs' SU(3) fields: NERSC archives, and ILDG records in a LIME container.
+
+Both hold the sites with x running fastest and t slowest, then the directions x, y, z, t, then the matrix by rows.
+"""
+
+import math
+import os
+import re
+import struct
+import zlib
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from schwinger.errors import InputError
+from schwinger.su3.field import from_two_rows, link_trace, plaquette
+
+_MAX_TEXT_BYTES = 2**20
+_MAX_RECORDS = 10_000
+_LIME_MAGIC = b"\x45\x67\x89\xab"
+_LIME_HEADER = struct.Struct(">4sHHQ128s")  # magic, version, flags, length, type
+_NERSC_ROWS = {"4D_SU3_GAUGE": 2, "4D_SU3_GAUGE_3X3": 3}
+_ROUNDING = 1e-4  # well above what single precision leaves of unitarity
+
+
+def read_links(path: str | os.PathLike[str]) -> np.ndarray:
+    """The field (4, T, X, Y, Z, 3, 3) in a NERSC or ILDG file, after every check that the file allows."""
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(64)
+            file.seek(0)
+            if start.startswith(_LIME_MAGIC):
+                return _read_ildg(file)
+            if start.lstrip().startswith(b"BEGIN_HEADER"):
+                return _read_nersc(file)
+            raise InputError("it starts like neither a NERSC nor an ILDG file" if start else "it is empty")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_nersc(file: BinaryIO) -> np.ndarray:
+    start = file.read(_MAX_TEXT_BYTES)
+    if not (end := re.search(rb"END_HEADER[ \t\r]*\n", start)):
+        raise InputError("truncated or damaged: the header has no END_HEADER")
+    lines = (line.partition("=") for line in start[: end.start()].decode("latin-1").upper().splitlines())
+    header = {key.strip(): value.strip() for key, _, value in lines if value.strip()}
+
+    sizes = [_whole(header, f"DIMENSION_{axis}") for axis in (1, 2, 3, 4)]
+    if (rows := _NERSC_ROWS.get(header.get("DATATYPE", ""))) is None:
+        raise InputError(f"DATATYPE is {header.get('DATATYPE')!r:.40}, not 4D_SU3_GAUGE or 4D_SU3_GAUGE_3x3")
+    if not (kind := re.fullmatch("IEEE(32|64)(BIG|LITTLE|)", header.get("FLOATING_POINT", "IEEE32"))):
+        raise InputError(f"FLOATING_POINT is {header['FLOATING_POINT']!r:.40}, not IEEE32 or IEEE64, BIG or LITTLE")
+    bits = int(kind[1])
+    data = _read_data(file, end.end(), os.fstat(file.fileno()).st_size - end.end(), sizes, rows, bits)
+
+    # Without BIG or LITTLE, Grid means little-endian and SIMULATeQCD big-endian. Only one gives rows of length 1.
+    big = kind[2] == "BIG" if kind[2] else _rows_are_normalised(np.frombuffer(data, f">f{bits // 8}", 24))
+    order = ">" if big else "<"
+    if "CHECKSUM" in header:
+        checksum = int(np.frombuffer(data, f"{order}u4").sum(dtype=np.uint32))
+        if checksum != _whole(header, "CHECKSUM", 16):
+            raise InputError(f"damaged: its checksum is {checksum:x}, but the header says {header['CHECKSUM'].lower()}")
+
+    links = _to_links(np.frombuffer(data, f"{order}c{bits // 4}"), sizes, rows)
+    for key, measure in (("PLAQUETTE", plaquette), ("LINK_TRACE", link_trace)):
+        if key in header:
+            _compare_with_header(key, header[key], measure(links))
+    return links
+
+
+def _rows_are_normalised(numbers: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.all(np.abs(np.sum(numbers.reshape(-1, 6) ** 2, axis=1) - 1) < _ROUNDING))
+
+
+def _compare_with_header(key: str, text: str, measured: float) -> None:
+    if not re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(E[+-]?[0-9]{1,2})?", text):
+        raise InputError(f"damaged: {key} is {text!r:.40} in its header")
+    last_digit = 10.0 ** int(Decimal(text).as_tuple().exponent)
+    if abs(float(text) - measured) > min(max(last_digit, 2e-6), 1e-3):
+        raise InputError(f"damaged: its {key.lower()} is {measured:.10f}, but the header says {text}")
+
+
+def _read_ildg(file: BinaryIO) -> np.ndarray:
+    records = _lime_records(file)
+    for name in ("ildg-format", "ildg-binary-data"):
+        if (count := len(records.get(name, []))) != 1:
+            raise InputError(f"truncated, damaged or not one ILDG field: it has {count} {name} records")
+    layout = _xml_values(file, *records["ildg-format"][0])
+    if layout.get("field") != "su3gauge":
+        raise InputError(f"it holds a field of type {layout.get('field')!r:.40}, not su3gauge")
+    sizes = [_whole(layout, key) for key in ("lx", "ly", "lz", "lt")]
+    bits, rows = _whole(layout, "precision"), _whole({"rows": "3", **layout}, "rows")
+    if bits not in (32, 64) or rows not in (2, 3):
+        raise InputError(f"damaged: it claims {rows} rows in a precision of {bits} bits")
+    offset, length = records["ildg-binary-data"][0]
+    data = _read_data(file, offset, length, sizes, rows, bits)
+
+    if checksums := [record for record in records.get("scidac-checksum", []) if record[0] > offset]:
+        stated = _xml_values(file, *checksums[0])
+        sums = _scidac_checksums(data, math.prod(sizes))
+        if sums != [_whole(stated, key, 16) for key in ("suma", "sumb")]:
+            raise InputError(
+                f"damaged: its checksums are {sums[0]:x} {sums[1]:x}, but it states {stated['suma']} {stated['sumb']}"
+            )
+    return _to_links(np.frombuffer(data, f">c{bits // 4}"), sizes, rows)
+
+
+def _lime_records(file: BinaryIO) -> dict[str, list[tuple[int, int]]]:
+    """The offset and length of each record's content, by type. Contents are padded to multiples of eight bytes."""
+    records: dict[str, list[tuple[int, int]]] = {}
+    size, offset = os.fstat(file.fileno()).st_size, 0
+    for _ in range(_MAX_RECORDS):
+        if offset >= size:
+            return records
+        file.seek(offset)
+        if len(header := file.read(_LIME_HEADER.size)) < _LIME_HEADER.size:
+            raise InputError(f"truncated: it ends inside the record header at byte {offset}")
+        magic, _, _, length, kind = _LIME_HEADER.unpack(header)
+        if magic != _LIME_MAGIC:
+            raise InputError(f"damaged: no LIME record starts at byte {offset}")
+        name, offset = kind.partition(b"\0")[0].decode("latin-1"), offset + _LIME_HEADER.size
+        if offset + length > size:
+            raise InputError(f"truncated: its record {name!r} has {size - offset} of {length} bytes")
+        records.setdefault(name, []).append((offset, length))
+        offset += length + -length % 8
+    raise InputError(f"it has more than {_MAX_RECORDS} LIME records")
+
+
+def _xml_values(file: BinaryIO, offset: int, length: int) -> dict[str, str]:
+    """The text of each innermost element. Real files have stray bytes around the XML, which parsers refuse."""
+    file.seek(offset)
+    text = file.read(min(length, _MAX_TEXT_BYTES)).decode("latin-1")
+    return {name: value.strip() for name, value in re.findall(r"<(\w+)>([^<>]*)</", text)}
+
+
+def _scidac_checksums(data: bytes, volume: int) -> list[int]:
+    """The XOR of every site's CRC-32, rotated left by the site's number modulo 29, and modulo 31."""
+    crcs = np.fromiter(map(zlib.crc32, np.frombuffer(data, np.uint8).reshape(volume, -1)), np.uint64, volume)
+    shifted = (crcs << (np.arange(volume, dtype=np.uint64) % modulus) for modulus in (29, 31))
+    return [int(np.bitwise_xor.reduce(wide | wide >> 32)) & 0xFFFFFFFF for wide in shifted]
+
+
+def _whole(header: Mapping[str, str], key: str, base: int = 10) -> int:
+    if key not in header:
+        raise InputError(f"damaged: its header has no {key}")
+    try:
+        return int(header[key], base)
+    except ValueError:
+        raise InputError(f"damaged: {key} is {header[key]!r:.40} in its header") from None
+
+
+def _read_data(file: BinaryIO, offset: int, length: int, sizes: list[int], rows: int, bits: int) -> bytes:
+    if min(sizes) < 2:
+        raise InputError(f"its lattice is {sizes!s:.60}, but every extent must be at least 2")
+    if length != (needed := math.prod(sizes) * 4 * rows * 6 * bits // 8):
+        fault = "truncated" if length < needed else "damaged"
+        raise InputError(f"{fault}: it has {length} bytes of links, and its header calls for {needed!s:.40}")
+    file.seek(offset)
+    return file.read(length)
+
+
+def _to_links(numbers: np.ndarray, sizes: list[int], rows: int) -> np.ndarray:
+    stored = numbers.reshape(*sizes[::-1], 4, rows, 3).transpose(4, 0, 3, 2, 1, 5, 6)
+    links = np.empty((*stored.shape[:5], 3, 3), complex)
+    for mu, t in np.ndindex(stored.shape[:2]):
+        with np.errstate(all="ignore"):
+            given = stored[(mu + 3) % 4, t]
+            links[mu, t] = from_two_rows(given)
+            if not np.abs(links[mu, t, ..., :rows, :] - given).max() < _ROUNDING:
+                raise InputError(f"damaged: a link in direction {'txyz'[mu]} on time slice {t} is not in SU(3)")
+    return links

@@ -1,0 +1,334 @@
+"""Compiled arithmetic on 3 x 3 complex matrices, many sites at once.
+
+A tile holds the matrices of LANES sites as 18 rows of LANES reals: row 6 i + 2 j is Re M_ij and the next is Im M_ij.
+Every stride is a constant, so the compiler turns each loop over lanes into vector instructions. Lanes past the last
+site hold zeros. Outside tiles, a matrix is a row of 18 reals in the same order, which is numpy's complex layout.
+"""
+
+import numpy as np
+
+from schwinger.jit import FAST_MATH, kernel
+
+LANES = 32
+TILE = 18 * LANES
+
+Row = tuple[complex, complex, complex]
+Matrix = tuple[Row, Row, Row]
+
+_inlined = kernel(fastmath=FAST_MATH, forceinline=True)
+_compiled = kernel(fastmath=FAST_MATH)
+
+
+@_inlined
+def _row(tile: np.ndarray, at: int) -> Row:
+    return (
+        complex(tile[at], tile[at + LANES]),
+        complex(tile[at + 2 * LANES], tile[at + 3 * LANES]),
+        complex(tile[at + 4 * LANES], tile[at + 5 * LANES]),
+    )
+
+
+@_inlined
+def _get(tile: np.ndarray, lane: int) -> Matrix:
+    return _row(tile, lane), _row(tile, lane + 6 * LANES), _row(tile, lane + 12 * LANES)
+
+
+@_inlined
+def _put_row(tile: np.ndarray, at: int, row: Row) -> None:
+    tile[at], tile[at + LANES] = row[0].real, row[0].imag
+    tile[at + 2 * LANES], tile[at + 3 * LANES] = row[1].real, row[1].imag
+    tile[at + 4 * LANES], tile[at + 5 * LANES] = row[2].real, row[2].imag
+
+
+@_inlined
+def _put(tile: np.ndarray, lane: int, m: Matrix) -> None:
+    _put_row(tile, lane, m[0])
+    _put_row(tile, lane + 6 * LANES, m[1])
+    _put_row(tile, lane + 12 * LANES, m[2])
+
+
+@_inlined
+def _row_times(a: Row, b: Matrix) -> Row:
+    return (
+        a[0] * b[0][0] + a[1] * b[1][0] + a[2] * b[2][0],
+        a[0] * b[0][1] + a[1] * b[1][1] + a[2] * b[2][1],
+        a[0] * b[0][2] + a[1] * b[1][2] + a[2] * b[2][2],
+    )
+
+
+@_inlined
+def _times(a: Matrix, b: Matrix) -> Matrix:
+    return _row_times(a[0], b), _row_times(a[1], b), _row_times(a[2], b)
+
+
+@_inlined
+def _dagger(m: Matrix) -> Matrix:
+    return (
+        (m[0][0].conjugate(), m[1][0].conjugate(), m[2][0].conjugate()),
+        (m[0][1].conjugate(), m[1][1].conjugate(), m[2][1].conjugate()),
+        (m[0][2].conjugate(), m[1][2].conjugate(), m[2][2].conjugate()),
+    )
+
+
+@_inlined
+def _complete(a: Row, b: Row) -> Matrix:
+    """The SU(3) matrix with these first two rows."""
+    cross = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+    return a, b, (cross[0].conjugate(), cross[1].conjugate(), cross[2].conjugate())
+
+
+@_inlined
+def _normalised(a: Row) -> Row:
+    scale = 1 / np.sqrt((a[0] * a[0].conjugate() + a[1] * a[1].conjugate() + a[2] * a[2].conjugate()).real)
+    return a[0] * scale, a[1] * scale, a[2] * scale
+
+
+@_compiled
+def _multiply(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    for lane in range(LANES):
+        _put(out, lane, _times(_get(a, lane), _get(b, lane)))
+
+
+@_compiled
+def _multiply_adjoint(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """out = a b†"""
+    for lane in range(LANES):
+        _put(out, lane, _times(_get(a, lane), _dagger(_get(b, lane))))
+
+
+@_compiled
+def _adjoint_multiply(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """out = a† b"""
+    for lane in range(LANES):
+        _put(out, lane, _times(_dagger(_get(a, lane)), _get(b, lane)))
+
+
+@_compiled
+def _reunitarise(tile: np.ndarray) -> None:
+    for lane in range(LANES):
+        a, b = _normalised(_row(tile, lane)), _row(tile, lane + 6 * LANES)
+        overlap = a[0].conjugate() * b[0] + a[1].conjugate() * b[1] + a[2].conjugate() * b[2]
+        _put(
+            tile, lane, _complete(a, _normalised((b[0] - overlap * a[0], b[1] - overlap * a[1], b[2] - overlap * a[2])))
+        )
+
+
+@_compiled
+def _gather(tile: np.ndarray, matrices: np.ndarray, sites: np.ndarray) -> None:
+    count = min(LANES, len(sites))
+    for lane in range(count):
+        site = np.uint64(sites[lane])
+        for part in range(18):
+            tile[part * LANES + lane] = matrices[site, part]
+    for lane in range(count, LANES):
+        for part in range(18):
+            tile[part * LANES + lane] = 0.0
+
+
+@_compiled
+def _scatter(tile: np.ndarray, matrices: np.ndarray, sites: np.ndarray) -> None:
+    for lane in range(min(LANES, len(sites))):
+        site = np.uint64(sites[lane])
+        for part in range(18):
+            matrices[site, part] = tile[part * LANES + lane]
+
+
+@_compiled
+def gather(matrices: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Tiles of matrices[sites]."""
+    tiles = np.empty(((len(sites) + LANES - 1) // LANES, TILE))
+    for n in range(len(tiles)):
+        _gather(tiles[n], matrices, sites[n * LANES :])
+    return tiles
+
+
+@_compiled
+def scatter(tiles: np.ndarray, matrices: np.ndarray, sites: np.ndarray) -> None:
+    for n in range(len(tiles)):
+        _scatter(tiles[n], matrices, sites[n * LANES :])
+
+
+@_compiled
+def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    out = np.empty(a.shape)
+    for n in range(len(a)):
+        _multiply(out[n], a[n], b[n])
+    return out
+
+
+@_compiled
+def sandwich(left: np.ndarray, middle: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left · middle · right†"""
+    out, product = np.empty(middle.shape), np.empty(TILE)
+    for n in range(len(middle)):
+        _multiply(product, left[n], middle[n])
+        _multiply_adjoint(out[n], product, right[n])
+    return out
+
+
+@_compiled
+def reunitarise(tiles: np.ndarray) -> None:
+    """Gram-Schmidt on the first two rows, in place. Empty lanes become NaN."""
+    for n in range(len(tiles)):
+        _reunitarise(tiles[n])
+
+
+@_compiled
+def exponential(generators: np.ndarray, order: int) -> np.ndarray:
+    """The Taylor series of exp to this order, put back on SU(3)."""
+    out, product = np.empty(generators.shape), np.empty(TILE)
+    for n in range(len(generators)):
+        x, result = generators[n], out[n]
+        for k in range(order, 0, -1):  # Horner: 1 + x/1 (1 + x/2 (1 + ...))
+            if k < order:
+                _multiply(product, x, result)
+            term = product if k < order else x
+            for i in range(TILE):
+                result[i] = term[i] / k
+            for lane in range(LANES):
+                for diagonal in range(3):
+                    result[8 * diagonal * LANES + lane] += 1.0
+        _reunitarise(result)
+    return out
+
+
+@_inlined
+def _add_staple(work: np.ndarray, upper: bool) -> None:
+    """Add a b† c† (upper) or a† b† c to the first tile of `work`. Two rows each of a, b and c follow that tile."""
+    for lane in range(LANES):
+        a = _complete(_row(work, lane + 18 * LANES), _row(work, lane + 24 * LANES))
+        b = _complete(_row(work, lane + 30 * LANES), _row(work, lane + 36 * LANES))
+        c = _complete(_row(work, lane + 42 * LANES), _row(work, lane + 48 * LANES))
+        m = _times(_times(a, _dagger(b)), _dagger(c)) if upper else _times(_times(_dagger(a), _dagger(b)), c)
+        m, s = _complete(m[0], m[1]), _get(work, lane)
+        _put_row(work, lane, (s[0][0] + m[0][0], s[0][1] + m[0][1], s[0][2] + m[0][2]))
+        _put_row(work, lane + 6 * LANES, (s[1][0] + m[1][0], s[1][1] + m[1][1], s[1][2] + m[1][2]))
+        _put_row(work, lane + 12 * LANES, (s[2][0] + m[2][0], s[2][1] + m[2][1], s[2][2] + m[2][2]))
+
+
+@_inlined
+def _fetch_rows(work: np.ndarray, at: int, links: np.ndarray, mu: int, site: int) -> None:
+    for part in range(12):
+        work[at + part * LANES] = links[np.uint64(mu), np.uint64(site), part]
+
+
+@_compiled
+def staples(links: np.ndarray, ahead: np.ndarray, behind: np.ndarray, mu: int, sites: np.ndarray) -> np.ndarray:
+    """Tiles of A, where U_mu(x) A is the sum of the six plaquettes through the link. The links must be in SU(3)."""
+    out, work = np.empty(((len(sites) + LANES - 1) // LANES, TILE)), np.zeros(3 * TILE)
+    for n in range(len(out)):
+        here = sites[n * LANES :]
+        count = min(LANES, len(here))
+        for i in range(TILE if count == LANES else 3 * TILE):
+            work[i] = 0.0
+        for nu in range(4):
+            if nu == mu:
+                continue
+            for lane in range(count):
+                x = here[lane]
+                _fetch_rows(work, lane + 18 * LANES, links, nu, ahead[mu, x])
+                _fetch_rows(work, lane + 30 * LANES, links, mu, ahead[nu, x])
+                _fetch_rows(work, lane + 42 * LANES, links, nu, x)
+            _add_staple(work, True)
+            for lane in range(count):
+                x = behind[nu, here[lane]]
+                _fetch_rows(work, lane + 18 * LANES, links, nu, ahead[mu, x])
+                _fetch_rows(work, lane + 30 * LANES, links, mu, x)
+                _fetch_rows(work, lane + 42 * LANES, links, nu, x)
+            _add_staple(work, False)
+        for i in range(TILE):
+            out[n, i] = work[i]
+    return out
+
+
+@_compiled
+def _combine(out: np.ndarray, a: np.ndarray, factor: float, b: np.ndarray) -> None:
+    for i in range(TILE):
+        out[i] = a[i] + factor * b[i]
+
+
+@_compiled
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Re Tr a† b, summed over lanes."""
+    total = 0.0
+    for i in range(TILE):
+        total += a[i] * b[i]
+    return total
+
+
+@_compiled
+def _traceless_antihermitian(out: np.ndarray, tile: np.ndarray) -> None:
+    for lane in range(LANES):
+        m = _get(tile, lane)
+        d = _dagger(m)
+        mean = (m[0][0].imag + m[1][1].imag + m[2][2].imag) / 3
+        p, q, r = 0.5 * (m[0][1] - d[0][1]), 0.5 * (m[0][2] - d[0][2]), 0.5 * (m[1][2] - d[1][2])
+        _put_row(out, lane, (complex(0.0, m[0][0].imag - mean), p, q))
+        _put_row(out, lane + 6 * LANES, (-p.conjugate(), complex(0.0, m[1][1].imag - mean), r))
+        _put_row(out, lane + 12 * LANES, (-q.conjugate(), -r.conjugate(), complex(0.0, m[2][2].imag - mean)))
+
+
+@_compiled
+def wilson_lines(paths: np.ndarray, tau: int, rows: np.ndarray, out: np.ndarray) -> None:
+    """out[rows[t, x]] = W(t, x) = P(t, x)† P(t + tau, x). `paths` holds P, as [tile of x, t < T + τ]."""
+    line = np.empty(TILE)
+    for n in range(len(paths)):
+        for t in range(len(rows)):
+            _adjoint_multiply(line, paths[n, t], paths[n, t + tau])
+            _scatter(line, out, rows[t, n * LANES :])
+
+
+@_compiled
+def vary_lines(
+    paths: np.ndarray, force: np.ndarray, partners: np.ndarray, tau: int, rows: np.ndarray
+) -> tuple[float, float, float]:
+    """Vary f = Σ Re Tr W M† at fixed partners M, along U → exp(ε a) U with a = ½ Σ_b iλ_b ∂_b f.
+
+    Returns Σ Tr a† a, Σ Tr a† force and the ε² coefficient of f. The ε coefficient of W replaces M.
+    Everything is carried to t = 0 along the line, X → P X P†, as `force` already is. There the τ lines through a link
+    simply add, so the cost does not grow with τ. Going once round the lattice conjugates with the loop P(T).
+    """
+    extent = len(rows)
+    closed, pulls, steps = np.empty((extent, TILE)), np.empty((extent + tau, TILE)), np.empty((extent + tau, TILE))
+    linear, quadratic = np.zeros((extent + tau, TILE)), np.zeros((extent + tau, TILE))
+    one, two, three = np.empty(TILE), np.empty(TILE), np.empty(TILE)
+    norm = along_force = second_order = 0.0
+    for n in range(len(paths)):
+        path, loop = paths[n], paths[n, extent]
+        # closed(t) = P(t) M(t) P(t + τ)†, and pulls[τ + t] is its part in the algebra, for -τ < t < T.
+        for t in range(extent):
+            _gather(one, partners, rows[t, n * LANES :])
+            _multiply(two, path[t], one)
+            _multiply_adjoint(closed[t], two, path[t + tau])
+            _traceless_antihermitian(pulls[tau + t], closed[t])
+        for k in range(1, tau):
+            _adjoint_multiply(one, loop, pulls[extent + k])
+            _multiply(pulls[k], one, loop)
+        # a(t) = Σ pulls over the lines that start at t - τ + 1 ... t.
+        _combine(steps[0], pulls[1], 0.0, pulls[1])
+        for k in range(2, tau + 1):
+            _combine(steps[0], steps[0], 1.0, pulls[k])
+        for t in range(extent):
+            if t > 0:
+                _combine(one, pulls[tau + t], -1.0, pulls[t])
+                _combine(steps[t], steps[t - 1], 1.0, one)
+            norm += _dot(steps[t], steps[t])
+            along_force += _dot(steps[t], force[n, t])
+        for t in range(tau - 1):
+            _multiply(one, loop, steps[t])
+            _multiply_adjoint(steps[extent + t], one, loop)
+        # exp(ε a(0)) ... exp(ε a(t - 1)) = 1 + ε linear(t) + ε² quadratic(t)
+        for t in range(extent + tau - 1):
+            _combine(one, linear[t], 0.5, steps[t])
+            _multiply(two, one, steps[t])
+            _combine(quadratic[t + 1], quadratic[t], 1.0, two)
+            _combine(linear[t + 1], linear[t], 1.0, steps[t])
+        # A line is the inverse of that product at t times the product at t + τ.
+        for t in range(extent):
+            _combine(one, linear[t + tau], -1.0, linear[t])
+            _multiply(two, linear[t], one)
+            second_order += _dot(quadratic[t + tau], closed[t]) - _dot(quadratic[t], closed[t]) - _dot(two, closed[t])
+            _adjoint_multiply(two, path[t], one)
+            _multiply(three, two, path[t + tau])
+            _scatter(three, partners, rows[t, n * LANES :])
+    return norm, along_force, second_order
