@@ -1,0 +1,145 @@
+"""ρ(O) from slope samples, and the means that follow from it."""
+
+from typing import NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from schwinger.dos.checks import SLOPE_THRESHOLD, slope_identities, zero_means
+from schwinger.dos.cuts import gaps, pole
+from schwinger.dos.fits import Family
+from schwinger.dos.pieces import FEWEST_SAMPLES, CountedPiece, FittedPiece, Function
+from schwinger.dos.samples import PerChain, fold_of, joined, laid_out
+from schwinger.errors import InputError
+from schwinger.statistics.blocks import Chains, Mean
+
+FEWEST_INDEPENDENT = 50
+
+
+class UnusableSlopes(InputError):
+    """The slopes are too few, or cannot belong to the values."""
+
+
+class Series(NamedTuple):
+    """One number per sample, whose weighted mean is an estimate."""
+
+    samples: np.ndarray
+    untested: float = 0.0
+    """An error that no resampling shows, because it comes from beyond the samples' range."""
+
+    def estimate(self, chains: Chains, least_tau: float = 0.5) -> Mean:
+        resampled = chains.mean(self.samples, least_tau)
+        return resampled._replace(error=float(np.hypot(resampled.error, self.untested)))
+
+
+class Density:
+    """What `reconstruct` returns. `mean` and `error` are those of O, and `plain` is the samples' own average."""
+
+    def __init__(self, values: np.ndarray, slopes: np.ndarray, chains: Chains, family: Family | None = None) -> None:
+        self.values, self.slopes, self.chains, self._family = values, slopes, chains, family
+        distinct = np.unique(values)
+        if len(distinct) < FEWEST_SAMPLES:
+            raise UnusableSlopes(f"too few samples: a fit needs {FEWEST_SAMPLES} distinct values, not {len(distinct)}")
+        if (p_value := zero_means(slope_identities(values, slopes), chains).p_value) < SLOPE_THRESHOLD:
+            raise UnusableSlopes(
+                f"the slopes cannot belong to these samples (p = {p_value:.0e}): check their sign and order, and "
+                "that they come from the whole action that the samples were drawn with"
+            )
+        self.plain = chains.mean(values)
+        side = np.searchsorted(gaps(distinct), values)
+        self._pieces = [piece for k in np.unique(side) for piece in self._split_at_poles(np.flatnonzero(side == k))]
+        self.series = self._series(np.positive)
+        self.mean, self.error, self.tau_int = self.series.estimate(chains, self.plain.tau_int)
+
+    @property
+    def fits(self) -> list[str]:
+        """The curve that cross-validation chose for each stretch of O."""
+        return [piece.fit.name for _, piece in self._pieces if isinstance(piece, FittedPiece)]
+
+    @property
+    def problems(self) -> list[str]:
+        return sampling_problems(self.chains, max(self.tau_int, self.plain.tau_int))
+
+    @property
+    def reliable(self) -> bool:
+        return not self.problems
+
+    def density(self, at: ArrayLike) -> np.ndarray:
+        """ρ, normalised to one."""
+        at = np.asarray(at, dtype=np.float64)
+        parts = [self.chains.weights[members].sum() * piece.density(at) for members, piece in self._pieces]
+        return np.sum(parts, axis=0) / self.chains.size
+
+    def slope(self, at: ArrayLike) -> np.ndarray:
+        """The fitted d log ρ / dO, or NaN where no curve was fitted."""
+        at = np.asarray(at, dtype=np.float64)
+        fitted = np.full(at.shape, np.nan)
+        for _, piece in self._pieces:
+            if isinstance(piece, FittedPiece):
+                fitted = np.fmax(fitted, np.interp(at, piece.fit.grid, piece.fit.slopes[-1], np.nan, np.nan))
+        return fitted
+
+    def expectation(self, function: Function) -> float | complex:
+        """<f(O)>. `function` maps an array of values to an array, which may be complex."""
+        return self.expectation_with_error(function)[0]
+
+    def expectation_with_error(self, function: Function) -> tuple[float, float] | tuple[complex, complex]:
+        """For a complex f, the error's real and imaginary parts are the errors of the mean's."""
+        on_samples = function(self.values)
+        if not np.isfinite(on_samples).all():
+            raise InputError("the function must be finite at every sample")
+
+        def estimate(part: Function) -> Mean:
+            series = self._series(lambda at: np.broadcast_to(part(function(at)), at.shape).astype(np.float64))
+            return series.estimate(self.chains, self.plain.tau_int)
+
+        real = estimate(np.real)
+        if not np.iscomplexobj(on_samples):
+            return real.mean, real.error
+        imaginary = estimate(np.imag)
+        return complex(real.mean, imaginary.mean), complex(real.error, imaginary.error)
+
+    def _series(self, function: Function) -> Series:
+        samples, untested = function(self.values), np.zeros(len(self._pieces))
+        for index, (members, piece) in enumerate(self._pieces):
+            samples[members], untested[index] = piece.series(function, samples[members])
+        return Series(samples, float(np.linalg.norm(untested)) * 2 * self.plain.tau_int / self.chains.size)
+
+    def _piece(self, members: np.ndarray) -> FittedPiece | CountedPiece:
+        values, weights = self.values[members], self.chains.weights[members]
+        if len(np.unique(values[weights > 0])) < FEWEST_SAMPLES:
+            return CountedPiece(values, self.values.std() / 10)
+        folds = fold_of(len(members))
+        return FittedPiece(values, self.slopes[members], weights, folds, 2 * self.plain.tau_int, self._family)
+
+    def _split_at_poles(self, members: np.ndarray) -> list[tuple[np.ndarray, FittedPiece | CountedPiece]]:
+        """Cut at a pole if the samples next to it carry most of the variance."""
+        values = self.values[members]
+        whole = self._piece(members)
+        series = whole.series(np.positive, values)[0]
+        if (cut := pole(values, self.slopes[members], series - np.median(series))) is None:
+            return [(members, whole)]
+        pieces = [piece for side in (values < cut, values >= cut) for piece in self._split_at_poles(members[side])]
+        cut_series = np.concatenate([piece.series(np.positive, self.values[part])[0] for part, piece in pieces])
+        return pieces if cut_series.var() < series.var() / 2 else [(members, whole)]
+
+
+def sampling_problems(chains: Chains, tau_int: float) -> list[str]:
+    independent = chains.size / max(2 * tau_int, np.mean(chains.weights**2))
+    if independent >= FEWEST_INDEPENDENT:
+        return []
+    return [f"too few samples: about {independent:.0f} are independent, and an error needs {FEWEST_INDEPENDENT}"]
+
+
+def reconstruct(
+    values: PerChain, slopes: PerChain, weights: PerChain | None = None, fit: Family | None = None
+) -> Density:
+    """The density of an observable, from its values and their slope samples in chain order.
+
+    Each argument is one 1-D array, or one per chain. `fit` keeps cross-validation to one family of curves.
+    Raises `UnusableSlopes` if the slopes are too few, or cannot belong to the values.
+    """
+    if fit not in (None, *get_args(Family)):
+        raise InputError(f"fit must be one of {', '.join(get_args(Family))}, not {fit!r}")
+    all_values, chains = laid_out(values, "values", weights)
+    return Density(all_values, joined(slopes, "slopes", chains), chains, fit)

@@ -1,0 +1,114 @@
+"""The density on a stretch of O across which the slope can be integrated.
+
+Let ψ be a fitted slope, ρ its density, μ the mean of f under ρ, and τ(o) = ∫_o^∞ (f - μ) ρ / ρ(o). To first order, the
+residuals of the fit move μ by the mean of τ (g - ψ). Since τ' + τ ψ = μ - f, the corrected mean is that of
+
+    y = μ + τ (g - ψ) = f + τ' + τ g,
+
+and E[τ' + τ g] = 0 for any τ. So a poor fit costs precision and never biases the mean, provided that it was made
+without the sample that it is applied to.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+from schwinger.dos.fits import Family, fit_slopes
+
+Function = Callable[[np.ndarray], np.ndarray]
+
+FEWEST_SAMPLES = 40
+TAIL_NODES = 48
+TAIL_E_FOLDS = 12
+# A tail that would hold more independent samples than this, yet holds none, is not there: ρ stops short.
+MOST_MISSING = 8
+# The share of a fitted tail's pull on the mean that counts as error, since no sample tests the tail.
+TAIL_DOUBT = 0.2
+
+
+class FittedPiece:
+    """`spacing` is the number of samples per independent one."""
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        slopes: np.ndarray,
+        weights: np.ndarray,
+        folds: np.ndarray,
+        spacing: float,
+        family: Family | None,
+    ) -> None:
+        self.values, self.slopes, self.folds = values, slopes, folds
+        self.fit = fit_slopes(values, slopes, weights, folds, family)
+        grid, fitted = self.fit.grid, self.fit.slopes
+        log_density = cumulative_trapezoid(fitted, grid, initial=0)
+        log_density -= log_density.max(axis=1, keepdims=True)
+        norm = np.trapezoid(np.exp(log_density), grid)
+
+        tails = []
+        for end, inner, outward in ((0, 1, -1), (-1, -2, 1)):
+            bend = np.maximum(0, (fitted[:, inner] - fitted[:, end]) / (grid[end] - grid[inner]))
+            distance, drop = _tail(-outward * fitted[:, end], bend)
+            tail = log_density[:, [end]] - drop
+            missing = np.trapezoid(np.exp(tail), distance) / norm * len(values) / spacing
+            distance[missing > MOST_MISSING] = 0
+            tails.append((grid[end] + outward * distance[:, 1:], tail[:, 1:]))
+        (low_nodes, low), (high_nodes, high) = tails
+        self.nodes = np.hstack([low_nodes[:, ::-1], np.broadcast_to(grid, fitted.shape), high_nodes])
+        self.densities = np.exp(np.hstack([low[:, ::-1], log_density, high]).clip(min=-100))
+        self.densities /= np.trapezoid(self.densities, self.nodes)[:, None]
+
+    def density(self, at: np.ndarray) -> np.ndarray:
+        return np.exp(np.interp(at, self.nodes[-1], np.log(self.densities[-1]), left=-np.inf, right=-np.inf))
+
+    def series(self, function: Function, plain: np.ndarray) -> tuple[np.ndarray, float]:
+        """y for each sample, and how much one sample beyond each end could add to their sum. `plain` is f(values)."""
+        grid, core = self.fit.grid, slice(TAIL_NODES, -TAIL_NODES)
+        with np.errstate(all="ignore"):
+            excess = np.reshape(function(self.nodes.ravel()), self.nodes.shape)
+        excess = np.where(np.isfinite(excess), excess, np.median(plain))  # f need not exist beyond the samples
+        excess = excess - np.trapezoid(excess * self.densities, self.nodes)[:, None]
+
+        # Integrating from the nearer end keeps τ accurate where ρ is small.
+        flow = excess * self.densities
+        from_below = -cumulative_trapezoid(flow, self.nodes, initial=0)
+        from_above = -cumulative_trapezoid(flow[:, ::-1], self.nodes[:, ::-1], initial=0)[:, ::-1]
+        lower_half = cumulative_trapezoid(self.densities, self.nodes, initial=0) < 0.5
+        kernel = (np.where(lower_half, from_below, from_above) / self.densities)[:, core]
+        tangent = -excess[:, core] - kernel * self.fit.slopes
+
+        # A cubic through τ and τ' has an exact derivative, so the quadrature's error is no bias either.
+        left = np.searchsorted(grid[1:-1], self.values)
+        width = np.diff(grid)[left]
+        t = (self.values - grid[left]) / width
+        start, first, last = kernel[self.folds, left], tangent[self.folds, left], tangent[self.folds, left + 1]
+        chord = (kernel[self.folds, left + 1] - start) / width
+        square, cube = 3 * chord - 2 * first - last, first + last - 2 * chord
+        tau = start + width * t * (first + t * (square + t * cube))
+        tau_prime = first + t * (2 * square + 3 * t * cube)
+
+        has_tail = self.nodes[-1, [0, -1]] != grid[[0, -1]]
+        untested = np.linalg.norm(excess[-1, core][[0, -1]] * np.where(has_tail, TAIL_DOUBT, 1))
+        return plain + tau_prime + tau * self.slopes, float(untested)
+
+
+class CountedPiece:
+    """Too few samples to fit: they count as they are, spread evenly over their range."""
+
+    def __init__(self, values: np.ndarray, least_width: float) -> None:
+        self.low, self.high = values.min() - least_width / 2, values.max() + least_width / 2
+
+    def density(self, at: np.ndarray) -> np.ndarray:
+        return ((self.low <= at) & (at <= self.high)) / (self.high - self.low)
+
+    def series(self, function: Function, plain: np.ndarray) -> tuple[np.ndarray, float]:
+        return plain, 0.0
+
+
+def _tail(rate: np.ndarray, bend: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Distances d beyond an end, and the drop of log ρ = rate·d + bend·d²/2. All are zero where ρ does not fall."""
+    root = rate + np.sqrt(rate**2 + 2 * TAIL_E_FOLDS * bend)
+    length = np.divide(2 * TAIL_E_FOLDS, root, out=np.zeros_like(rate), where=rate > 0)
+    distance = np.outer(length, np.linspace(0, 1, TAIL_NODES + 1) ** 2)
+    return distance, rate[:, None] * distance + bend[:, None] * distance**2 / 2
