@@ -1,0 +1,61 @@
+"""The slow, obvious Dirac operator, and fields to try it on."""
+
+import numpy as np
+from hypothesis import strategies
+
+from schwinger.lattice.gauge import unit_flux
+
+shapes = strategies.tuples(*[strategies.sampled_from([2, 4, 6, 8, 10, 14])] * 2)
+seeds = strategies.integers(0, 2**32)
+masses = strategies.sampled_from([0.003, 0.05, 1.0, 100.0])
+
+
+def hot_field(shape, seed):
+    return np.random.default_rng(seed).uniform(-np.pi, np.pi, size=(2, *shape))
+
+
+def dense_dirac(links, mass):
+    _, time, space = links.shape
+    matrix = mass * np.eye(time * space, dtype=complex)
+    for mu, t, x in np.ndindex(links.shape):
+        here, there = t * space + x, (t + 1 - mu) % time * space + (x + mu) % space
+        sign = (-1) ** t if mu == 1 else -1 if t == time - 1 else 1
+        matrix[here, there] += sign * np.exp(1j * links[mu, t, x]) / 2
+        matrix[there, here] -= sign * np.exp(-1j * links[mu, t, x]) / 2
+    return matrix
+
+
+def dense_eigenvalues(links):
+    """Every λ of the eigenvalues iλ, rising, to about 1e-15."""
+    return np.linalg.eigvalsh(-1j * dense_dirac(links, 0.0))
+
+
+def dense_log_det(links, mass):
+    return np.log(np.hypot(dense_eigenvalues(links), mass)).sum()
+
+
+def free_field(shape, twist):
+    """A constant temporal link. At twist = π it undoes the antiperiodic boundary and D has four zero modes."""
+    links = np.zeros((2, *shape))
+    links[0] = twist / shape[0]
+    return links
+
+
+def free_eigenvalues(shape, twist):
+    time, space = shape
+    temporal = np.sin((2 * np.pi * np.arange(time) + np.pi + twist) / time)
+    return np.hypot(temporal[:, None], np.sin(2 * np.pi * np.arange(space) / space)).ravel()
+
+
+def fields_with_near_zero_modes():
+    noise = np.random.default_rng(3).normal(size=(2, 12, 12))
+    return {
+        "free": free_field((8, 8), np.pi),
+        "nearly free": free_field((8, 8), np.pi + 1e-6),
+        "thin": free_field((2, 64), np.pi),
+        "long": free_field((64, 2), np.pi),
+        "flux": unit_flux((12, 12)),
+        "three fluxes": -3 * unit_flux((16, 12)),
+        "noisy flux": unit_flux((12, 12)) + 1e-4 * noise,
+        "rough flux": unit_flux((12, 12)) + 0.02 * noise,
+    }
