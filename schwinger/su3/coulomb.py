@@ -12,7 +12,7 @@ from scipy import fft
 
 from schwinger.errors import InputError, NumericalError
 from schwinger.su3 import tiles
-from schwinger.su3.field import as_links, blocks, generators, neighbours, reals, trace_derivatives
+from schwinger.su3.field import as_links, blocks, generators, neighbours, reals, trace_derivatives, traces
 
 TOLERANCE = 1e-12
 MAX_ITERATIONS = 20_000
@@ -90,7 +90,7 @@ class _Slice:
         count, cost, gradient = len(self.sites), 0.0, np.zeros((8, len(self.sites)))
         for links, ahead, behind in zip(self.links, self.ahead, self.behind, strict=True):
             transformed = tiles.sandwich(g, links, tiles.gather(rotation, ahead))
-            cost -= transformed.reshape(-1, 18, tiles.LANES)[:, ::8].transpose(1, 0, 2).reshape(3, -1)[:, :count].sum()
+            cost -= traces(transformed, count).sum()
             derivatives = trace_derivatives(transformed, count)
             gradient += derivatives.take(behind, axis=1)
             gradient -= derivatives

@@ -53,6 +53,11 @@ def blocks(sites: np.ndarray) -> Iterator[np.ndarray]:
     return (sites[start : start + SITES_PER_BLOCK] for start in range(0, len(sites), SITES_PER_BLOCK))
 
 
+def traces(tiled: np.ndarray, count: int) -> np.ndarray:
+    """Re Tr M, for the first `count` matrices M in these tiles."""
+    return tiled.reshape(-1, 18, tiles.LANES)[:, ::8].sum(axis=1).ravel()[:count]
+
+
 def trace_derivatives(tiled: np.ndarray, count: int) -> np.ndarray:
     """(8, count): ∂_a Re Tr M = Re Tr iλ_a M, for the first `count` matrices M in these tiles."""
     return (-_BASIS @ tiled.reshape(-1, 18, tiles.LANES)).transpose(1, 0, 2).reshape(8, -1)[:, :count]
@@ -89,7 +94,7 @@ def plaquette(links: np.ndarray) -> float:
     links = as_links(links)
     volume = links[0].size // 9
     total = sum(
-        links_and_plaquettes(links, mu, sites)[1].reshape(-1, 18, tiles.LANES)[:, ::8].sum()
+        traces(links_and_plaquettes(links, mu, sites)[1], len(sites)).sum()
         for mu in range(4)
         for sites in blocks(np.arange(volume))
     )
@@ -101,11 +106,11 @@ def link_trace(links: np.ndarray) -> float:
     return float(np.einsum("...ii->...", links.real).mean() / 3)
 
 
-def wilson_force(links: np.ndarray, beta: float, mu: int = 0) -> np.ndarray:
-    """(T, X, Y, Z, 8): ∂S/∂ε_a on the links of one direction, by default time."""
+def wilson_force(links: np.ndarray, beta: float) -> np.ndarray:
+    """(T, X, Y, Z, 8): ∂S/∂ε_a on the temporal links."""
     links = as_links(links)
     parts = [
-        trace_derivatives(links_and_plaquettes(links, mu, sites)[1], len(sites))
+        trace_derivatives(links_and_plaquettes(links, 0, sites)[1], len(sites))
         for sites in blocks(np.arange(links[0].size // 9))
     ]
     return -beta / 3 * np.hstack(parts).T.reshape(*links.shape[1:5], 8)

@@ -141,7 +141,8 @@ def _xml_values(file: BinaryIO, offset: int, length: int) -> dict[str, str]:
 
 def _scidac_checksums(data: bytes, volume: int) -> list[int]:
     """The XOR of every site's CRC-32, rotated left by the site's number modulo 29, and modulo 31."""
-    crcs = np.fromiter(map(zlib.crc32, np.frombuffer(data, np.uint8).reshape(volume, -1)), np.uint64, volume)
+    size = len(data) // volume
+    crcs = np.fromiter((zlib.crc32(data[at : at + size]) for at in range(0, len(data), size)), np.uint64, volume)
     shifted = (crcs << (np.arange(volume, dtype=np.uint64) % modulus) for modulus in (29, 31))
     return [int(np.bitwise_xor.reduce(wide | wide >> 32)) & 0xFFFFFFFF for wide in shifted]
 

@@ -6,24 +6,14 @@ Coulomb gauge leaves, and to the centre symmetry. At τ = T, W is the Polyakov l
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from schwinger.dos import Derivatives
 from schwinger.errors import InputError
 from schwinger.su3 import tiles
 from schwinger.su3.field import CASIMIR, generators, reals
 from schwinger.su3.shells import Shell
-
-
-class Derivatives(NamedTuple):
-    """Arrays [r, τ - 1]. Dot products run over the temporal links and the eight generators."""
-
-    value: np.ndarray  # C
-    gradient_squared: np.ndarray  # ∇C · ∇C
-    laplacian: np.ndarray  # Tr H
-    hessian_term: np.ndarray  # ∇C · H · ∇C
-    force_term: np.ndarray  # ∇C · ∇S
 
 
 class WilsonLines:
@@ -56,8 +46,8 @@ class WilsonLines:
             values[:, tau - 1] = [shell.overlap(self._lines) for shell in self.shells]
         return values / self._rows.size
 
-    def derivatives(self, force: np.ndarray) -> Derivatives:
-        """`force` is ∂S/∂ε_a on the temporal links, (T, X, Y, Z, 8), in the gauge of the links."""
+    def derivatives(self, force: np.ndarray) -> tuple[np.ndarray, Derivatives]:
+        """C and its derivatives, each as [r, τ - 1]. `force` is ∂S/∂ε_a, (T, X, Y, Z, 8), in the links' gauge."""
         carried = np.empty((len(self._paths), len(force), tiles.TILE))
         for t, components in enumerate(force.reshape(len(force), -1, 8)):
             path = np.ascontiguousarray(self._paths[:, t])
@@ -77,10 +67,9 @@ class WilsonLines:
         # Both lines of a pair vary, so Σ_b iλ_b ∂_b C = 4a / V with the a of vary_lines. Tr λ_a λ_b = 2 δ_ab.
         value, norm, along_force, one_line, both_lines = sums / self._rows.size
         scale = 4 / self._rows.size
-        return Derivatives(
-            value=value,
-            gradient_squared=2 * scale * norm,
+        return value, Derivatives(
+            norm=2 * scale * norm,
             laplacian=-CASIMIR * 2 * np.array(self.taus) * value,  # each term holds 2τ links, none of them twice
-            hessian_term=scale**2 * (4 * one_line + 2 * both_lines),
-            force_term=2 * along_force,
+            curvature=scale**2 * (4 * one_line + 2 * both_lines),
+            force=2 * along_force,
         )

@@ -41,7 +41,7 @@ class Shell:
         # d and -d contribute alike to an overlap, and some separations are their own opposite.
         own, opposite = (np.ravel_multi_index(sign * self.separations.T, shape, mode="wrap") for sign in (1, -1))
         self._half = self.separations[own <= opposite]
-        self._weights = np.where(own == opposite, 1.0, 2.0)[own <= opposite] / len(own)
+        self._weights = np.where(own == opposite, 1.0, 2.0)[own <= opposite] / len(self.separations)
 
     def average(self, field: np.ndarray, out: np.ndarray) -> None:
         """out(x) = the mean of field(x + d) over the shell."""
