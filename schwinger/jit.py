@@ -3,10 +3,15 @@
 numba's cache only watches a kernel's own file, so a kernel calls only kernels of that file.
 """
 
+import hashlib
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeVar
 
 import numba
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,9 +23,65 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """`numba.njit`, cached on disk wherever numba finds a writable folder."""
 
     def compile_lazily(function: Function) -> Function:
-        try:
-            return numba.njit(cache=True, error_model="numpy", **options)(function)
-        except RuntimeError:  # numba's "no locator available": both the install and the home are read-only
-            return numba.njit(error_model="numpy", **options)(function)
+        dispatcher = numba.njit(error_model="numpy", **options)(function)
+        with suppress(RuntimeError):  # numba's "no locator available": both the install and the home are read-only
+            dispatcher._cache = _SharedCache(function)
+        return dispatcher
 
     return compile_lazily
+
+
+class _SharedCache(caching.FunctionCache):
+    """numba's cache, made safe for many processes that start at once.
+
+    numba replaces each file atomically, but numbers a function's code files through an index that it updates first,
+    and without a lock. Two processes that compile for different types or processors, as on a mixed cluster, can take
+    the same number, and one then runs the other's code. So each version of the code gets an index of its own.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._stamp = self._impl.locator.get_source_stamp()  # now, in case the file is edited while this process runs
+
+    def _choose_files(self, signature: Any, codegen: Any) -> None:
+        stamp = self._stamp
+        version = hashlib.sha256(repr((self._index_key(signature, codegen), stamp)).encode()).hexdigest()[:16]
+        self._cache_file = caching.IndexDataCacheFile(self._cache_path, f"{self._impl.filename_base}.{version}", stamp)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        self._choose_files(signature, target_context.codegen())
+        with suppress(OSError, EOFError, UnpicklingError):  # unreadable, or cut short by a crash: compile again
+            return super().load_overload(signature, target_context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        self._choose_files(signature, result.codegen)
+        with suppress(OSError, EOFError, UnpicklingError):  # a full disk costs only the time to compile again
+            super().save_overload(signature, result)
+
+
+class _CompileTimer(event.Listener):
+    """numba holds its compiler lock, re-entrantly, both to compile and to load from the cache."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._depth = 0
+        self._since = 0.0
+
+    def on_start(self, _event: Any) -> None:
+        if not self._depth:
+            self._since = time.process_time()
+        self._depth += 1
+
+    def on_end(self, _event: Any) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self.seconds += time.process_time() - self._since
+
+
+_compiling = _CompileTimer()
+event.register("numba:compiler_lock", _compiling)
+
+
+def processor_seconds() -> float:
+    """`time.process_time`, with the clock stopped while kernels are compiled or loaded."""
+    return time.process_time() - _compiling.seconds

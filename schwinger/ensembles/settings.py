@@ -22,7 +22,7 @@ PROPOSALS = ("local", "direct", "hmc")
 DETERMINANTS = ("order_statistic", "exact", "penalty")
 IMPORTED = "imported"  # the proposal.method of fields that another program made
 
-MAX_SITES = 2048**2
+MAX_SIDE = 2048
 MAX_SAMPLES = 10_000
 MAX_SITES_TIMES_SAMPLES = 2**28
 MIN_MASS = 1e-12
@@ -46,7 +46,7 @@ def _known_method(name: str, built_in: tuple[str, ...], info: ValidationInfo) ->
 
 class Proposal(Section):
     method: Name = "local"
-    sweeps: WholeNumber = Field(default=10_000, ge=1, le=10**9)
+    sweeps: WholeNumber = Field(default=10_000, ge=1, le=10**8)
     guide: bool = True
 
     @field_validator("method")
@@ -78,7 +78,7 @@ class Settings(RunSettings):
     lattice: tuple[int, int]
     beta: Number = Field(ge=0, le=10**6)
     mass: Number = Field(default=0.0, ge=0, le=10**6)  # only a quenched run may leave it out
-    staggered_fields: Number = Field(ge=0, le=1000)
+    staggered_fields: Number = Field(ge=0, le=64)
     warmup: CountOrAuto = "auto"
     proposal: Proposal = Proposal()
     determinant: Determinant = Determinant()
@@ -86,7 +86,10 @@ class Settings(RunSettings):
     @field_validator("lattice", mode="before")
     @classmethod
     def _lattice(cls, value: Any) -> tuple[int, ...]:
-        return lattice_sizes(value, 2, MAX_SITES)
+        sizes = lattice_sizes(value, 2, MAX_SIDE**2)
+        if max(sizes) > MAX_SIDE:
+            raise ValueError(f"{list(sizes)} is past the limit of {MAX_SIDE} sites a side")
+        return sizes
 
     @model_validator(mode="after")
     def _across_keys(self) -> Self:

@@ -1,0 +1,113 @@
+"""What `run` shows while it works: a live table on a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.filesize import decimal as size_text
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from schwinger.cli.output import messages
+from schwinger.cli.progress import duration
+from schwinger.store.advance import Update
+from schwinger.store.planning import Plan, disk_bytes
+from schwinger.store.runner import Watcher
+
+_LOG_SECONDS = 30.0
+_ROWS = 16
+
+
+def announce(plan: Plan) -> None:
+    begun = sum(plan.progress[task.name, task.number].steps for task in plan.tasks)
+    messages.print(
+        f"{plan.folder}: {len(plan.tasks)} of {sum(settings.chains for settings in plan.ensembles.values())} chains "
+        f"to run{f', going on from {begun} saved steps' if begun else ''}. "
+        f"Disk space: up to {size_text(plan.needed_bytes)} of the {size_text(plan.free_bytes)} free."
+    )
+
+
+class _Display(Watcher):
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._forecast: set[str] = set()
+        self._active: dict[tuple[str, int], None] = {}
+        self._drawn = self._logged = time.monotonic()
+
+    def begin(self, plan: Plan, jobs: int) -> None:
+        self._plan, self._jobs = plan, jobs
+        self._progress = {(task.name, task.number): plan.progress[task.name, task.number] for task in plan.tasks}
+        if plan.tasks:
+            announce(plan)
+        else:
+            messages.print(f"{plan.folder}: every chain has its steps already.")
+
+    def tell(self, message: str) -> None:
+        messages.print(message)
+
+    def update(self, update: Update) -> None:
+        chain = update.name, update.number
+        self._progress[chain], self._active[chain] = update.progress, None
+        if update.progress.notes is not None and update.name not in self._forecast:
+            self._forecast.add(update.name)
+            self._print_forecast(update)
+        if not self._steps_left(chain):
+            del self._active[chain]
+        now = time.monotonic()
+        if messages.is_terminal and now > self._drawn + 0.2:
+            self._drawn = now
+            self._live.update(self._table(), refresh=True)
+        elif not messages.is_terminal and now > self._logged + _LOG_SECONDS:
+            self._logged = now
+            chains = "; ".join(" ".join(filter(None, self._cells(chain))) for chain in list(self._active)[:4])
+            messages.print(f"{self._overall()}. {chains}")
+
+    def _steps_left(self, chain: tuple[str, int]) -> int:
+        return max(0, self._plan.ensembles[chain[0]].steps - self._progress[chain].steps)
+
+    def _print_forecast(self, update: Update) -> None:
+        settings, notes = self._plan.ensembles[update.name], update.progress.notes or {}
+        chains = [(update.name, number) for number in range(settings.chains)]
+        left = [self._steps_left(chain) for chain in chains if chain in self._progress]
+        acceptance = notes.get("acceptance") if update.progress.acceptance is None else update.progress.acceptance
+        parts = [] if acceptance is None else [f"acceptance {acceptance:.0%}"]
+        if pace := update.progress.seconds_per_step:
+            parts.append(f"{duration(pace * max(max(left), sum(left) / self._jobs))} of sampling")
+        space = sum(disk_bytes(settings, steps, 1.0 if acceptance is None else acceptance) for steps in left)
+        messages.print(f"{update.name}: warmed up. Forecast: {', '.join([*parts, f'{size_text(space)} on disk'])}.")
+        for advice in notes.get("advice", ()):
+            messages.print(f"{update.name}: {advice}")
+
+    def _cells(self, chain: tuple[str, int]) -> tuple[str, str, str]:
+        progress, label = self._progress[chain], f"{chain[0]} chain {chain[1]}:"
+        if progress.notes is None:
+            return label, "warming up", ""
+        acceptance = "" if progress.acceptance is None else f"acceptance {progress.acceptance:.0%}"
+        return label, f"{progress.steps}/{self._plan.ensembles[chain[0]].steps}", acceptance
+
+    def _overall(self) -> str:
+        """A chain that has not begun is taken to go at its ensemble's pace, or else at the mean of those known."""
+        left = {chain: steps for chain in self._progress if (steps := self._steps_left(chain))}
+        text = f"{len(self._progress) - len(left)} of {len(self._progress)} chains finished"
+        paces = {name: pace for (name, _), progress in self._progress.items() if (pace := progress.seconds_per_step)}
+        if not paces or not left:
+            return text
+        mean = sum(paces.values()) / len(paces)
+        seconds = [steps * paces.get(name, mean) for (name, _), steps in left.items()]
+        return f"{text}, about {duration(max(max(seconds), sum(seconds) / self._jobs))} of sampling left"
+
+    def _table(self) -> Table:
+        table = Table.grid(padding=(0, 1))
+        table.caption, table.caption_justify, table.min_width = self._overall(), "left", 64
+        for chain in list(self._active)[:_ROWS]:
+            label, steps, acceptance = self._cells(chain)
+            bar = ProgressBar(self._plan.ensembles[chain[0]].steps, self._progress[chain].steps, width=24)
+            table.add_row(label, bar, steps, acceptance)
+        return table
+
+
+@contextmanager
+def watching() -> Iterator[Watcher]:
+    with Live(console=messages, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield _Display(live)

@@ -1,0 +1,59 @@
+"""`schwinger.run`."""
+
+import os
+import signal
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from schwinger.ensembles.settings import DETERMINANTS, IMPORTED, MODEL, PROPOSALS, Settings
+from schwinger.errors import InputError
+from schwinger.store.chain import Chain
+from schwinger.store.runfile import Source, read_run_file
+from schwinger.store.runner import output_folder, run_ensembles
+from schwinger.store.settings import canonical
+from schwinger.store.stopping import Stopped
+
+if TYPE_CHECKING:
+    from schwinger.ensembles.ensemble import Ensemble
+
+Plugins = Mapping[str, Callable[..., Any]]
+
+
+def run(
+    source: Source,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    overrides: Iterable[str] = (),
+    jobs: int | None = None,
+    plugins: Plugins | None = None,
+) -> Mapping[str, "Ensemble"]:
+    """Run, resume or extend a run file, or a dict with the same keys, and return `schwinger.load(out)`.
+
+    `overrides` are `key=value` texts, as for `--set`. `plugins` maps further names for `proposal.method` or
+    `determinant.method` to your own functions. Ctrl-C and SIGTERM save before they end the program.
+    """
+    plugins = {canonical(name): function for name, function in (plugins or {}).items()}
+    for taken in sorted(plugins.keys() & {*PROPOSALS, *DETERMINANTS, IMPORTED}):
+        raise InputError(f"plugins: `{taken}` is the name of a built-in method; choose another")
+    ensembles = read_run_file(source, Settings, overrides, context={"plugins": plugins})
+    folder = output_folder(source, out)
+    try:
+        run_ensembles(folder, MODEL, ensembles, partial(start_chain, plugins=plugins), jobs)
+    except Stopped as stopped:
+        if stopped.signal == signal.SIGINT:
+            raise
+        raise SystemExit(128 + stopped.signal) from None
+
+    from schwinger.ensembles.ensemble import load
+
+    return load(folder)
+
+
+def start_chain(settings: Settings, number: int, rng: np.random.Generator, plugins: Plugins | None = None) -> Chain:
+    """Imports the samplers only in the process that samples."""
+    from schwinger.ensembles.chain import make_chain
+
+    return make_chain(settings, number, rng, plugins)

@@ -1,0 +1,102 @@
+"""Writes that happen wholly or not at all, and locks that end with their process."""
+
+import fcntl
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from schwinger.errors import SchwingerError
+
+LOCK = ".lock"
+TEMPORARY = ".writing-"
+LOCK_PATIENCE = 2.0  # seconds: outlasts a process that is just dying, and a look by `is_locked`
+
+
+class BusyError(SchwingerError):
+    """Another process holds the lock."""
+
+
+@contextmanager
+def write_errors(target: Path) -> Iterator[None]:
+    """Turn a full disk or an unwritable folder into one message."""
+    try:
+        yield
+    except OSError as error:
+        raise SchwingerError(
+            f"cannot write {target}: {error.strerror or error}. What was saved before is intact; "
+            "once that is mended, give the same command again"
+        ) from None
+
+
+def temporary_beside(path: Path) -> Path:
+    """Random, because process numbers repeat across the hosts of a shared file system."""
+    return path.with_name(TEMPORARY + uuid.uuid4().hex)
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A temporary name, for a file or a folder, that is synced and becomes `path` if the block ends well."""
+    temporary = temporary_beside(path)
+    with write_errors(path):
+        try:
+            yield temporary
+            _sync(temporary)
+            temporary.replace(path)
+        except BaseException:
+            _remove(temporary)
+            raise
+        with suppress(OSError):  # some network file systems cannot sync a folder
+            _sync(path.parent)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """An open file that takes the place of `path` if the block ends well."""
+    with staged(path) as temporary, temporary.open("wb") as file:
+        yield file
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The sole right to write in `folder`. What a killed writer left half done there is cleared away."""
+    lock = FileLock(folder / LOCK)
+    with write_errors(folder):
+        try:
+            lock.acquire(timeout=LOCK_PATIENCE)
+        except Timeout:
+            raise BusyError(f"{folder} is in use by another run; `schwinger status` shows its progress") from None
+    try:
+        for leftover in folder.glob(TEMPORARY + "*"):
+            _remove(leftover)
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether a live process holds the lock. Unlike taking it, this needs no right to write."""
+    try:
+        with open(folder / LOCK, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

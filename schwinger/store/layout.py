@@ -1,0 +1,109 @@
+"""Where things lie in a results folder, and its two small JSON files. docs/storage.md describes the format."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from schwinger.errors import InputError, SchwingerError
+from schwinger.store.files import replacing
+from schwinger.version import __version__
+
+FORMAT = 1
+RECORD = "ensemble.json"
+PROGRESS = "progress.json"
+WARM_UP = "warmup.npz"
+
+
+class Record(BaseModel):
+    """What an ensemble is."""
+
+    format: int = FORMAT
+    model: str
+    version: str = __version__
+    identity: str  # fixes the random streams; copies share it
+    position: int  # among the folder's ensembles
+    imported: bool = False  # then its chunks hold no state to go on from
+    settings: dict[str, Any]
+
+
+class Progress(BaseModel):
+    """How far a chain has come. Written after each chunk, so that the loss of the last chunks shows."""
+
+    chunks: int = 0
+    steps: int = 0
+    accepted: float | None = None  # the sum of the history `accepted`, if the model has one
+    sampling_seconds: float = 0.0
+    notes: dict[str, Any] | None = None  # None until warm-up has ended
+
+    @property
+    def acceptance(self) -> float | None:
+        return self.accepted / self.steps if self.steps and self.accepted is not None else None
+
+    @property
+    def seconds_per_step(self) -> float | None:
+        return self.sampling_seconds / self.steps if self.steps else (self.notes or {}).get("seconds_per_step")
+
+
+def chain_folder(ensemble: Path, number: int) -> Path:
+    return ensemble / f"chain-{number:04d}"
+
+
+def chunk_path(chain: Path, index: int) -> Path:
+    return chain / f"{index:06d}.npz"
+
+
+def chain_numbers(ensemble: Path) -> list[int]:
+    return _numbers(ensemble, r"chain-([0-9]{4})")
+
+
+def chunk_indices(chain: Path) -> list[int]:
+    return _numbers(chain, r"([0-9]{6}|[1-9][0-9]{6,})\.npz")
+
+
+def _numbers(folder: Path, pattern: str) -> list[int]:
+    return sorted(int(match[1]) for path in entries(folder) if (match := re.fullmatch(pattern, path.name)))
+
+
+def entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"cannot read the folder {folder}: {error.strerror}") from None
+
+
+def check_format(document: dict[str, Any], path: Path) -> None:
+    if document["format"] > FORMAT:
+        raise InputError(
+            f"{path} has format {document['format']}, from a newer schwinger; this one ({__version__}) reads "
+            f"format {FORMAT}. Upgrade to open it"
+        )
+
+
+def read_record(ensemble: Path) -> Record:
+    path = ensemble / RECORD
+    try:
+        document = json.loads(path.read_bytes())
+        check_format(document, path)
+        return Record.model_validate(document)
+    except InputError:
+        raise
+    except OSError as error:
+        raise SchwingerError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError):
+        raise SchwingerError(f"{path} is damaged or missing keys; restore it from a copy") from None
+
+
+def read_progress(chain: Path) -> Progress:
+    """The chunks hold all of this too, so nothing is lost with the file."""
+    try:
+        return Progress.model_validate_json((chain / PROGRESS).read_bytes())
+    except (OSError, ValidationError):
+        return Progress()
+
+
+def write_json(path: Path, document: BaseModel) -> None:
+    with replacing(path) as file:
+        file.write(document.model_dump_json(indent=1).encode() + b"\n")

@@ -1,0 +1,118 @@
+"""Stored ensembles and their chains. Reading takes no lock and writes nothing, so it works during a run."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from schwinger.errors import InputError
+from schwinger.store import layout
+from schwinger.store.chunks import Chunk, DamageError, read_chunk
+
+
+@dataclass(frozen=True)
+class StoredChain:
+    """A chain with at least one step, as it was when it was opened."""
+
+    chunks: list[Chunk]
+
+    @property
+    def number(self) -> int:
+        return self.chunks[-1].header.chain
+
+    @property
+    def stream(self) -> str:
+        """Equal for copies of a chain, and for nothing else."""
+        return f"{self.chunks[-1].header.ensemble}-{self.number}"
+
+    @property
+    def steps(self) -> int:
+        return self.chunks[-1].header.progress.steps
+
+    @property
+    def sampling_seconds(self) -> float:
+        return self.chunks[-1].header.progress.sampling_seconds
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return self.chunks[-1].header.progress.notes or {}
+
+    @cached_property
+    def histories(self) -> dict[str, np.ndarray]:
+        names = self.chunks[-1].histories.dtype.names or ()
+        return {name: np.concatenate([chunk.histories[name] for chunk in self.chunks]) for name in names}
+
+    @cached_property
+    def saved_steps(self) -> np.ndarray:
+        """The steps whose fields were stored, as indices into the histories."""
+        return np.concatenate([chunk.saved_steps for chunk in self.chunks])
+
+    def fields(self) -> Iterator[np.ndarray]:
+        """The field of each saved step, read a chunk at a time. Each is the caller's own array."""
+        for chunk in self.chunks:
+            if len(chunk.field_index) == 1:
+                yield chunk.fields()[0]
+            elif len(chunk.field_index):
+                yield from map(np.copy, map(chunk.fields().__getitem__, chunk.field_index))
+
+
+class StoredEnsemble:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.name = folder.resolve().name if folder.name in ("", "..") else folder.name
+        self.record = layout.read_record(folder)
+        self.model, self.settings, self.version = self.record.model, self.record.settings, self.record.version
+
+    @cached_property
+    def chains(self) -> list[StoredChain]:
+        """The chains that have steps, each once, also if its folder was copied under another number."""
+        numbers = layout.chain_numbers(self.folder)
+        for missing in sorted(set(range(self.settings["chains"])) - set(numbers)):
+            raise DamageError(layout.chain_folder(self.folder, missing), "is missing")
+        chains: dict[int, StoredChain] = {}
+        for number in numbers:
+            chunks = list(walk_chunks(layout.chain_folder(self.folder, number), self.record.identity))
+            if chunks:
+                chain = StoredChain(chunks)
+                if chain.number not in chains or chain.steps > chains[chain.number].steps:
+                    chains[chain.number] = chain
+        return [chains[number] for number in sorted(chains)]
+
+
+def walk_chunks(chain: Path, identity: str, thorough: bool = False) -> Iterator[Chunk]:
+    """A chain's chunks in order, until one is missing or damaged, which raises a DamageError."""
+    # The count is read before the folder is listed: a writer adds the chunk first, so it never runs ahead.
+    expected = max(layout.read_progress(chain).chunks, max(layout.chunk_indices(chain), default=-1) + 1)
+    previous = None
+    for index in range(expected):
+        chunk = read_chunk(layout.chunk_path(chain, index), thorough)
+        if chunk.header.ensemble != identity:
+            raise DamageError(chunk.path, "belongs to another ensemble")
+        if chunk.header.previous != previous:
+            raise DamageError(chunk.path, "does not follow the chunk before it")
+        previous = chunk.digest
+        yield chunk
+
+
+def ensemble_folders(folder: Path) -> list[Path]:
+    """Also those that lost their record, so that opening them names the loss."""
+    return [
+        path
+        for path in layout.entries(folder)
+        if not path.name.startswith(".")
+        and (os.path.exists(path / layout.RECORD) or os.path.exists(layout.chain_folder(path, 0)))
+    ]
+
+
+def open_store(folder: str | os.PathLike[str]) -> dict[str, StoredEnsemble]:
+    """The ensembles of a results folder in the run file's order, or the one ensemble whose own folder this is."""
+    folder = Path(folder)
+    folders = [folder] if os.path.exists(folder / layout.RECORD) else ensemble_folders(folder)
+    if not folders:
+        raise InputError(f"{folder} holds no results; give the folder that `run` or `import` wrote")
+    ensembles = sorted(map(StoredEnsemble, folders), key=lambda ensemble: ensemble.record.position)
+    return {ensemble.name: ensemble for ensemble in ensembles}

@@ -1,0 +1,53 @@
+"""Finds the point from which a chain can go on, and sets aside whatever lies past damage."""
+
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from schwinger.store import layout
+from schwinger.store.chunks import Chunk, DamageError, read_chunk
+from schwinger.store.files import write_errors
+from schwinger.store.reading import walk_chunks
+
+SET_ASIDE = "set-aside"
+
+
+def last_good_chunk(
+    ensemble: Path, identity: str, number: int, tell: Callable[[str], None], thorough: bool
+) -> Chunk | None:
+    """The checkpoint to go on from, which may be the warm-up's. The caller holds the chain's lock."""
+    chain = layout.chain_folder(ensemble, number)
+    last = None
+    try:
+        for chunk in walk_chunks(chain, identity, thorough):
+            last = _own(chunk, identity, number)
+        if last is None and (chain / layout.WARM_UP).exists():
+            last = _own(read_chunk(chain / layout.WARM_UP, thorough), identity, number)
+    except DamageError as damage:
+        progress = last.header.progress if last else layout.Progress()
+        _set_aside(chain, progress)
+        tell(
+            f"{damage.finding}. It and all later chunks are set aside in {chain / SET_ASIDE}, "
+            f"and the chain is regenerated from step {progress.steps}"
+        )
+    if last and last.header.progress != layout.read_progress(chain):  # killed between a chunk and its count
+        layout.write_json(chain / layout.PROGRESS, last.header.progress)
+    return last
+
+
+def _own(chunk: Chunk, identity: str, number: int) -> Chunk:
+    if (chunk.header.ensemble, chunk.header.chain) != (identity, number):
+        raise DamageError(chunk.path, "is a copy from another chain")
+    return chunk
+
+
+def _set_aside(chain: Path, kept: layout.Progress) -> None:
+    """From the end backwards, and the count first, so that a kill half way leaves a state that this mends again."""
+    layout.write_json(chain / layout.PROGRESS, kept)
+    paths = [layout.chunk_path(chain, index) for index in layout.chunk_indices(chain) if index >= kept.chunks]
+    suffix = uuid.uuid4().hex[:8]
+    with write_errors(chain):
+        for path in [chain / layout.WARM_UP, *reversed(paths)]:
+            if path.exists():
+                (chain / SET_ASIDE).mkdir(exist_ok=True)
+                path.rename(chain / SET_ASIDE / f"{path.name}.{suffix}")
