@@ -72,7 +72,7 @@ def recur(
     """
     for first in range(0, len(vectors), WIDTH):
         lanes = min(WIDTH, len(vectors) - first)
-        _start(vectors, first, np.int64(0), work, scalars)
+        _start(vectors, first, 0, work, scalars)
         for step in range(len(gains) + 1):
             if step:
                 store(scalars, GAIN, spread(gains[step - 1]))

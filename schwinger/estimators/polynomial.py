@@ -12,7 +12,7 @@ from numpy.polynomial import chebyshev
 from schwinger.estimators.hopping import EVEN, Hopping, sites_by_parity
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def log_coefficients(mass: float, floor: float, ceiling: float, degree: int) -> np.ndarray:
     """The series on [0, ceiling] of the polynomial that interpolates log(m² + K²) on [floor, ceiling]."""
     fitted = chebyshev.Chebyshev.interpolate(lambda square: np.log(mass**2 + square), degree, [floor, ceiling])

@@ -10,7 +10,7 @@ from schwinger.estimators.hopping import Hopping
 from schwinger.estimators.lanes import empty_rows
 
 # Rounding moves the eigenvalues of K by about 1e-15, which a lighter mass would not hide on a field with a zero mode.
-LIGHTEST_MASS, HEAVIEST_MASS = 1e-10, 1e10
+LIGHTEST_MASS, HEAVIEST_MASS = 1e-12, 1e12
 RULE_ERROR = 2e-11  # of `rational_log`, at any point of the spectrum
 
 

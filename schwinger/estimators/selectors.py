@@ -11,28 +11,35 @@ from schwinger.errors import InputError
 Selector = Callable[[np.ndarray], float]
 
 
-def _as_samples(samples: ArrayLike) -> np.ndarray:
+def _as_row(samples: ArrayLike) -> np.ndarray:
     values = np.asarray(samples)
     if values.dtype.kind not in "iuf" or values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
         raise InputError("samples must be a one-dimensional array of at least two finite real numbers")
-    return values.astype(float)
+    return values.astype(float)[None]
 
 
-def order_index(n: int, sigma: float) -> int:
-    """The paper's eq. 12, i = [n/2 + sqrt(π/2) σ/4] + 1, counted from 1. It exceeds n once σ ≥ 1.6 n."""
-    return math.floor(n / 2 + math.sqrt(math.pi / 2) * sigma / 4) + 1
+def order_index(n: int, sigma: float | np.ndarray) -> np.ndarray:
+    """The paper's eq. 12, i = [n/2 + sqrt(π/2) σ/4] + 1, counted from 1; or n, which it passes at σ = 1.6 n."""
+    return np.minimum(np.floor(n / 2 + math.sqrt(math.pi / 2) * sigma / 4) + 1, n).astype(int)
+
+
+def order_statistics(rows: np.ndarray) -> np.ndarray:
+    index = order_index(rows.shape[1], rows.std(axis=1, ddof=1))
+    return np.sort(rows)[np.arange(len(rows)), index - 1]
+
+
+def penalties(rows: np.ndarray) -> np.ndarray:
+    return rows.mean(axis=1) + rows.var(axis=1, ddof=1) / (2 * rows.shape[1])
 
 
 def order_statistic(samples: ArrayLike) -> float:
     """X_(i) of the paper's eq. 12, with σ the sample standard deviation; the largest sample where i > n."""
-    values = np.sort(_as_samples(samples))
-    return float(values[min(order_index(len(values), values.std(ddof=1)), len(values)) - 1])
+    return float(order_statistics(_as_row(samples))[0])
 
 
 def penalty(samples: ArrayLike) -> float:
     """The mean plus S²/2n, with S² the sample variance: for normal samples <exp(-mean)> = exp(-S + σ²/2n)."""
-    values = _as_samples(samples)
-    return float(values.mean() + values.var(ddof=1) / (2 * len(values)))
+    return float(penalties(_as_row(samples))[0])
 
 
 SELECTORS: dict[str, Selector] = {"order_statistic": order_statistic, "penalty": penalty}

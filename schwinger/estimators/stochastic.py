@@ -16,7 +16,7 @@ from schwinger.estimators.tuning import tune_reduction, untuned
 from schwinger.lattice.gauge import as_links
 
 TOLERANCE = 1e-4  # on each sample of the action, and so on the logarithm of the weight
-TARGET_SIGMA = 0.2
+TARGET_SIGMA = 0.1  # on the noisiest trial field; the bias is at most about a tenth of σ
 
 
 class StochasticAction:
@@ -45,8 +45,7 @@ class StochasticAction:
             # Fewer than 40 samples need a smaller σ for the same scatter. More do not allow a larger one, because
             # the bias from skewness does not fall with n.
             target = TARGET_SIGMA * math.sqrt(min(1, self.samples / 40)) / self._scale
-            best = tune_reduction(fields, self.mass, self.samples, target, self._tolerance, rng)
-            self.tuning = asdict(best.reduction)
+            self.tuning = asdict(tune_reduction(fields, self.mass, self.samples, target, self._tolerance, rng))
 
     def draw(self, links: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Unbiased samples of S_fermion.

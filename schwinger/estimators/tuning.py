@@ -21,9 +21,11 @@ from schwinger.lattice.gauge import unit_flux
 MODES = (0, 8, 16, 32, 64, 128)
 DEGREES = (1, 2, 3, 5, 7, 9, 11, 15, 19, 23, 31, 47, 63)
 MOST_MODE_ENTRIES = 2**21  # 32 MB
+# With fewer even sites one field's spectrum says nothing of the next one's. The modes then span the space, and σ = 0.
+FEWEST_NOISY_SITES = 8
 TRIAL_VECTORS = 24
-BUDGET = 3.0  # in plain estimates of at least 40 samples
-FREE_WORK = 2e5  # passes times sites that are always affordable: a millisecond or two
+BUDGET = 8.0  # in plain estimates of at least 40 samples
+LEAST_BUDGET = 2000  # passes, for where Lanczos ends after a few steps
 
 
 class Candidate(NamedTuple):
@@ -34,17 +36,19 @@ class Candidate(NamedTuple):
 
 def untuned(sites: int) -> Reduction:
     """A choice that needs no trial fields."""
-    return Reduction(modes=min(8, sites // 2), cut=0.2, degree=7, floor=0.1)
+    return Reduction(modes=sites if sites < FEWEST_NOISY_SITES else min(8, sites // 2), cut=0.2, degree=7, floor=0.1)
 
 
 def tune_reduction(
     fields: Sequence[np.ndarray], mass: float, samples: int, target: float, tolerance: float, rng: np.random.Generator
-) -> Candidate:
+) -> Reduction:
     """The best reduction for estimates of `samples` samples whose σ should stay below `target`."""
+    sites = fields[-1][0].size // 2
+    if sites < FEWEST_NOISY_SITES:
+        return untuned(sites)
     trials = _trial_fields(fields, rng)
-    sites = trials[0].sites
     plain_samples(trials[0], mass, WIDTH, rng, tolerance)
-    budget = max(BUDGET * trials[0].passes * max(samples, 40) / WIDTH, FREE_WORK / sites)
+    budget = max(BUDGET * trials[0].passes * max(samples, 40) / WIDTH, LEAST_BUDGET)
     squares = np.geomspace(1e-6, 1.5, 200)
     counts = np.mean([eigenvalue_counts(hopping, squares, rng) for hopping in trials], axis=0)
 
@@ -52,7 +56,7 @@ def tune_reduction(
         return max(candidate.cost, budget), max(candidate.sigma, target), candidate.cost
 
     candidates: list[Candidate] = []
-    # At least half of the space is left to the noise, or a tiny lattice would not test the stochastic method at all.
+    # At least half of the space is left to the noise, so that a small lattice still tests the stochastic method.
     for modes in sorted({min(modes, sites // 2, MOST_MODE_ENTRIES // sites) for modes in MODES}):
         cut = float(np.interp(modes, counts, squares))
         latest = list(_candidates(trials, mass, modes, cut, samples, tolerance, rng))
@@ -60,17 +64,22 @@ def tune_reduction(
         best = min(candidates, key=rank)
         if latest[0].cost > (best.cost if best.sigma <= target else budget):
             break  # more modes would cost more still
-    return best
+    return best.reduction
 
 
 def _trial_fields(fields: Sequence[np.ndarray], rng: np.random.Generator) -> list[Hopping]:
-    """The latest few fields, fewer on large lattices, and one in the next topological sector.
+    """The latest fields, and copies of them with random Polyakov phases, every other one with a unit of flux added.
 
-    That sector may be too rare to be among the fields, and its near-zero mode makes it the noisiest.
+    The copies have the near-zero modes that are rare in a chain and make the noisiest samples. Small lattices get
+    more of them, because there the spectrum varies most and trials cost least.
     """
     shape = fields[-1].shape[1:]
-    count = int(np.clip(2**14 // fields[-1][0].size, 1, 7))
-    return [Hopping.in_random_gauge(links, rng) for links in [*fields[-count:], fields[-1] + unit_flux(shape)]]
+    count = int(np.clip(2**13 // fields[-1][0].size, 2, 32))
+    trials = list(fields[-(count // 2) :])
+    for number in range(1, count - len(trials) + 1):
+        phases = rng.uniform(-np.pi, np.pi, 2) / shape
+        trials.append(fields[-number % len(fields)] + phases[:, None, None] + number % 2 * unit_flux(shape))
+    return [Hopping.in_random_gauge(links, rng) for links in trials]
 
 
 def _candidates(
@@ -89,16 +98,13 @@ def _candidates(
         runs.append((ceiling, logs, moments(hopping, noise, ceiling, DEGREES[-1])))
     dense_algebra = modes * (modes + samples) / 10  # the QR factorisation and the projection
 
-    def sigma(degree: int, floor: float) -> float:
-        return 2 * max(
-            float(np.std(logs - table[:, : degree + 1] @ log_coefficients(mass, floor, ceiling, degree), ddof=1))
-            for ceiling, logs, table in runs
-        )
-
     for degree in DEGREES:
         # A polynomial of this degree resolves K² down to about 1/degree².
-        floors = np.unique(np.minimum(np.geomspace(0.25, 32, 15) / degree**2, 1.0))
-        least, floor = min((sigma(degree, floor), floor) for floor in floors.tolist())
+        floors = np.unique(np.minimum(np.geomspace(0.125, 32, 13) / degree**2, 1.0)).tolist()
+        sigmas = np.zeros(len(floors))
+        for ceiling, logs, table in runs:
+            coefficients = np.array([log_coefficients(mass, floor, ceiling, degree) for floor in floors])
+            sigmas = np.maximum(sigmas, 2 * np.std(logs - coefficients @ table[:, : degree + 1].T, axis=1, ddof=1))
         vector_count = colours(trials[0].shape, degree).max() + 1 + samples + modes
         cost = passes + dense_algebra + degree * vector_count / WIDTH
-        yield Candidate(Reduction(modes, cut, degree, floor), least, float(cost))
+        yield Candidate(Reduction(modes, cut, degree, floors[sigmas.argmin()]), float(sigmas.min()), float(cost))
