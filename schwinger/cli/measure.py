@@ -1,3 +1,113 @@
+"""`measure` and `compare`, and the summary that `run` ends with."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, results
+from schwinger.errors import InputError
+
 commands = typer.Typer()
+
+FOLDER_HELP = "A folder that `run` or `import` wrote."
+ObservableOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--observable",
+        "-o",
+        metavar="NAME",
+        help="May be repeated; `measure --list` names them. Default: plaquette, square loops and charge_squared.",
+    ),
+]
+DiscardOption = Annotated[int, typer.Option(min=0, metavar="N", help="Leave out the first N steps of each chain.")]
+
+
+@commands.command()
+def measure(
+    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help=FOLDER_HELP)] = None,
+    observable: ObservableOption = None,
+    discard: DiscardOption = 0,
+    plot: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Plot against a key that differs between the ensembles.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The plot's file. Default: DIR/scan_KEY.png.")] = None,
+    list_names: Annotated[bool, typer.Option("--list", help="Name all observables.")] = False,
+    jobs: JobsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Means with errors, and whether each can be trusted."""
+    if list_names:
+        return _list_observables(as_json)
+    if folder is None:
+        raise InputError("give the folder of results to measure, or --list")
+    if out is not None and plot is None:
+        raise InputError("--out names the file of --plot; `schwinger export` writes results to a file")
+
+    from schwinger.cli.progress import progress_bar
+    from schwinger.ensembles.ensemble import load
+    from schwinger.ensembles.results import measure_document
+    from schwinger.report import figures, plots, tables
+
+    with progress_bar("measuring") as progress:
+        ensembles = load(folder, discard, jobs, progress)
+        key = None if plot is None else plots.scan_key(plot, ensembles.values())
+        document = measure_document(ensembles.values(), observable or ())
+    if as_json:
+        print_json(document)
+    else:
+        tables.show(results, map(tables.results_table, document["ensembles"]))
+    if key is not None:
+        figure = plots.scan_figure(ensembles, document["ensembles"], key)
+        messages.print(f"Plot: {figures.save_figure(figure, out or folder / f'scan_{key}.png')}")
+
+
+def _list_observables(as_json: bool) -> None:
+    from schwinger.ensembles.observables import FAMILIES
+    from schwinger.report import tables
+
+    if as_json:
+        print_json({"observables": {family.usage: family.meaning for family in FAMILIES.values()}})
+    else:
+        tables.show(results, [tables.names_table(FAMILIES.values())])
+
+
+@commands.command()
+def compare(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help=FOLDER_HELP)],
+    reference: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The ensemble or variant to compare with. Default: the exact one."),
+    ] = None,
+    discard: DiscardOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Test each raw chain's loops against the exact ensemble with the same physics. Exit code 1 unless all agree."""
+    from schwinger.ensembles import comparison
+    from schwinger.report import tables
+
+    comparisons = comparison.compare(*folders, reference=reference, discard=discard)
+    if as_json:
+        print_json({"comparisons": [asdict(item) for item in comparisons]})
+    else:
+        tables.show(results, map(tables.comparison_table, comparisons))
+    if any(item.verdict != "agrees" for item in comparisons):
+        raise typer.Exit(1)
+
+
+def summarise(folder: Path) -> None:
+    """Print the table of results and, where an exact ensemble has others at its point, their comparison and figure."""
+    from schwinger.ensembles.comparison import compare_pairs, pair_up
+    from schwinger.ensembles.ensemble import load
+    from schwinger.ensembles.results import measure_document
+    from schwinger.report import figures, plots, tables
+
+    ensembles = load(folder)
+    tables.show(results, map(tables.results_table, measure_document(ensembles.values())["ensembles"]))
+    comparisons = compare_pairs(ensembles, pair_up(ensembles))
+    tables.show(results, map(tables.comparison_table, comparisons))
+    several = len({item.reference for item in comparisons}) > 1
+    for reference, figure in plots.comparison_figures(ensembles, comparisons):
+        path = folder / (f"wilson_loops_{reference}.png" if several else "wilson_loops.png")
+        messages.print(f"Figure: {figures.save_figure(figure, path)}")

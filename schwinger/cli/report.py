@@ -1,3 +1,35 @@
+"""`report`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from schwinger.cli.measure import FOLDER_HELP, DiscardOption
+from schwinger.cli.output import JobsOption, messages
+
 commands = typer.Typer()
+
+
+@commands.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help=FOLDER_HELP)],
+    observable: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--observable", "-o", metavar="NAME", help="Add this to the default observables. May be repeated."
+        ),
+    ] = None,
+    discard: DiscardOption = 0,
+    out: Annotated[Path | None, typer.Option(help="The page's file. Default: DIR/report.html.")] = None,
+    jobs: JobsOption = None,
+) -> None:
+    """Write one self-contained HTML page: verdicts and problems, settings, tables and plots."""
+    from schwinger.cli.progress import progress_bar
+    from schwinger.ensembles.ensemble import load
+    from schwinger.report.figures import write_file
+    from schwinger.report.html import render_report
+
+    with progress_bar("measuring") as progress:
+        page = render_report(folder.resolve().name, load(folder, discard, jobs, progress), observable or ())
+    messages.print(f"Report: {write_file(page.encode(errors='replace'), out or folder / 'report.html')}")

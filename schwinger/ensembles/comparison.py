@@ -1,0 +1,173 @@
+"""Does a raw chain give the same Wilson loops as an exact one with the same physics?"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from schwinger.ensembles.ensemble import Ensemble, load
+from schwinger.ensembles.observables import loop_names
+from schwinger.ensembles.settings import PROPOSALS
+from schwinger.errors import InputError
+from schwinger.statistics.estimate import from_obs
+from schwinger.statistics.gamma import fluctuations
+from schwinger.statistics.guards import one_of_each_kind, weight_share
+from schwinger.statistics.joint import equal_means_p_value
+from schwinger.store.runfile import value_text
+from schwinger.store.settings import dotted
+
+SIGNIFICANCE = 0.001
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`problems` holds, by ensemble, the reasons for `inconclusive`. `audit` is None for a chain without weights."""
+
+    name: str
+    reference: str
+    verdict: str
+    p_value: float | None
+    problems: dict[str, list[str]]
+    observables: dict[str, dict[str, float | None]]
+    audit: dict[str, Any] | None
+
+
+def compare(*folders: str | os.PathLike[str], reference: str | None = None, discard: int = 0) -> list[Comparison]:
+    """Each ensemble against the exact one at its own point, or against the one named `reference`."""
+    ensembles = _gather(folders, discard)
+    if reference is not None and not any(_is_called(reference, *item) for item in ensembles.items()):
+        raise InputError(f"--reference: no ensemble is called `{reference}`; there are {', '.join(ensembles):.500}")
+    pairs = pair_up(ensembles, reference)
+    paired = {*pairs, *pairs.values()}
+    # An exact ensemble that is alone at its point of a scan leaves nothing unchecked, unless its whole folder is alone.
+    folders_in_use = {ensembles[label].stored.folder.parent for label in paired}
+    for label, ensemble in ensembles.items():
+        excused = _can_be_reference(reference, label, ensemble) and ensemble.stored.folder.parent in folders_in_use
+        if label not in paired and not excused:
+            raise InputError(_why_unpaired(label, ensembles, reference))
+    return compare_pairs(ensembles, pairs)
+
+
+def pair_up(ensembles: Mapping[str, Ensemble], reference: str | None = None) -> dict[str, str]:
+    """The reference of each ensemble that has one."""
+    references: dict[tuple[Any, ...], str] = {}
+    for label in sorted(ensembles, key=lambda label: _doubts(ensembles[label])):
+        if _can_be_reference(reference, label, ensembles[label]):
+            references.setdefault(_point(ensembles[label]), label)
+    pairs = {label: references.get(_point(ensemble), label) for label, ensemble in ensembles.items()}
+    return {label: other for label, other in pairs.items() if other != label}
+
+
+def compare_pairs(ensembles: Mapping[str, Ensemble], pairs: Mapping[str, str]) -> list[Comparison]:
+    return [_compare({label: ensembles[label], other: ensembles[other]}) for label, other in pairs.items()]
+
+
+def _gather(folders: Iterable[str | os.PathLike[str]], discard: int) -> dict[str, Ensemble]:
+    """By name, with the folder in front where names repeat. Of ensembles that share chains, the longest is kept."""
+    found = [(Path(folder), ensemble) for folder in folders for ensemble in load(folder, discard).values()]
+    seen: set[Any] = set()
+    copies = set()
+    for _, ensemble in sorted(found, key=lambda item: -item[1].steps):
+        streams = {chain.stream for chain in ensemble.stored.chains}
+        if streams & seen:
+            copies.add(ensemble)
+        seen |= streams
+    found = [(folder, ensemble) for folder, ensemble in found if ensemble not in copies]
+    uses = Counter(ensemble.name for _, ensemble in found)
+    return {str(folder / item.name) if uses[item.name] > 1 else item.name: item for folder, item in found}
+
+
+def _point(ensemble: Ensemble) -> tuple[Any, ...]:
+    return tuple(ensemble.settings.physics.values())
+
+
+def _doubts(ensemble: Ensemble) -> tuple[bool, ...]:
+    """Orders the candidates for reference: exact determinants, then HMC, then plug-ins and imported fields."""
+    method = ensemble.settings.proposal.method
+    return method not in PROPOSALS, method == "hmc", not _is_called("exact", ensemble.name, ensemble)
+
+
+def _is_called(name: str, label: str, ensemble: Ensemble) -> bool:
+    """A variant's name also stands for that variant at every point of a scan."""
+    scanned = tuple(f"{name}_{key}=" for key in dotted(ensemble.stored.settings))
+    return any(own == name or own.startswith(scanned) for own in (label, ensemble.name))
+
+
+def _can_be_reference(reference: str | None, label: str, ensemble: Ensemble) -> bool:
+    if reference is None:
+        return ensemble.settings.is_exact and not ensemble.is_weighted
+    return _is_called(reference, label, ensemble)
+
+
+def _why_unpaired(label: str, ensembles: Mapping[str, Ensemble], reference: str | None) -> str:
+    others = {other: ensemble for other, ensemble in ensembles.items() if other != label}
+    if not others:
+        return f"nothing to compare: `{label}` is the only ensemble (a chain that is given twice counts once)"
+    candidates = [other for other in others if _can_be_reference(reference, other, others[other])]
+    if not candidates and not _can_be_reference(reference, label, ensembles[label]):
+        return "no ensemble is exact; add a variant with `determinant: {method: exact}`, or name one with --reference"
+    physics = ensembles[label].settings.model_dump(mode="json", include=set(ensembles[label].settings.physics))
+
+    def differences(other: str) -> list[str]:
+        theirs = others[other].settings.model_dump(mode="json")
+        differing = (key for key in physics if physics[key] != theirs[key])
+        return [f"{key} is {value_text(physics[key])} against {value_text(theirs[key])}" for key in differing]
+
+    nearest = min(candidates or others, key=lambda other: len(differences(other)))
+    return f"cannot compare `{label}` and `{nearest}`, whose physics differs: {', '.join(differences(nearest))}"
+
+
+def _compare(sides: dict[str, Ensemble]) -> Comparison:
+    (label, ensemble), (reference_label, reference) = sides.items()
+    names = loop_names(ensemble.settings)
+    problems = {}
+    for side_label, side in sides.items():
+        found = one_of_each_kind(problem for name in names for problem in side.estimate(name, raw=True).problems)
+        if found:
+            problems[side_label] = list(found)
+    p_value = None if problems else equal_means_p_value(_loop_table(ensemble), _loop_table(reference))
+    if p_value is not None:
+        verdict = "differs" if p_value < SIGNIFICANCE else "agrees"
+    else:
+        verdict = "inconclusive"
+        problems = problems or {label: ["too short: one side cannot give the covariance of the loops; raise steps"]}
+    rows = {name: _row(ensemble, reference, name) for name in names}
+    return Comparison(label, reference_label, verdict, p_value, problems, rows, _audit(ensemble))
+
+
+def _loop_table(ensemble: Ensemble) -> list[np.ndarray]:
+    loops = [ensemble.obs(name, raw=True) for name in loop_names(ensemble.settings)]
+    means = np.array([loop.value for loop in loops])
+    return [means + np.column_stack(chain) for chain in zip(*map(fluctuations, loops), strict=True)]
+
+
+def _row(ensemble: Ensemble, reference: Ensemble, name: str) -> dict[str, float | None]:
+    raw, exact = ensemble.estimate(name, raw=True), reference.estimate(name, raw=True)
+    row = {
+        "mean": raw.mean,
+        "error": raw.error,
+        "reference_mean": exact.mean,
+        "reference_error": exact.error,
+        "difference": None if raw.mean is None or exact.mean is None else raw.mean - exact.mean,
+        "difference_error": float(np.hypot(raw.error, exact.error)) if raw.error and exact.error else None,
+    }
+    if ensemble.is_weighted:
+        # Both means come from the same fields, so most of their noise cancels.
+        bias = from_obs(ensemble.obs(name, raw=True) - ensemble.obs(name)) if raw.error else None
+        row |= {"bias": bias.mean if bias else None, "bias_error": bias.error if bias else None}
+    return row
+
+
+def _audit(ensemble: Ensemble) -> dict[str, Any] | None:
+    if not ensemble.is_weighted:
+        return None
+    log_weights = np.concatenate(ensemble.histories("log_weight"))
+    return {
+        "log_weight_scatter": float(log_weights.std()),
+        "effective_share": weight_share([np.exp(log_weights - log_weights.max())]),
+        "reliable": all(ensemble.estimate(name).reliable for name in loop_names(ensemble.settings)),
+    }

@@ -1,0 +1,75 @@
+"""Guards that need more than one observable's own values: the chain's movement, its slowest mode and its topology."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from schwinger.statistics import guards
+from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.gamma import Chains
+
+SLOWEST_MODE_LENGTH = 25  # in units of the slowest loop's tau_int
+FEWEST_SECTOR_PROPOSALS = 10
+UNSEEN_VISITS = 3  # a run that expects three visits sees none once in twenty times
+
+
+def barely_moves(plaquette: Chains) -> list[str]:
+    """The plaquette changes whenever the field does, so this also works for imported chains."""
+    frozen = any(len(chain) >= guards.FEWEST_STAYS and guards.effective_stays([chain]) < 2 for chain in plaquette)
+    if not frozen and not guards.rarely_changes(plaquette):
+        return []
+    longest = max(guards.stays(chain)[1].max() for chain in plaquette)
+    return [
+        f"rarely changes: the field moved in {guards.count_changes(plaquette)} of {sum(map(len, plaquette))} steps and "
+        f"once stood still for {longest}; raise the acceptance (guide, noise reduction, method) or steps"
+    ]
+
+
+def not_in_equilibrium(loops: Mapping[str, Estimate], steps: int) -> list[str]:
+    """A fast observable has a small share of the slowest mode too, which its own window does not reach."""
+    problems = [
+        problem for loop in loops.values() for problem in loop.problems if guards.kind(problem) == "chains disagree"
+    ]
+    tau_int, name = max((loop.tau_int or 0, name) for name, loop in loops.items())
+    if steps < SLOWEST_MODE_LENGTH * tau_int:
+        problems.append(
+            f"too short: {steps} steps in all against tau_int = {tau_int:.1f} of {name}; "
+            f"raise steps by a factor {2 * guards.TOTAL_LENGTH * tau_int / steps:.0f} or more"
+        )
+    return problems
+
+
+def frozen_topology(charge: Chains, proposals: float | None) -> list[str]:
+    """Q = 0 may rightly hold a chain while other sectors are offered. No other sector may, since -Q weighs the same."""
+    changes = guards.count_changes(charge)
+    if max(changes, proposals or 0) < FEWEST_SECTOR_PROPOSALS:
+        if proposals is None:
+            seen = f"Q changed {changes} times, and nothing shows that other sectors were proposed"
+        else:
+            seen = f"only {proposals:.0f} proposals were in another topological sector"
+        return [f"frozen topology: {seen}; raise steps, or use a proposal that changes Q, such as direct"]
+    visits = _visit_lengths(charge)
+    if guards.FEWEST_STAYS * visits @ visits > max(sum(map(len, charge)), guards.FEWEST_STAYS) ** 2:
+        return [
+            f"frozen topology: Q changed {changes} times and once stayed away from 0 for {visits.max():.0f} steps; "
+            "raise steps, or use a proposal that changes Q, such as direct"
+        ]
+    return []
+
+
+def rare_sectors(charge: Chains, sector_step: float, error: float | None) -> list[str]:
+    """For an observable that moves by up to `sector_step` with Q: would a few more visits to Q ≠ 0 exceed its error?"""
+    if sector_step == 0 or guards.effective_stays(charge) >= guards.FEWEST_STAYS:
+        return []
+    visits = _visit_lengths(charge)
+    length = visits.mean() if len(visits) else 1
+    if error is not None and UNSEEN_VISITS * length * sector_step / sum(map(len, charge)) < error:
+        return []
+    return [
+        f"rare sectors: this depends strongly on Q, and the chains made {len(visits)} visits to Q ≠ 0 where it takes "
+        f"{2 * guards.FEWEST_STAYS} or more, evenly spread; raise steps"
+    ]
+
+
+def _visit_lengths(charge: Chains) -> np.ndarray:
+    return np.concatenate([lengths[values != 0] for values, lengths in map(guards.stays, charge)]).astype(float)

@@ -1,0 +1,116 @@
+"""One self-contained HTML page about a results folder."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from schwinger.ensembles.comparison import compare_pairs, pair_up
+from schwinger.ensembles.ensemble import Ensemble
+from schwinger.ensembles.results import measure_document
+from schwinger.report import diagnostics, plots, tables
+from schwinger.report.figures import png_bytes
+from schwinger.report.numbers import UNKNOWN
+from schwinger.store.runfile import value_text
+from schwinger.store.settings import dotted
+from schwinger.version import __version__
+
+MOST_ILLUSTRATED = 12  # ensembles with plots of their own, each of which takes a second and 200 kB
+
+
+def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence[str] = ()) -> str:
+    """The page, with the observables in `names` after the default ones."""
+    results = measure_document(ensembles.values())["ensembles"]
+    scanned = results
+    if names:
+        scanned = measure_document(ensembles.values(), names)["ensembles"]
+        for result, extra in zip(results, scanned, strict=True):
+            result["observables"] |= extra["observables"]
+    comparisons = compare_pairs(ensembles, pair_up(ensembles))
+    health = [_health(result) for result in results]
+    worst_first = sorted(health, key=lambda entry: entry["reliable"] - entry["count"])
+    chosen = {entry["name"] for entry in worst_first[:MOST_ILLUSTRATED]}
+    illustrated = {name: ensemble for name, ensemble in ensembles.items() if name in chosen}
+    first = next(iter(ensembles.values()))
+    varying = plots.varying_keys(ensembles.values())
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("schwinger", "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        title=title,
+        version=__version__,
+        sampled_by=sorted({ensemble.stored.version for ensemble in ensembles.values()}),
+        discard=first.discard,
+        verdicts=[(comparison.verdict, tables.verdict_line(comparison)) for comparison in comparisons],
+        health=health,
+        **_settings(ensembles),
+        results=[tables.results_table(result) for result in results],
+        scans=_images(
+            {
+                f"Observables against {key}": plots.scan_figure(ensembles, scanned, key)
+                for key in varying
+                if key in first.settings.physics
+            }
+        ),
+        comparisons=[tables.comparison_table(comparison) for comparison in comparisons],
+        comparison_images=_images(
+            {
+                f"Wilson loops against {reference}": figure
+                for reference, figure in islice(plots.comparison_figures(ensembles, comparisons), MOST_ILLUSTRATED)
+            }
+        ),
+        chains={name: _chain_images(ensemble) for name, ensemble in illustrated.items()},
+        densities={},
+    )
+
+
+def _health(result: Mapping[str, Any]) -> dict[str, Any]:
+    entries = result["observables"]
+    return {
+        "name": result["name"],
+        "count": len(entries),
+        "reliable": sum(entry["reliable"] for entry in entries.values()),
+        "problems": tables.problem_lines({name: entry["problems"] for name, entry in entries.items()}),
+    }
+
+
+def _settings(ensembles: Mapping[str, Ensemble]) -> dict[str, list[list[str]]]:
+    """The keys on which all ensembles that use them agree, and a row of the other keys for each ensemble."""
+    used: dict[str, dict[str, str]] = {}
+    for name, ensemble in ensembles.items():
+        ignored = ensemble.settings.ignored_keys()
+        for key, value in dotted(ensemble.settings.model_dump(mode="json")).items():
+            if key not in ignored and value is not None:
+                used.setdefault(key, {})[name] = value_text(value)
+    own = [key for key, values in used.items() if len(set(values.values())) > 1]
+    return {
+        "shared_settings": [[key, next(iter(values.values()))] for key, values in used.items() if key not in own],
+        "own_settings": [
+            ["ensemble", *own],
+            *([name, *(used[key].get(name, UNKNOWN) for key in own)] for name in ensembles),
+        ],
+    }
+
+
+def _chain_images(ensemble: Ensemble) -> dict[str, str]:
+    if not ensemble.steps:
+        return {}
+    return _images(
+        {
+            "Histories": diagnostics.histories_figure(ensemble),
+            "Autocorrelations": diagnostics.autocorrelation_figure(ensemble),
+            "Wilson loops": plots.loops_figure({ensemble.name: ensemble}),
+            "Flux of one field": diagnostics.flux_figure(ensemble),
+        }
+    )
+
+
+def _images(figures: Mapping[str, Figure | None]) -> dict[str, str]:
+    return {caption: base64.b64encode(png_bytes(figure)).decode() for caption, figure in figures.items() if figure}

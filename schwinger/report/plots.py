@@ -1,0 +1,137 @@
+"""Plots of means: the loops of several methods, and observables across a scan."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from schwinger.ensembles.comparison import Comparison
+from schwinger.ensembles.ensemble import Ensemble
+from schwinger.ensembles.observables import loop_names
+from schwinger.errors import InputError
+from schwinger.report.figures import MARKERS, new_figure, plain
+from schwinger.report.tables import physics_line
+from schwinger.store.runfile import value_text
+from schwinger.store.settings import canonical, dotted
+
+HOLLOW_NOTE = "hollow points are not reliable"
+LONGEST_LEGEND = 12
+
+
+def draw_points(axes: Axes, x: Any, points: Sequence[Mapping[str, Any]], series: int, label: str | None = None) -> None:
+    """Means with error bars, hollow where they are not reliable."""
+    means, errors = (np.array([point[key] for point in points], dtype=float) for key in ("mean", "error"))
+    style: dict[str, Any] = {"color": f"C{series % 10}", "linestyle": "none"}
+    marker: dict[str, Any] = {"marker": MARKERS[series % len(MARKERS)], "markersize": 4.5, **style}
+    axes.errorbar(x, means, np.nan_to_num(errors), elinewidth=1, capsize=2, **style)
+    axes.plot(x, means, markerfacecolor="white", zorder=3, **marker)
+    axes.plot(x, np.where([point["reliable"] for point in points], means, np.nan), label=label, zorder=4, **marker)
+
+
+def loops_figure(ensembles: Mapping[str, Ensemble], comparisons: Sequence[Comparison] = ()) -> Figure:
+    """Raw square loops against their size at one point, and below them the comparisons' differences."""
+    if comparisons:
+        figure, (axes, lower) = new_figure(2, 1, (6.4, 6.2), sharex=True, height_ratios=[3, 2])
+    else:
+        figure, axes = new_figure()
+        lower = axes
+    settings = next(iter(ensembles.values())).settings
+    names = loop_names(settings)
+    sizes = np.arange(1, len(names) + 1)
+    by_name = {comparison.name: comparison for comparison in comparisons}
+    all_reliable = True
+    for series, (label, ensemble) in enumerate(ensembles.items()):
+        x = sizes + 0.4 * (series - (len(ensembles) - 1) / 2) / len(ensembles)
+        points = [ensemble.estimate(name, raw=True).as_dict() for name in names]
+        all_reliable &= all(point["reliable"] for point in points)
+        comparison = by_name.get(label)
+        draw_points(axes, x, points, series, plain(label) + (f": {comparison.verdict}" if comparison else ""))
+        if comparison:
+            reliable = comparison.verdict != "inconclusive"
+            differences = [
+                {"mean": row["difference"], "error": row["difference_error"], "reliable": reliable}
+                for row in comparison.observables.values()
+            ]
+            draw_points(lower, x, differences, series)
+    axes.set_title(physics_line(settings.model_dump(mode="json")), fontsize=10)
+    axes.set_ylabel("Wilson loop W(k, k), raw")
+    axes.legend(title=None if all_reliable else HOLLOW_NOTE, fontsize=9, title_fontsize=8)
+    if comparisons:
+        lower.axhline(0, color="C0", linewidth=0.8)
+        lower.set_ylabel(plain(f"difference from {comparisons[0].reference:.24}"))
+    lower.set_xlabel("size k")
+    lower.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return figure
+
+
+def comparison_figures(
+    ensembles: Mapping[str, Ensemble], comparisons: Sequence[Comparison]
+) -> Iterable[tuple[str, Figure]]:
+    """One figure for each reference, with its name."""
+    groups: dict[str, list[Comparison]] = {}
+    for comparison in comparisons:
+        groups.setdefault(comparison.reference, []).append(comparison)
+    for reference, group in groups.items():
+        labels = [reference, *(comparison.name for comparison in group)]
+        yield reference, loops_figure({label: ensembles[label] for label in labels}, group)
+
+
+def varying_keys(ensembles: Iterable[Ensemble]) -> list[str]:
+    configs = [dotted(ensemble.settings.model_dump(mode="json")) for ensemble in ensembles]
+    return [key for key in configs[0] if any(config[key] != configs[0][key] for config in configs)]
+
+
+def scan_key(written: str, ensembles: Iterable[Ensemble]) -> str:
+    """The dotted key that the user means. `samples` will do for `determinant.samples`."""
+    varying = varying_keys(ensembles)
+    matches = [key for key in varying if canonical(written) in (key, key.rpartition(".")[2])]
+    if len(matches) != 1:
+        choices = f"these do: {', '.join(varying)}" if varying else "none does, so add a scan or variants"
+        raise InputError(f"--plot: `{written:.60}` is not one key that differs between the ensembles; {choices}")
+    return matches[0]
+
+
+def scan_figure(ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str, Any]], key: str) -> Figure:
+    """A panel for each observable against `key`, with a series for each combination of the other keys that differ."""
+    values = {result["name"]: dotted(result["config"])[key] for result in results}
+    distinct = sorted({value_text(value): value for value in values.values()}.values(), key=_sort_key)
+    numeric = all(type(value) in (int, float) for value in distinct)
+    others = [
+        other for other in varying_keys(ensembles.values()) if other not in (key, "steps", "chains", "save_every")
+    ]
+    series: dict[str, list[Mapping[str, Any]]] = {}
+    for result in results:
+        used = ensembles[result["name"]].settings.defining_keys()
+        label = ", ".join(f"{other} {value_text(used[other])}" for other in others if other in used)
+        series.setdefault(label, []).append(result)
+
+    names = list(dict.fromkeys(name for result in results for name in result["observables"]))
+    columns = math.ceil(math.sqrt(len(names)))
+    rows = math.ceil(len(names) / columns)
+    figure, grid = new_figure(rows, columns, (max(6.4, 3.6 * columns), 1.6 + 2.6 * rows), squeeze=False)
+    for axes, name in zip(grid.flat, names, strict=False):
+        for number, (label, members) in enumerate(series.items()):
+            members = [result for result in members if name in result["observables"]]
+            x = [values[result["name"]] for result in members]
+            points = [result["observables"][name] for result in members]
+            draw_points(axes, x if numeric else [*map(distinct.index, x)], points, number, plain(label))
+        if not numeric:
+            axes.set_xticks(range(len(distinct)), [plain(value_text(value)) for value in distinct])
+        elif distinct[0] > 0 and distinct[-1] > 30 * distinct[0]:
+            axes.set_xscale("log")
+        axes.set(xlabel=key, ylabel=name)
+    for axes in grid.flat[len(names) :]:
+        axes.remove()
+    if 1 < len(series) <= LONGEST_LEGEND:
+        figure.legend(*grid.flat[0].get_legend_handles_labels(), loc="outside lower center", fontsize=8)
+    if not all(entry["reliable"] for result in results for entry in result["observables"].values()):
+        figure.suptitle(HOLLOW_NOTE, fontsize=9)
+    return figure
+
+
+def _sort_key(value: Any) -> tuple[bool, Any]:
+    return isinstance(value, str), value  # warmup may be "auto" in one ensemble and a number in another

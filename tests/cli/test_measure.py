@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+from typer.testing import CliRunner
+
+from schwinger.cli.app import app
+from schwinger.cli.measure import summarise
+from schwinger.ensembles.observables import FAMILIES
+from schwinger.errors import InputError
+from tests.ensembles.toy import Toy, toy_run
+
+ODD_NAME = "_<img src=x onerror=f()>[bold]$x^$ é"
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    toy_run(folder, "exact")
+    toy_run(folder, ODD_NAME, Toy(reweight_to=0.251))
+    toy_run(folder, "other", mass=0.2, steps=1, chains=1)
+    return folder
+
+
+def test_measure_prints_json_alone(folder):
+    command = [sys.executable, "-m", "schwinger", "measure", folder, "--json", "--discard", "100"]
+    process = subprocess.run(command, capture_output=True, text=True, check=True)
+    results = {item["name"]: item for item in json.loads(process.stdout, parse_constant=pytest.fail)["ensembles"]}
+    exact, weighted, empty = results["exact"], results[ODD_NAME], results["other"]
+    assert process.stderr == ""
+    assert list(exact) == ["name", "config", "steps", "acceptance", "sampling_seconds", "observables"]
+    assert (exact["steps"], exact["config"]["proposal"]["sweeps"]) == (600, 10_000)
+    assert list(exact["observables"]) == ["plaquette", "wilson_loop(2,2)", "wilson_loop(3,3)", "charge_squared"]
+    assert list(exact["observables"]["plaquette"]) == ["mean", "error", "tau_int", "reliable", "problems"]
+    assert weighted["observables"]["plaquette"]["raw_mean"] > weighted["observables"]["plaquette"]["mean"]
+    assert empty["observables"]["plaquette"]["mean"] is None
+
+
+def test_tables_keep_names_and_give_the_problems(folder):
+    text = invoke("measure", folder, "-o", "pion_mass", "-o", "charge").stdout
+    for expected in (ODD_NAME, "1 staggered field (2 continuum flavours)", "fitted from t = 0 to 3", "one field gives"):
+        assert expected in text
+
+
+def test_list_names_every_observable():
+    text = invoke("measure", "--list").stdout
+    assert all(family.usage in text for family in FAMILIES.values())
+
+
+def test_plot_needs_a_key_that_differs(folder, tmp_path):
+    invoke("measure", folder, "-o", "plaquette", "--plot", "determinant.method", "--out", tmp_path / "plot.png")
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match=r"these do: .*mass"):
+        invoke("measure", folder, "--plot", "beta")
+
+
+def test_compare_exits_with_0_only_if_all_agree(folder, tmp_path):
+    assert invoke("compare", folder).exit_code == 0
+    toy_run(tmp_path, "stuck", Toy(acceptance=0))
+    result = invoke("compare", folder, tmp_path, "--json")
+    assert result.exit_code == 1
+    assert [item["verdict"] for item in json.loads(result.stdout)["comparisons"]] == ["agrees", "inconclusive"]
+
+
+def test_summary_ends_with_the_comparison_and_its_figure(folder, capsys):
+    summarise(folder)
+    assert f"{ODD_NAME} against exact: agrees" in capsys.readouterr().out
+    assert (folder / "wilson_loops.png").stat().st_size > 10_000
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.text, self.addresses = "", []
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_report_is_self_contained_and_names_stay_text(folder):
+    invoke("report", folder, "-o", "polyakov_loop")
+    page = Page((folder / "report.html").read_text(encoding="utf-8"))
+    assert all(address.startswith(("#", "data:")) for address in page.addresses)
+    assert sum(address.startswith("data:image/png") for address in page.addresses) == 13
+    verdict, problem = page.text.index(f"{ODD_NAME} against exact: agrees"), page.text.index("one field gives")
+    assert verdict < problem < page.text.index("tau_int")
+    assert "polyakov_loop" in page.text

@@ -1,0 +1,63 @@
+import shutil
+
+import pytest
+
+import schwinger
+from schwinger.errors import InputError
+from tests.ensembles.toy import Toy, toy_loop, toy_run
+
+STOCHASTIC = {"determinant": {"method": "order_statistic"}}
+
+
+def pairs(*folders, **options):
+    return {item.name: item.reference for item in schwinger.compare(*folders, **options)}
+
+
+def test_verdicts_judge_the_raw_chain(tmp_path):
+    toy_run(tmp_path, "good", **STOCHASTIC)
+    toy_run(tmp_path, "exact")
+    toy_run(tmp_path, "biased", Toy(width=0.26, reweight_to=0.25))
+    toy_run(tmp_path, "stuck", Toy(acceptance=0.01), **STOCHASTIC)
+    biased, good, stuck = sorted(schwinger.compare(tmp_path), key=lambda item: item.name)
+    assert [item.verdict for item in (good, biased, stuck)] == ["agrees", "differs", "inconclusive"]
+    assert (stuck.p_value, list(stuck.problems), good.audit) == (None, ["stuck"], None)
+    row = biased.observables["plaquette"]
+    assert abs(row["bias"] - (toy_loop(1, 1, 0.26) - toy_loop(1, 1))) < 3 * row["bias_error"]
+    assert row["bias_error"] < row["difference_error"]
+    assert {item.verdict for item in schwinger.compare(tmp_path, reference="stuck")} == {"inconclusive"}
+
+
+def test_each_ensemble_meets_the_reference_at_its_own_point(tmp_path):
+    for mass in (0.1, 0.2):
+        toy_run(tmp_path, f"hmc_mass={mass}", mass=mass, steps=5, proposal={"method": "hmc"})
+        toy_run(tmp_path, f"det_mass={mass}", mass=mass, steps=5)
+    toy_run(tmp_path, "det_mass=0.3", mass=0.3, steps=5)
+    assert pairs(tmp_path) == {f"hmc_mass={mass}": f"det_mass={mass}" for mass in (0.1, 0.2)}
+    assert pairs(tmp_path, reference="det") == pairs(tmp_path)
+    with pytest.raises(InputError, match=r"mass is 0\.3 against 0\.1"):
+        pairs(tmp_path, reference="hmc")
+    with pytest.raises(InputError, match="no ensemble is called"):
+        pairs(tmp_path, reference="nobody")
+
+
+def test_different_physics_and_a_missing_reference_are_refused(tmp_path):
+    toy_run(tmp_path / "a", steps=5)
+    toy_run(tmp_path / "b", beta=3, steps=5)
+    toy_run(tmp_path / "c", "n30", steps=5, **STOCHASTIC)
+    toy_run(tmp_path / "c", "n40", steps=5, **STOCHASTIC)
+    with pytest.raises(InputError, match="beta is 4 against 3"):
+        pairs(tmp_path / "a", tmp_path / "b")
+    with pytest.raises(InputError, match="beta is 3 against 4"):
+        pairs(tmp_path / "a", tmp_path / "b", tmp_path / "c")
+    with pytest.raises(InputError, match="no ensemble is exact"):
+        pairs(tmp_path / "c")
+    assert pairs(tmp_path / "a", tmp_path / "c") == {"n30": "exact", "n40": "exact"}
+
+
+def test_an_ensemble_never_agrees_with_its_own_copy(tmp_path):
+    toy_run(tmp_path / "a", steps=5)
+    shutil.copytree(tmp_path / "a" / "exact", tmp_path / "b" / "renamed")
+    with pytest.raises(InputError, match="given twice counts once"):
+        pairs(tmp_path / "a", tmp_path / "a", tmp_path / "b")
+    toy_run(tmp_path / "c", steps=5, seed=2)
+    assert pairs(tmp_path / "a", tmp_path / "c") == {str(tmp_path / "c" / "exact"): str(tmp_path / "a" / "exact")}

@@ -1,0 +1,73 @@
+"""Stored ensembles with planted faults. The fields are independent Gaussian links, not samples of any action."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from schwinger.ensembles.ensemble import load
+from schwinger.ensembles.settings import MODEL, Settings
+from schwinger.lattice.gauge import topological_charge, unit_flux
+from schwinger.lattice.loops import largest_square, square_loops
+from schwinger.store.chain import Step
+from schwinger.store.runner import run_ensembles
+
+WIDTH = 0.25
+
+
+def toy_loop(r, t, width=WIDTH):
+    """The mean at Q = 0: the flux is the sum of the 2 (r + t) links around the loop."""
+    return np.exp(-(r + t) * width**2)
+
+
+@dataclass
+class Toy:
+    width: float = WIDTH
+    acceptance: float = 0.8
+    charged: float = 0.0  # the share of fields with Q = ±1
+    offset: int = 0  # added to every Q
+    sector_proposals: float = 1.0
+    reweight_to: float | None = None  # another width
+    advice: tuple = ()
+
+    def __call__(self, settings, number, rng):
+        return ToyChain(self, settings.lattice, rng)
+
+
+class ToyChain:
+    warm = True
+
+    def __init__(self, toy, shape, rng):
+        self.toy, self.shape, self.rng = toy, shape, rng
+        self.draw()
+
+    def draw(self):
+        toy = self.toy
+        noise = self.rng.normal(0, toy.width, (2, *self.shape))
+        charge = toy.offset + (self.rng.choice([-1, 1]) if self.rng.random() < toy.charged else 0)
+        self.links = noise + charge * unit_flux(self.shape)
+        plaquette, *loops = square_loops(self.links, largest_square(self.shape))
+        self.history = {f"wilson_loop({k},{k})": loop for k, loop in enumerate(loops, 2)}
+        self.history |= {"plaquette": plaquette, "charge": topological_charge(self.links)}
+        if toy.reweight_to:
+            self.history["log_weight"] = 900 + np.sum(noise**2) * (toy.width**-2 - toy.reweight_to**-2) / 2
+
+    def step(self):
+        accepted = self.rng.random() < self.toy.acceptance
+        if accepted:
+            self.draw()
+        return Step(self.history | {"accepted": accepted, "sector_proposals": self.toy.sector_proposals}, self.links)
+
+    def state(self):
+        return {}
+
+    def notes(self):
+        return {"acceptance": self.toy.acceptance, "seconds_per_step": 1e-4, "advice": list(self.toy.advice)}
+
+
+def toy_run(folder, name="exact", toy=None, **keys):
+    """Add an ensemble to the folder. It counts as exact unless it is given a `determinant` or has weights."""
+    toy = toy or Toy()
+    determinant = {} if toy.reweight_to else {"method": "exact"}
+    defaults = {"lattice": 6, "beta": 4, "mass": 0.1, "staggered_fields": 1, "steps": 400, "seed": 1}
+    run_ensembles(folder, MODEL, {name: Settings(**defaults | {"determinant": determinant} | keys)}, toy, jobs=1)
+    return load(folder, jobs=1)[name]
