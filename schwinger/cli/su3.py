@@ -1,3 +1,86 @@
+"""`su3 run`, `su3 inspect` and `su3 correlator`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from schwinger.cli import run as running
+from schwinger.cli.output import JobsOption, JsonOption, print_json, results
+
+su3 = typer.Typer(help="The Wilson line correlator in four-dimensional SU(3).", no_args_is_help=True)
 commands = typer.Typer()
+commands.add_typer(su3, name="su3")
+
+
+@su3.command()
+def run(
+    file: running.FileArgument,
+    out: running.OutOption = None,
+    overrides: running.SetOption = None,
+    jobs: JobsOption = None,
+    slurm: running.SlurmOption = False,
+    partition: running.PartitionOption = None,
+    time: running.TimeOption = None,
+    account: running.AccountOption = None,
+    sbatch: running.SbatchOption = None,
+) -> None:
+    """Run, resume or extend pure gauge ensembles with the Wilson action."""
+    from schwinger.su3.chain import MODEL, HeatBathChain, Settings
+
+    cluster = running.Slurm(slurm, partition, time, account, sbatch)
+    if folder := running.sample(file, MODEL, Settings, HeatBathChain, out, overrides, jobs, cluster):
+        from schwinger.report.su3_tables import run_lines
+
+        results.print(*run_lines(folder), sep="\n", soft_wrap=True)
+
+
+@su3.command()
+def inspect(file: Annotated[Path, typer.Argument(help="A NERSC or ILDG file.")], as_json: JsonOption = False) -> None:
+    """Verify a file, and show its lattice (T, X, Y, Z), plaquette and link trace."""
+    from schwinger.su3 import link_trace, plaquette, read_links
+
+    links = read_links(file)
+    summary = {"lattice": list(links.shape[1:5]), "plaquette": plaquette(links), "link_trace": link_trace(links)}
+    if as_json:
+        return print_json(summary)
+    for name, value in summary.items():
+        results.print(f"{name:<11}{value}")
+
+
+@su3.command()
+def correlator(
+    sources: Annotated[list[Path], typer.Argument(help="A folder from `su3 run`, or NERSC or ILDG files.")],
+    beta: Annotated[float | None, typer.Option(help="The fields come from the Wilson action at this beta.")] = None,
+    forces: Annotated[
+        Path | None, typer.Option(help="For any other action: a folder with each field's force in <file name>.npy.")
+    ] = None,
+    plain: Annotated[bool, typer.Option("--plain", help="Plain means only, which need no action.")] = False,
+    r: Annotated[
+        list[str] | None,
+        typer.Option("--r", help="A length such as 6 or 1.41, or `all`. May be repeated. Default: 1, 2, ... L/2."),
+    ] = None,
+    max_tau: Annotated[int | None, typer.Option(help="The longest line. Default: the time extent.")] = None,
+    flow_time: Annotated[float, typer.Option(help="Of the Wilson-flowed comparison; 0 leaves it out.")] = 0.125,
+    tolerance: Annotated[float, typer.Option(help="Of the Coulomb gauge condition, on every time slice.")] = 1e-12,
+    jobs: JobsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """The Coulomb-gauge correlator and its effective mass: plain, by density of states, and combined."""
+    from schwinger.cli.progress import progress_bar
+    from schwinger.errors import SchwingerError
+    from schwinger.report.su3_tables import correlator_tables
+    from schwinger.report.tables import show
+    from schwinger.su3 import correlators
+
+    options: dict[str, Any] = {"beta": beta, "forces": forces, "plain": plain, "r": r, "max_tau": max_tau, "jobs": jobs}
+    try:
+        with progress_bar("Measuring") as progress:
+            result = correlators.correlator(
+                sources, flow_time=flow_time, tolerance=tolerance, progress=progress, **options
+            )
+    except SchwingerError as error:
+        if as_json and error.exit_code == 1:
+            print_json({"error": str(error)})
+        raise
+    print_json(result.as_json()) if as_json else show(results, correlator_tables(result.as_json()))

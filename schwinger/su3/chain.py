@@ -14,13 +14,14 @@ from schwinger.su3.field import MAX_VOLUME, from_two_rows, plaquette, unit_links
 from schwinger.su3.heatbath import update
 
 MODEL = "su3"
+MAX_BETA = 1e6
 
 
 class Settings(RunSettings):
     """An update is one heat-bath sweep and `overrelaxation` reflecting sweeps. A step is `updates` of them."""
 
     lattice: Annotated[tuple[int, int, int, int], BeforeValidator(lambda value: lattice_sizes(value, 4, MAX_VOLUME))]
-    beta: Number = Field(ge=0, le=1e6)
+    beta: Number = Field(ge=0, le=MAX_BETA)
     updates: WholeNumber = Field(default=4, ge=1, le=10**6)
     overrelaxation: WholeNumber = Field(default=4, ge=0, le=1000)
     warmup: CountOrAuto = "auto"

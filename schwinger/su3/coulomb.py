@@ -20,6 +20,11 @@ _MEMORY = 5
 _LARGEST_ROTATION = 1.0
 
 
+def check_tolerance(tolerance: float) -> None:
+    if not 0 < tolerance < 1:
+        raise InputError(f"the gauge-fixing tolerance must lie between 0 and 1, not {tolerance}")
+
+
 def coulomb_rotations(
     links: np.ndarray, tolerance: float = TOLERANCE, max_iterations: int = MAX_ITERATIONS
 ) -> np.ndarray:
@@ -27,8 +32,7 @@ def coulomb_rotations(
 
     Δ(x) = Σ_i A_i(x) - A_i(x - i), and A is the traceless antihermitian part of U.
     """
-    if not 0 < tolerance < 1:
-        raise InputError(f"the gauge-fixing tolerance must lie between 0 and 1, not {tolerance}")
+    check_tolerance(tolerance)
     links = as_links(links)
     rotations = np.empty(links.shape[1:], complex)
     for t, rotation in enumerate(rotations):

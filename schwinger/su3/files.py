@@ -176,3 +176,22 @@ def _to_links(numbers: np.ndarray, sizes: list[int], rows: int) -> np.ndarray:
             if not np.abs(links[mu, t, ..., :rows, :] - given).max() < _ROUNDING:
                 raise InputError(f"damaged: a link in direction {'txyz'[mu]} on time slice {t} is not in SU(3)")
     return links
+
+
+def read_force(path: Path, lattice: tuple[int, ...]) -> np.ndarray:
+    """∂S/∂ε_a on the temporal links from a .npy file, which may also hold all four directions with time first."""
+    try:
+        force = np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path}: truncated, or not a .npy file of numbers ({error})") from None
+    if force.shape not in ((*lattice, 8), (4, *lattice, 8)) or force.dtype.kind != "f":
+        raise InputError(
+            f"{path}: a force is real and has the shape (T, X, Y, Z, 8) = {(*lattice, 8)}, "
+            f"not {force.dtype} and {force.shape}"
+        )
+    temporal = np.array(force[0] if force.ndim == 6 else force, float, order="C")
+    if not np.isfinite(temporal).all():
+        raise InputError(f"{path}: the force is not finite everywhere")
+    return temporal

@@ -15,10 +15,14 @@ MAX_FLOW_TIME = 100
 _STAGES = ((0.0, 1 / 4), (-17 / 32, 8 / 9), (-32 / 27, 3 / 4))
 
 
-def wilson_flow(links: np.ndarray, time: float) -> np.ndarray:
-    """A copy of the field at this flow time (in a²), which smooths it over a radius of √(8 time)."""
+def check_flow_time(time: float) -> None:
     if not 0 <= time <= MAX_FLOW_TIME:
         raise InputError(f"the flow time must lie between 0 and {MAX_FLOW_TIME}, not {time}")
+
+
+def wilson_flow(links: np.ndarray, time: float) -> np.ndarray:
+    """A copy of the field at this flow time (in a²), which smooths it over a radius of √(8 time)."""
+    check_flow_time(time)
     links = as_links(links).copy()
     flat = reals(links).reshape(4, -1, 18)
     parts = [(mu, sites) for sites in blocks(np.arange(flat.shape[1])) for mu in range(4)]

@@ -38,14 +38,15 @@ class Shell:
         self.separations = np.ascontiguousarray(np.argwhere(_squared_distances(shape) == square))
         if square == 0 or not len(self.separations):
             raise InputError(f"no two sites of {shape} are a squared distance of {square} apart")
-        # d and -d contribute alike to an overlap, and some separations are their own opposite.
+        # d and -d are handled together, and some separations are their own opposite.
         own, opposite = (np.ravel_multi_index(sign * self.separations.T, shape, mode="wrap") for sign in (1, -1))
         self._half = self.separations[own <= opposite]
+        self._opposite = -self._half % shape
         self._weights = np.where(own == opposite, 1.0, 2.0)[own <= opposite] / len(self.separations)
 
     def average(self, field: np.ndarray, out: np.ndarray) -> None:
         """out(x) = the mean of field(x + d) over the shell."""
-        _average(field, self.separations, out)
+        _average(field, self._half, self._opposite, self._weights, out)
 
     def overlap(self, field: np.ndarray) -> float:
         """Σ_x field(x) · average(x)."""
@@ -58,16 +59,18 @@ def _shifted(field: np.ndarray, x: int, y: int, z: int, d: np.ndarray) -> np.nda
 
 
 @kernel(fastmath=FAST_MATH)
-def _average(field: np.ndarray, separations: np.ndarray, out: np.ndarray) -> None:
-    weight = 1 / len(separations)
+def _average(
+    field: np.ndarray, separations: np.ndarray, opposites: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
     for x, y, z in np.ndindex(field.shape[:3]):
         total = out[x, y, z]
         for k in range(len(total)):
             total[k] = 0.0
         for n in range(len(separations)):
-            there = _shifted(field, x, y, z, separations[n])
+            ahead, behind = _shifted(field, x, y, z, separations[n]), _shifted(field, x, y, z, opposites[n])
+            weight = weights[n] / 2
             for k in range(len(total)):
-                total[k] += weight * there[k]
+                total[k] += weight * (ahead[k] + behind[k])
 
 
 @kernel(fastmath=FAST_MATH)

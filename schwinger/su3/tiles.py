@@ -248,6 +248,12 @@ def _combine(out: np.ndarray, a: np.ndarray, factor: float, b: np.ndarray) -> No
 
 
 @_compiled
+def _add(total: np.ndarray, a: np.ndarray) -> None:
+    for i in range(TILE):
+        total[i] += a[i]
+
+
+@_compiled
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     """Re Tr a† b, summed over lanes."""
     total = 0.0
@@ -289,8 +295,8 @@ def vary_lines(
     simply add, so the cost does not grow with τ. Going once round the lattice conjugates with the loop P(T).
     """
     extent = len(rows)
-    closed, pulls, steps = np.empty((extent, TILE)), np.empty((extent + tau, TILE)), np.empty((extent + tau, TILE))
-    linear, quadratic = np.zeros((extent + tau, TILE)), np.zeros((extent + tau, TILE))
+    closed, pulls, steps = np.empty((extent, TILE)), np.empty((extent + tau, TILE)), np.empty((extent, TILE))
+    linear, quadratic = np.zeros((extent + tau, TILE)), np.empty(TILE)
     one, two, three = np.empty(TILE), np.empty(TILE), np.empty(TILE)
     norm = along_force = second_order = 0.0
     for n in range(len(paths)):
@@ -307,28 +313,33 @@ def vary_lines(
         # a(t) = Σ pulls over the lines that start at t - τ + 1 ... t.
         _combine(steps[0], pulls[1], 0.0, pulls[1])
         for k in range(2, tau + 1):
-            _combine(steps[0], steps[0], 1.0, pulls[k])
+            _add(steps[0], pulls[k])
         for t in range(extent):
             if t > 0:
                 _combine(one, pulls[tau + t], -1.0, pulls[t])
                 _combine(steps[t], steps[t - 1], 1.0, one)
             norm += _dot(steps[t], steps[t])
             along_force += _dot(steps[t], force[n, t])
-        for t in range(tau - 1):
-            _multiply(one, loop, steps[t])
-            _multiply_adjoint(steps[extent + t], one, loop)
-        # exp(ε a(0)) ... exp(ε a(t - 1)) = 1 + ε linear(t) + ε² quadratic(t)
-        for t in range(extent + tau - 1):
-            _combine(one, linear[t], 0.5, steps[t])
-            _multiply(two, one, steps[t])
-            _combine(quadratic[t + 1], quadratic[t], 1.0, two)
-            _combine(linear[t + 1], linear[t], 1.0, steps[t])
-        # A line is the inverse of that product at t times the product at t + τ.
-        for t in range(extent):
-            _combine(one, linear[t + tau], -1.0, linear[t])
-            _multiply(two, linear[t], one)
-            second_order += _dot(quadratic[t + tau], closed[t]) - _dot(quadratic[t], closed[t]) - _dot(two, closed[t])
-            _adjoint_multiply(two, path[t], one)
-            _multiply(three, two, path[t + tau])
-            _scatter(three, partners, rows[t, n * LANES :])
+        # E(t) = exp(ε a(0)) ... exp(ε a(t - 1)) = 1 + ε linear(t) + ε² quadratic, and a line is E(t)† E(t + τ).
+        for i in range(TILE):
+            quadratic[i] = 0.0
+        for end in range(1, extent + tau):
+            if end > extent:
+                _multiply(one, loop, steps[end - 1 - extent])
+                _multiply_adjoint(three, one, loop)
+            step = three if end > extent else steps[end - 1]
+            _combine(one, linear[end - 1], 0.5, step)
+            _multiply(two, one, step)
+            _add(quadratic, two)
+            _combine(linear[end], linear[end - 1], 1.0, step)
+            if end < extent:
+                second_order -= _dot(quadratic, closed[end])
+            if end >= tau:
+                t = end - tau
+                _combine(one, linear[end], -1.0, linear[t])
+                _multiply(two, linear[t], one)
+                second_order += _dot(quadratic, closed[t]) - _dot(two, closed[t])
+                _adjoint_multiply(two, path[t], one)
+                _multiply(three, two, path[end])
+                _scatter(three, partners, rows[t, n * LANES :])
     return norm, along_force, second_order

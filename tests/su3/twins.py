@@ -112,8 +112,9 @@ def ildg_bytes(links, rows=3, bits=64, checksum=True):
         sums[modulus] ^= int(binary[number % modulus :] + binary[: number % modulus], 2)
     layout = dict(zip(("lt", "lx", "ly", "lz"), links.shape[1:5], strict=True), field="su3gauge", precision=bits)
     layout |= {"rows": 2} if rows == 2 else {}
+    elements = "".join(f"<{key}> {value} </{key}>" for key, value in layout.items())
     records = {
-        b"ildg-format": f"<ildgFormat>{''.join(f'<{k}> {v} </{k}>' for k, v in layout.items())}</ildgFormat>\0".encode(),
+        b"ildg-format": f"<ildgFormat>{elements}</ildgFormat>\0".encode(),
         b"ildg-binary-data": b"".join(sites),
     }
     if checksum:

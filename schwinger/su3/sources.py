@@ -1,0 +1,116 @@
+"""Where fields come from, each with its force: a stored ensemble, or other programs' files."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from schwinger.errors import InputError, NumericalError
+from schwinger.store.measuring import map_fields
+from schwinger.store.reading import StoredEnsemble, open_store
+from schwinger.store.stopping import StopRequest
+from schwinger.store.workers import Report, process_count, run_tasks
+from schwinger.su3.chain import MAX_BETA, MODEL
+from schwinger.su3.field import from_two_rows, wilson_force
+from schwinger.su3.files import read_force, read_links
+
+PathLike = str | os.PathLike[str]
+Progress = Callable[[int, int], None]
+Measure = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+"""From the links and their force, which is None where the action is unknown."""
+
+_BYTES_WORTH_WORKERS = 2**25
+
+
+class StoredFields:
+    """An ensemble made by `su3 run`. Measurements are cached in its folder."""
+
+    def __init__(self, stored: StoredEnsemble, beta: float | None = None):
+        if stored.model != MODEL:
+            raise InputError(f"{stored.folder} holds fields of the model `{stored.model}`, not SU(3) fields")
+        self.stored, self.lattice = stored, tuple(stored.settings["lattice"])
+        self.beta = stored.settings["beta"] if beta is None else beta
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """The links of each stored field, chain after chain."""
+        return (from_two_rows(rows) for chain in self.stored.chains for rows in chain.fields())
+
+    def map(self, measure: Measure, key: str, jobs: int | None, progress: Progress | None) -> list[np.ndarray]:
+        if not self.stored.chains:
+            raise InputError(f"{self.stored.folder} has no fields yet")
+        function = partial(_measure_stored, measure, self.beta)
+        return map_fields(self.stored, function, f"{key} beta={self.beta}", jobs, progress)
+
+
+def _measure_stored(measure: Measure, beta: float, rows: np.ndarray) -> np.ndarray:
+    links = from_two_rows(rows)
+    return measure(links, wilson_force(links, beta))
+
+
+class FieldFiles:
+    """NERSC or ILDG files, taken as one chain in the order of the numbers in their names."""
+
+    def __init__(self, paths: Sequence[Path], beta: float | None = None, forces: Path | None = None):
+        # A shell lists conf.100 before conf.20, and that order would hide the autocorrelation.
+        self.paths = sorted({os.path.realpath(path): path for path in paths}.values(), key=_by_numbers)
+        self.beta, self._forces = beta, forces
+        if forces is not None and len({path.name for path in self.paths}) < len(self.paths):
+            raise InputError("two of the files have the same name, so they would get the same force")
+
+    @cached_property
+    def lattice(self) -> tuple[int, ...]:
+        return read_links(self.paths[0]).shape[1:5]
+
+    def map(self, measure: Measure, key: str, jobs: int | None, progress: Progress | None) -> list[np.ndarray]:
+        small = len(self.paths) * 576 * np.prod(self.lattice) < _BYTES_WORTH_WORKERS
+        work, values = partial(self._measure, measure), {}
+        with closing(run_tasks(work, self.paths, 1 if small else process_count(jobs), print, StopRequest())) as results:
+            for index, value in results:
+                values[index] = value
+                if progress:
+                    progress(len(values), len(self.paths))
+        return [np.array([values[index] for index in sorted(values)])]
+
+    def _measure(self, measure: Measure, path: Path, _report: Report, _stop: StopRequest) -> np.ndarray:
+        links = read_links(path)
+        if links.shape[1:5] != self.lattice:
+            raise InputError(f"{path} has the lattice {links.shape[1:5]}, but {self.paths[0]} has {self.lattice}")
+        force = None if self.beta is None else wilson_force(links, self.beta)
+        if self._forces is not None:
+            force = read_force(self._forces / f"{path.name}.npy", self.lattice)
+        try:
+            return measure(links, force)
+        except NumericalError as error:
+            raise NumericalError(f"{path}: {error}") from None
+
+
+def _by_numbers(path: Path) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
+
+
+def open_fields(
+    source: PathLike | Sequence[PathLike], beta: float | None = None, forces: PathLike | None = None
+) -> StoredFields | FieldFiles:
+    """The one ensemble in a results folder, or a list of files."""
+    paths = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
+    if beta is not None and not 0 <= beta <= MAX_BETA:
+        raise InputError(f"beta must lie between 0 and {MAX_BETA:g}, not {beta}")
+    if beta is not None and forces is not None:
+        raise InputError("give either --beta, for the Wilson action, or --forces, for any other, and not both")
+    if not paths:
+        raise InputError("no files were given")
+    for missing in (path for path in paths if not os.path.exists(path)):
+        raise InputError(f"{missing}: there is no such file or folder")
+    if not any(path.is_dir() for path in paths):
+        return FieldFiles(paths, beta, None if forces is None else Path(forces))
+    if len(paths) > 1 or forces is not None:
+        raise InputError("give one results folder, alone and without --forces, or else only files")
+    first, *others = ensembles = open_store(paths[0]).values()
+    if others:
+        folders = ", ".join(str(ensemble.folder) for ensemble in ensembles)
+        raise InputError(f"{paths[0]} holds several ensembles; give the folder of one: {folders}")
+    return StoredFields(first, beta)
