@@ -51,3 +51,8 @@ def unit_flux(shape: tuple[int, int]) -> np.ndarray:
     links[1] = 2 * np.pi * np.arange(time)[:, None] / (time * space)
     links[0, -1] = -2 * np.pi * np.arange(space) / space
     return links
+
+
+def starting_links(shape: tuple[int, int], hot: bool, rng: np.random.Generator) -> np.ndarray:
+    """Uniformly random links for a hot start, or zeros for a cold one."""
+    return rng.uniform(-np.pi, np.pi, (2, *shape)) if hot else np.zeros((2, *shape))

@@ -23,7 +23,7 @@ def wilson_loop(links: ArrayLike, r: int, t: int) -> float:
     """The loop of r sites in space by t in time."""
     angles = as_links(links)
     _check_fits(angles, r, t)
-    return float(_loops(angles, np.array([r]), np.array([t]))[0])
+    return float(_loops(angles, np.array([r]), np.array([t]))[0][0])
 
 
 def wilson_loops(links: ArrayLike, max_r: int, max_t: int) -> np.ndarray:
@@ -31,11 +31,11 @@ def wilson_loops(links: ArrayLike, max_r: int, max_t: int) -> np.ndarray:
     angles = as_links(links)
     _check_fits(angles, max_r, max_t)
     widths, heights = np.indices((max_r, max_t)).reshape(2, -1) + 1
-    return _loops(angles, widths, heights).reshape(max_r, max_t)
+    return _loops(angles, widths, heights)[0].reshape(max_r, max_t)
 
 
-def square_loops(links: np.ndarray, largest: int) -> np.ndarray:
-    """W(k, k) for k = 1 to `largest`. This runs on every step, so it takes the links as they are."""
+def square_loops_and_charge(links: np.ndarray, largest: int) -> tuple[np.ndarray, int]:
+    """W(k, k) for k = 1 to `largest`, and Q. This runs on every step, so it takes the links as they are."""
     sides = np.arange(1, largest + 1)
     return _loops(links, sides, sides)
 
@@ -47,7 +47,7 @@ def _check_fits(links: np.ndarray, r: int, t: int) -> None:
 
 
 @kernel(fastmath=FAST_MATH)
-def _loops(links: np.ndarray, widths: np.ndarray, heights: np.ndarray) -> np.ndarray:
+def _loops(links: np.ndarray, widths: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, int]:
     """Each flux is four entries of the running sum of plaquettes, in turns, over the periodically extended lattice."""
     time, space = links.shape[1:]
     rows, columns = time + heights.max(), space + widths.max()
@@ -58,7 +58,7 @@ def _loops(links: np.ndarray, widths: np.ndarray, heights: np.ndarray) -> np.nda
         for column in range(columns - 1):
             right = x + 1 if x + 1 < space else 0
             turns = (links[0, t, x] + links[1, later, x] - links[0, t, right] - links[1, t, x]) / (2 * np.pi)
-            along_row += turns - np.rint(turns)
+            along_row += turns - np.floor(turns + 0.5)
             enclosed[(row + 1) * columns + column + 1] = enclosed[row * columns + column + 1] + along_row
             x = right
 
@@ -82,4 +82,4 @@ def _loops(links: np.ndarray, widths: np.ndarray, heights: np.ndarray) -> np.nda
                 series = series * (turns * turns) + coefficient
             total += on_lattice[site] * (turns * series) ** 2
         loops[loop] = 1 - 2 * total / (time * space)  # cos 2πz = 1 - 2 sin² πz
-    return loops
+    return loops, round(enclosed[time * columns + space])
