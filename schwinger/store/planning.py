@@ -51,7 +51,7 @@ def identity(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def stored_ensembles(folder: Path) -> dict[str, StoredEnsemble]:
+def stored_ensembles(folder: Path, model: str) -> dict[str, StoredEnsemble]:
     """What an output folder holds. It may be absent or empty, but may not be someone else's."""
     if not os.path.exists(folder):
         return {}
@@ -61,17 +61,22 @@ def stored_ensembles(folder: Path) -> dict[str, StoredEnsemble]:
     others = [path.name for path in layout.entries(folder) if not path.name.startswith((LOCK, TEMPORARY))]
     if others and not stored and not ensemble_folders(folder):  # another run may have just made its first
         raise InputError(f"{folder} holds other files ({', '.join(others[:3])}) and no results; choose another --out")
+    for other in stored:
+        if other.model != model:
+            raise InputError(
+                f"{folder} holds results of the model `{other.model}`, not `{model}`; choose another --out"
+            )
     return {ensemble.name: ensemble for ensemble in stored}
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[dict[str, StoredEnsemble]]:
+def claimed(folder: Path, model: str) -> Iterator[dict[str, StoredEnsemble]]:
     """Create and lock an output folder, and give its ensembles."""
-    stored_ensembles(folder)
+    stored_ensembles(folder, model)
     with write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
-        yield stored_ensembles(folder)
+        yield stored_ensembles(folder, model)
 
 
 @contextmanager
@@ -101,9 +106,9 @@ def planned(
     in_hand: Callable[[], Container[tuple[str, int]]] = tuple,
 ) -> Iterator[Plan]:
     """Holds the folder's lock. `in_hand` names the (ensemble, chain) pairs that a cluster already has."""
-    _fit(folder, model, ensembles, stored_ensembles(folder))  # refuse before anything is written
-    with claimed(folder) as stored:
-        plan = _fit(folder, model, ensembles, stored)
+    _fit(folder, ensembles, stored_ensembles(folder, model))  # refuse before anything is written
+    with claimed(folder, model) as stored:
+        plan = _fit(folder, ensembles, stored)
         skipped = in_hand()
         for position, (name, settings) in enumerate(plan.ensembles.items()):
             record = _set_up(folder / name, model, settings, position, stored.get(name), tell)
@@ -118,12 +123,7 @@ def planned(
         yield plan
 
 
-def _fit(folder: Path, model: str, ensembles: Mapping[str, RunSettings], stored: dict[str, StoredEnsemble]) -> Plan:
-    for other in stored.values():
-        if other.model != model:
-            raise InputError(
-                f"{folder} holds results of the model `{other.model}`, not `{model}`; choose another --out"
-            )
+def _fit(folder: Path, ensembles: Mapping[str, RunSettings], stored: dict[str, StoredEnsemble]) -> Plan:
     kept_seeds = (other.settings["seed"] for other in stored.values() if other.settings["seed"] is not None)
     folder_seed = next(kept_seeds, secrets.randbits(48))
     resolved, changes, needed = {}, [], 0
