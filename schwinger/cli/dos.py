@@ -1,3 +1,67 @@
+"""`dos`: densities of states and sharper means from stored fields."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from schwinger.cli.measure import FOLDER_HELP, DiscardOption
+from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, results
+from schwinger.errors import SchwingerError
+
 commands = typer.Typer()
+
+
+class Metric(StrEnum):
+    action = "action"
+    links = "links"
+
+
+@commands.command()
+def dos(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help=FOLDER_HELP)],
+    observable: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--observable",
+            "-o",
+            metavar="NAME",
+            help="plaquette, wilson_loop(r,t) or polyakov_correlator(r); may be repeated. Default: the square loops.",
+        ),
+    ] = None,
+    potential: Annotated[
+        list[int] | None,
+        typer.Option(metavar="R", help="Give log W(R,t)/W(R,t+1); may be repeated. Default: half the largest square."),
+    ] = None,
+    metric: Annotated[Metric, typer.Option(help="The direction of the slopes. links is the paper's.")] = Metric.action,
+    discard: DiscardOption = 0,
+    out: Annotated[Path | None, typer.Option(help="The folder for the plots. Default: DIR.")] = None,
+    jobs: JobsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Densities of states and means with smaller errors, from derivatives on the stored fields."""
+    from schwinger.cli.progress import progress_bar
+    from schwinger.ensembles.dos import Request, densities
+    from schwinger.ensembles.ensemble import load
+    from schwinger.report import dos_results, figures, tables
+
+    ensembles = load(folder, discard, jobs).values()
+    requests = [Request.of(ensemble, observable or (), potential or ()) for ensemble in ensembles]
+    documents = []
+    for request in requests:
+        with progress_bar(request.ensemble.name) as progress:
+            result = densities(request, metric.value, jobs, progress)
+        documents.append(result.as_json())
+        if not (as_json or result.refusal):
+            tables.show(results, [dos_results.densities_table(result)])
+        for kind, figure in dos_results.densities_figures(result).items():
+            try:
+                path = figures.save_figure(figure, (out or folder) / f"dos_{kind}_{request.ensemble.name}.png")
+                messages.print(f"Plot: {path}")
+            except SchwingerError as error:  # the numbers stand, also in a read-only folder
+                messages.print(f"No plot: {error}; --out names another folder")
+    if as_json:
+        print_json({"ensembles": documents})
+    if refusals := [f"{document['name']}: {document['error']}" for document in documents if document["error"]]:
+        raise SchwingerError("\n".join(refusals))

@@ -58,7 +58,7 @@ def action_check(identities: PerChain, weights: PerChain | None = None) -> ZeroM
 
 
 def slope_identities(values: np.ndarray, slopes: np.ndarray, count: int = 4) -> np.ndarray:
-    """φ' + φ g for waves φ that vanish outside the bulk of the samples. Their mean is zero whatever ρ does at its ends."""
+    """φ' + φ g for waves φ that vanish outside the bulk of the samples. Their mean is zero however ρ ends."""
     low, high = np.quantile(values, [0.005, 0.995])
     rates = np.pi * np.arange(1, count + 1) / (high - low)
     phases = np.outer(values - low, rates)

@@ -1,29 +1,38 @@
 """Control variates: series with the mean zero, subtracted to cancel an observable's noise."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
-from schwinger.dos.samples import FOLDS, fold_of
+from schwinger.dos.samples import fold_of
 from schwinger.statistics.blocks import Chains
 
 ROWS_PER_CONTROL = 10
-MOST_CONTROLS = 160
+MOST_CONTROLS = 120
+MOST_ROWS = 20_000
 
 
-def subtract_controls(values: np.ndarray, controls: np.ndarray, chains: Chains, tau_int: float) -> np.ndarray:
-    """values - controls·c. Which controls a fold uses, how many, and their c all come from the other folds.
+def subtract_controls(
+    values: np.ndarray, controls: Sequence[np.ndarray], chains: Chains, tau_int: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """values - controls·c, and the folds' mean c. `controls` are tables (samples, columns) that stand side by side.
 
+    Which controls a fold uses, how many, and their c all come from the other folds.
     The regression is on weighted sums over 2 τ_int samples, whose variance is the one that enters the error.
     """
-    starts = chains.block_starts(max(1, int(2 * tau_int)))
-    columns = np.column_stack([np.ones(chains.size), controls, values - chains.average(values)])
-    columns *= chains.weights[:, None]
-    rows = columns if len(starts) == chains.size else np.add.reduceat(columns, starts)
-    row_folds = fold_of(len(rows))
-    held_out = [rows[row_folds == fold] for fold in range(FOLDS)]
+    starts = chains.block_starts(max(1, int(2 * tau_int), chains.size / MOST_ROWS))
+    fold_starts = np.split(starts, np.flatnonzero(np.diff(fold_of(len(starts)))) + 1)
+    stretches = [slice(*ends) for ends in pairwise([*(each[0] for each in fold_starts), chains.size])]
+    tables = [np.ones((chains.size, 1)), *controls, (values - chains.average(values))[:, None]]
+    held_out = [
+        np.add.reduceat(np.hstack([table[stretch] for table in tables]) * chains.weights[stretch, None], each - each[0])
+        for stretch, each in zip(stretches, fold_starts, strict=True)
+    ]
     grams = [part.T @ part for part in held_out]
-    total = sum(grams)
+    total = np.sum(grams, axis=0)
 
-    most = min(controls.shape[1], len(rows) // ROWS_PER_CONTROL, MOST_CONTROLS)
+    most = min(len(total) - 2, len(starts) // ROWS_PER_CONTROL, MOST_CONTROLS)
     paths = [_forward_selection(total - gram, most) for gram in grams]
     losses = np.array(
         [
@@ -31,12 +40,11 @@ def subtract_controls(values: np.ndarray, controls: np.ndarray, chains: Chains, 
             for part, (used, coefficients) in zip(held_out, paths, strict=True)
         ]
     )
-    folds = np.repeat(row_folds, np.diff(starts, append=chains.size))
-    result = values.copy()
+    result, chosen = values.copy(), np.zeros((len(paths), len(total) - 1))
     for fold, (used, coefficients) in enumerate(paths):
-        count = np.delete(losses, fold, axis=0).sum(axis=0).argmin()
-        result[folds == fold] -= controls[np.ix_(folds == fold, used[1:] - 1)] @ coefficients[1:, count]
-    return result
+        chosen[fold, used] = coefficients[:, np.delete(losses, fold, axis=0).sum(axis=0).argmin()]
+        result[stretches[fold]] -= np.hstack([table[stretches[fold]] for table in controls]) @ chosen[fold, 1:]
+    return result, chosen[:, 1:].mean(axis=0)
 
 
 def _forward_selection(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

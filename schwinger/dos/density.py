@@ -42,8 +42,8 @@ class Density:
             raise UnusableSlopes(f"too few samples: a fit needs {FEWEST_SAMPLES} distinct values, not {len(distinct)}")
         if (p_value := zero_means(slope_identities(values, slopes), chains).p_value) < SLOPE_THRESHOLD:
             raise UnusableSlopes(
-                f"the slopes cannot belong to these samples (p = {p_value:.0e}): check their sign and order, and "
-                "that they come from the whole action that the samples were drawn with"
+                f"wrong slopes: they cannot belong to these samples (p = {p_value:.0e}); check their sign and "
+                "order, and that they come from the whole action that the samples were drawn with"
             )
         self.plain = chains.mean(values)
         side = np.searchsorted(gaps(distinct), values)

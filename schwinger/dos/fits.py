@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import BSpline
 from scipy.special import ndtr, ndtri
 
@@ -11,6 +12,8 @@ from schwinger.dos.samples import FOLDS
 
 Family = Literal["polynomial", "spline", "local"]
 SAMPLES_PER_PARAMETER = 15
+LARGEST_SWING = 2.0
+LARGEST_MISFIT = 5.0
 
 
 class SlopeFit(NamedTuple):
@@ -19,6 +22,10 @@ class SlopeFit(NamedTuple):
     """On the grid. Row k was fitted without fold k, and the last row on all samples."""
     name: str
     """Of the last row's curve."""
+
+    @property
+    def nearly_gaussian(self) -> bool:
+        return self.name in [f"polynomial of degree {degree}" for degree in (1, 2, 3)]
 
 
 def fit_slopes(
@@ -46,8 +53,24 @@ def fit_slopes(
     predictions = np.array(list(curves.values()))
     observed = np.divide(moment, mass, out=np.zeros_like(mass), where=mass > 0)
     losses = np.sum(mass * (predictions[:, :FOLDS, :cells] - observed) ** 2, axis=2)
-    chosen = np.argmin(losses @ trained_on.T, axis=0)
+    tame = _tame(distinct, grid, predictions[:, :, cells:])
+    chosen = np.argmin(np.where(tame[:, None], losses @ trained_on.T, np.inf), axis=0)
     return SlopeFit(grid, predictions[chosen, np.arange(FOLDS + 1), cells:], list(curves)[chosen[-1]])
+
+
+def _tame(distinct: np.ndarray, grid: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Between the sparse samples of a tail a curve can swing wildly at little loss, and its integral with it.
+
+    Such a curve's log ρ hangs on a single fold, or is many e-folds off the density of the samples themselves.
+    """
+    log_density = cumulative_trapezoid(slopes, grid, initial=0)
+    swing = np.ptp(log_density[:, :FOLDS] - log_density[:, FOLDS:], axis=2).max(axis=1)
+    marks = _quantiles(distinct, min(40, len(distinct) // 8), 0.5)
+    ranks = np.searchsorted(distinct, marks)
+    counted = np.log((ranks[2:] - ranks[:-2]) / (marks[2:] - marks[:-2]))
+    misfit = np.ptp(log_density[:, FOLDS, np.searchsorted(grid, marks[1:-1])] - counted, axis=1)
+    wildness = np.maximum(swing / LARGEST_SWING, misfit / LARGEST_MISFIT)
+    return wildness <= max(1, wildness.min())
 
 
 def _quantiles(distinct: np.ndarray, count: int, margin: float) -> np.ndarray:

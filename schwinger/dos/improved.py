@@ -32,6 +32,12 @@ class Improved:
     def reliable(self) -> bool:
         return not self.problems
 
+    @property
+    def error_ratios(self) -> dict[str, float]:
+        """The plain error over each improved one."""
+        estimates = {"dos": self.dos, "best": self.best}
+        return {name: self.plain.error / each.error if each.error else np.nan for name, each in estimates.items()}
+
     def as_json(self) -> dict[str, Any]:
         estimates = {"plain": self.plain, "dos": self.dos, "best": self.best}
         document = {name: {"mean": value.mean, "error": value.error} for name, value in estimates.items()}
@@ -51,6 +57,7 @@ def improve(
     except UnusableSlopes as reason:
         # The controls come from the same derivatives, so they are no more to be trusted.
         return _combine(series, [], chains, None, [str(reason)])
+    columns.insert(0, (all_values - density.series.samples)[:, None])
     return _combine({**series, "dos": density.series}, columns, chains, density, [])
 
 
@@ -64,10 +71,13 @@ def derive(function: Callable[..., float], *observables: Improved) -> Improved:
             estimates[name] = _linearised(function, [observable.series[name] for observable in observables], chains)
     estimates = {name: series for name, series in estimates.items() if np.isfinite(series.samples).all()}
     if "plain" not in estimates or "best" not in estimates:
-        problems = [*problems, "the function is not defined at these means"]
+        problems = [*problems, "undefined: the formula has no value at the measured means"]
         return Improved(UNKNOWN, UNKNOWN, UNKNOWN, problems, None, chains, {})
     if not _is_linear(function, [observable.best for observable in observables]):
-        problems = [*problems, "the function is far from linear within the errors of its arguments"]
+        problems = [
+            *problems,
+            "weak signal: the formula is far from linear within the errors of the means; raise steps",
+        ]
 
     # Each argument's best need not make the function's best: the plain errors may cancel where theirs do not.
     # So combine again, about the sharpest means.
@@ -92,13 +102,13 @@ def _combine(
     plain = series["plain"].estimate(chains)
     dos = series["dos"].estimate(chains, plain.tau_int) if "dos" in series else UNKNOWN
     values = series["plain"].samples if start is None else start
-    if density is not None:
-        controls = [(values - density.series.samples)[:, None], *controls]
+    # The first control leads from the plain estimate to an improved one, and brings its untested error along.
+    untested = series.get("best", series.get("dos", series["plain"])).untested
 
     best, best_series = plain, series["plain"]
     if controls and not sampling_problems(chains, plain.tau_int):
-        samples = subtract_controls(values, np.hstack(controls), chains, plain.tau_int)
-        combined = Series(samples, series["dos"].untested if "dos" in series else 0.0)
+        samples, coefficients = subtract_controls(values, controls, chains, plain.tau_int)
+        combined = Series(samples, min(1, abs(coefficients[0])) * untested)
         if (estimate := combined.estimate(chains, plain.tau_int)).error < REAL_GAIN * plain.error:
             best, best_series = estimate, combined
     problems = problems or sampling_problems(chains, max(plain.tau_int, best.tau_int))

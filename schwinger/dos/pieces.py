@@ -23,8 +23,8 @@ TAIL_NODES = 48
 TAIL_E_FOLDS = 12
 # A tail that would hold more independent samples than this, yet holds none, is not there: ρ stops short.
 MOST_MISSING = 8
-# The share of a fitted tail's pull on the mean that counts as error, since no sample tests the tail.
-TAIL_DOUBT = 0.2
+# No sample tests a fitted tail, so its pull on the mean counts as error: only this share if ρ is nearly Gaussian.
+GAUSSIAN_TAIL_DOUBT = 0.2
 
 
 class FittedPiece:
@@ -89,7 +89,8 @@ class FittedPiece:
         tau_prime = first + t * (2 * square + 3 * t * cube)
 
         has_tail = self.nodes[-1, [0, -1]] != grid[[0, -1]]
-        untested = np.linalg.norm(excess[-1, core][[0, -1]] * np.where(has_tail, TAIL_DOUBT, 1))
+        doubt = np.where(has_tail & self.fit.nearly_gaussian, GAUSSIAN_TAIL_DOUBT, 1)
+        untested = np.linalg.norm(doubt * excess[-1, core][[0, -1]])
         return plain + tau_prime + tau * self.slopes, float(untested)
 
 

@@ -31,7 +31,8 @@ def joined(samples: PerChain, name: str, chains: Chains, dimensions: int = 1) ->
     parts = _split(samples, name, dimensions)
     if (lengths := [len(part) for part in parts if len(part)]) != chains.lengths:
         raise InputError(f"the chains have {chains.lengths} samples, but {name} have {lengths}")
-    return np.concatenate(parts, dtype=np.float64)
+    # Tables can be large, so they keep the precision that they came with.
+    return np.concatenate(parts, dtype=np.float64 if dimensions == 1 else None)
 
 
 def laid_out(samples: PerChain, name: str, weights: PerChain | None, dimensions: int = 1) -> tuple[np.ndarray, Chains]:

@@ -29,7 +29,7 @@ class Chains:
         return self.weights @ series / self.size
 
     def tau_int(self, series: np.ndarray) -> float:
-        """½ + Σ ρ(t) up to the first t ≥ 6 τ. It is taken about the mean of all chains, so their disagreement counts."""
+        """½ + Σ ρ(t) up to the first t ≥ 6 τ. Taken about the mean of all chains, it sees them disagree."""
         deviations = self.weights * (series - self.average(series))
         covariance = np.zeros(max(self.lengths))
         for chain in np.split(deviations, np.cumsum(self.lengths)[:-1]):

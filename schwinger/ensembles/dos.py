@@ -1,0 +1,179 @@
+"""Densities of states and sharper means from a stored ensemble's fields."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from schwinger.dos import Improved, action_check, derive, improve
+from schwinger.ensembles import observables
+from schwinger.ensembles.dos_check import ActionCheck, check_action
+from schwinger.ensembles.dos_fields import FieldMeasurement, Loop
+from schwinger.ensembles.ensemble import Ensemble, Progress
+from schwinger.ensembles.results import describe
+from schwinger.errors import InputError
+from schwinger.lattice.derivatives import METRICS
+from schwinger.lattice.loops import largest_square
+from schwinger.statistics import guards
+from schwinger.store.measuring import is_cached, map_fields
+
+NOT_SMOOTH = ("charge", "charge_squared", "topological_susceptibility", "charge_histogram")
+MOST_LOOPS = 100
+
+
+@dataclass(frozen=True)
+class Request:
+    """The observables that are asked of one ensemble, by default its square loops and one effective potential."""
+
+    ensemble: Ensemble
+    named: dict[str, Loop]
+    potentials: list[Loop]
+    """The (r, t) of each log W(r,t)/W(r,t+1)."""
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, names: Sequence[str] = (), distances: Sequence[int] = ()) -> "Request":
+        time, space = ensemble.settings.lattice
+        largest = largest_square((time, space))
+        if not names and not distances:
+            distances = [max(1, largest // 2)]
+        spelt = ensemble.names(names or observables.loop_names(ensemble.settings))
+        named = {name: _loop(name, ensemble) for name in spelt}
+        for r in distances:
+            if not 1 <= r < space:
+                raise InputError(
+                    f"--potential {r}: on a {time}x{space} lattice the distance runs from 1 to {space - 1}"
+                )
+        loops = {*named.values(), *((r, t) for r in distances for t in range(1, max(2, min(8, time // 2)) + 1))}
+        if len(loops) > MOST_LOOPS:
+            raise InputError(f"`dos` takes at most {MOST_LOOPS} loops at a time, not {len(loops)}")
+        return cls(ensemble, named, sorted((r, t) for r, t in loops if (r, t + 1) in loops))
+
+    @property
+    def loops(self) -> set[Loop]:
+        return {*self.named.values(), *((r, t + step) for r, t in self.potentials for step in (0, 1))}
+
+    def measurement(self) -> FieldMeasurement:
+        """The default loops are always measured: they are control variates for the others, and share one cache."""
+        return FieldMeasurement(self.ensemble.settings, sorted(self.loops | Request.of(self.ensemble).loops))
+
+    @property
+    def is_cached(self) -> bool:
+        return is_cached(self.ensemble.stored, self.measurement().key)
+
+
+@dataclass(frozen=True)
+class Densities:
+    """One ensemble's results. If `refusal` says why there are none, the mappings are empty."""
+
+    request: Request
+    metric: str
+    fields: int
+    check: ActionCheck | None
+    refusal: str
+    observables: dict[str, Improved]
+    potentials: dict[Loop, Improved]
+
+    def as_json(self) -> dict[str, Any]:
+        unknown = {name: {"mean": None, "error": None} for name in ("plain", "dos", "best")}
+        refused = {**unknown, "tau_int": None, "reliable": False, "problems": [self.refusal]}
+        return {
+            **describe(self.request.ensemble),
+            "fields": self.fields,
+            "metric": self.metric,
+            "action_check": self.check and self.check._asdict(),
+            "error": self.refusal or None,
+            "observables": {
+                name: refused if self.refusal else self._entry(self.observables[name]) for name in self.request.named
+            },
+            "effective_potential": [{"r": r, "t": t, **self._entry(each)} for (r, t), each in self.potentials.items()],
+        }
+
+    @staticmethod
+    def _entry(result: Improved) -> dict[str, Any]:
+        return {**result.as_json(), "tau_int": result.plain.tau_int, "error_ratio": result.error_ratios}
+
+
+def densities(
+    request: Request, metric: str = "action", jobs: int | None = None, progress: Progress | None = None
+) -> Densities:
+    if metric not in METRICS:
+        raise InputError(f"the metric is one of {', '.join(METRICS)}, not {metric!r}")
+    ensemble, measurement = request.ensemble, request.measurement()
+    weights = ensemble.saved_weights()
+    if not (fields := sum(map(len, weights))):
+        return Densities(request, metric, 0, None, "no data: no fields are stored yet; run more steps", {}, {})
+    tables = map_fields(ensemble.stored, measurement, measurement.key, jobs, progress)
+    tables = [table[len(table) - len(kept) :] for table, kept in zip(tables, weights, strict=True) if len(kept)]
+    check = check_action(ensemble, measurement, tables)
+    if not check.passed:
+        return Densities(request, metric, fields, check, _wrong_action(check, ensemble), {}, {})
+
+    columns = measurement.columns
+    control_columns, sector_problems = _usable_controls(ensemble, measurement, tables)
+    controls = [table[:, control_columns] for table in tables]
+    names = {loop: name for name, loop in request.named.items()}
+    results = {}
+    for loop in sorted(request.loops):
+        index = measurement.loops.index(loop)
+        values = [1 - table[:, columns.deficits][:, index].astype(np.float64) for table in tables]
+        # A slope is 0/0 only on a field of measure zero, such as a cold start.
+        slopes = [np.nan_to_num(table[:, columns.slopes[metric]][:, index], posinf=0, neginf=0) for table in tables]
+        result = improve(values, slopes, controls, weights)
+        measured = ensemble.estimate(names.get(loop, "wilson_loop({},{})".format(*loop)))
+        problems = guards.one_of_each_kind([*measured.problems, *sector_problems, *result.problems])
+        results[loop] = replace(result, problems=list(problems))
+    potentials = {(r, t): derive(_log_ratio, results[r, t], results[r, t + 1]) for r, t in request.potentials}
+    named = {name: results[loop] for name, loop in request.named.items()}
+    return Densities(request, metric, fields, check, "", named, potentials)
+
+
+def _loop(name: str, ensemble: Ensemble) -> Loop:
+    """`name` is in its standard spelling. Two Polyakov loops bound a Wilson loop as long as the lattice."""
+    stem, arguments = name.partition("(")[0], [int(number) for number in re.findall(r"-?\d+", name)]
+    if stem in NOT_SMOOTH:
+        raise InputError(
+            f"`{name}` is not a smooth function of the links: Q is a whole number, constant between jumps, so it has "
+            "no slope to measure. `schwinger measure` gives its plain mean"
+        )
+    if stem not in ("plaquette", "wilson_loop", "polyakov_correlator"):
+        hint = "; --potential R gives the effective potential" if stem == "static_potential" else ""
+        raise InputError(
+            f"`dos` has derivatives of plaquette, wilson_loop(r,t) and polyakov_correlator(r), not of `{name}`{hint}"
+        )
+    observables.define(name, ensemble.settings)
+    time, space = ensemble.settings.lattice
+    r, t = (*arguments, time)[:2] if arguments else (1, 1)
+    if (r, t) == (space, time):
+        raise InputError(f"`{name}` covers the whole lattice and is 1 on every field, so it has no density")
+    return r, t
+
+
+def _usable_controls(
+    ensemble: Ensemble, measurement: FieldMeasurement, tables: Sequence[np.ndarray]
+) -> tuple[slice, list[str]]:
+    """Flux jumps trade one sector's fields against another's, so they serve only where the sectors were sampled."""
+    columns = measurement.columns
+    charges = [table[:, columns.charge] for table in tables]
+    if guards.count_changes(charges) < 2 * guards.FEWEST_STAYS:
+        return columns.local, []
+    check = action_check([table[:, columns.jumps][:, :1] for table in tables], ensemble.saved_weights())
+    if check.passed:
+        return columns.with_jumps, []
+    return columns.local, [
+        f"wrong sectors: the topological sectors do not have the weights that the action gives them "
+        f"(p = {check.p_value:.0e}); check the mass, or raise steps if Q moves slowly"
+    ]
+
+
+def _wrong_action(check: ActionCheck, ensemble: Ensemble) -> str:
+    chains = f"; the chains also have problems ({guards.kind(ensemble.problems[0])})" if ensemble.problems else ""
+    return (
+        f"wrong action: the fields were not drawn with the stated action (p = {check.p_value:.0e}); check beta, mass "
+        f"and staggered_fields, or drop unthermalised steps with --discard{chains}"
+    )
+
+
+def _log_ratio(earlier: float, later: float) -> float:
+    return np.log(earlier) - np.log(later)

@@ -1,0 +1,51 @@
+"""What `dos` found in one ensemble, as a table and figures."""
+
+import math
+
+from matplotlib.figure import Figure
+
+from schwinger.ensembles.dos import Densities
+from schwinger.ensembles.dos_check import ActionCheck
+from schwinger.report.dos_plots import densities_figure, potential_figure
+from schwinger.report.numbers import UNKNOWN, with_error
+from schwinger.report.tables import TextTable, physics_line, problem_lines
+
+
+def densities_table(result: Densities) -> TextTable:
+    ensemble = result.request.ensemble
+    potentials = {f"log W({r},{t})/W({r},{t + 1})": each for (r, t), each in result.potentials.items()}
+    entries = result.observables | potentials
+    rows = [
+        [
+            name,
+            *(with_error(estimate.mean, estimate.error) for estimate in (entry.plain, entry.dos, entry.best)),
+            " ".join(UNKNOWN if math.isnan(ratio) else f"{ratio:.1f}" for ratio in entry.error_ratios.values()),
+            "yes" if entry.reliable else "NO",
+        ]
+        for name, entry in entries.items()
+    ]
+    lead = [physics_line(ensemble.settings.model_dump(mode="json")), f"{result.fields} fields, metric: {result.metric}"]
+    if result.check:
+        lead.append(_check_line(result.check, ensemble.settings.staggered_fields > 0))
+    notes = ["gain: the plain error over that of dos, and over that of best"]
+    notes += problem_lines({name: entry.problems for name, entry in entries.items()})
+    return TextTable(ensemble.name, lead, ["observable", "plain", "dos", "best", "gain", "reliable"], rows, notes)
+
+
+def _check_line(check: ActionCheck, has_fermions: bool) -> str:
+    wordings = {"beta": "beta off by", "staggered_fields": "staggered fields off by", "mass": "a mass higher by"}
+    seen = [
+        f"{words} {check.detectable[key]:.2g}" for key, words in wordings.items() if check.detectable[key] < math.inf
+    ]
+    blind = ", but no wrong mass" if has_fermions and check.detectable["mass"] == math.inf else ""
+    reach = f"it could have detected {', '.join(seen)}{blind}" if seen else "it could have detected nothing"
+    return f"action check passed (p = {check.p_value:.2g}); {reach}"
+
+
+def densities_figures(result: Densities) -> dict[str, Figure]:
+    title = f"{result.request.ensemble.name}, metric: {result.metric}"
+    figures = {
+        "density": densities_figure(title, result.observables),
+        "potential": potential_figure(title, result.potentials),
+    }
+    return {name: figure for name, figure in figures.items() if figure}
