@@ -8,10 +8,12 @@ site hold zeros. Outside tiles, a matrix is a row of 18 reals in the same order,
 import numpy as np
 
 from schwinger.jit import FAST_MATH, kernel
+from schwinger.su3.transpose import transpose
 
 LANES = 32
 TILE = 18 * LANES
 
+Four = tuple[int, int, int, int]
 Row = tuple[complex, complex, complex]
 Matrix = tuple[Row, Row, Row]
 
@@ -113,13 +115,27 @@ def _reunitarise(tile: np.ndarray) -> None:
         )
 
 
+@_inlined
+def _in_tile(at: int) -> Four:
+    return at, at + LANES, at + 2 * LANES, at + 3 * LANES
+
+
+@_inlined
+def _in_matrices(sites: np.ndarray, lane: int) -> Four:
+    """Where the matrices of four lanes start. Lanes past the last site repeat it."""
+    last = len(sites) - 1
+    a, b, c, d = sites[lane], sites[min(lane + 1, last)], sites[min(lane + 2, last)], sites[min(lane + 3, last)]
+    return 18 * a, 18 * b, 18 * c, 18 * d
+
+
 @_compiled
 def _gather(tile: np.ndarray, matrices: np.ndarray, sites: np.ndarray) -> None:
     count = min(LANES, len(sites))
-    for lane in range(count):
-        site = np.uint64(sites[lane])
-        for part in range(18):
-            tile[part * LANES + lane] = matrices[site, part]
+    for lane in range(0, count, 4):
+        a, b, c, d = _in_matrices(sites, lane)
+        for k in range(5):
+            part = min(4 * k, 14)  # the last four of the 18 overlap those before
+            transpose(tile, _in_tile(part * LANES + lane), matrices, (a + part, b + part, c + part, d + part))
     for lane in range(count, LANES):
         for part in range(18):
             tile[part * LANES + lane] = 0.0
@@ -127,10 +143,15 @@ def _gather(tile: np.ndarray, matrices: np.ndarray, sites: np.ndarray) -> None:
 
 @_compiled
 def _scatter(tile: np.ndarray, matrices: np.ndarray, sites: np.ndarray) -> None:
-    for lane in range(min(LANES, len(sites))):
-        site = np.uint64(sites[lane])
+    count = min(LANES, len(sites))
+    for lane in range(0, count - 3, 4):
+        a, b, c, d = _in_matrices(sites, lane)
+        for k in range(5):
+            part = min(4 * k, 14)
+            transpose(matrices, (a + part, b + part, c + part, d + part), tile, _in_tile(part * LANES + lane))
+    for lane in range(count - count % 4, count):
         for part in range(18):
-            matrices[site, part] = tile[part * LANES + lane]
+            matrices[sites[lane], part] = tile[part * LANES + lane]
 
 
 @_compiled
@@ -207,34 +228,37 @@ def _add_staple(work: np.ndarray, upper: bool) -> None:
 
 
 @_inlined
-def _fetch_rows(work: np.ndarray, at: int, links: np.ndarray, mu: int, site: int) -> None:
-    for part in range(12):
-        work[at + part * LANES] = links[np.uint64(mu), np.uint64(site), part]
+def _fetch_rows(work: np.ndarray, links: np.ndarray, starts: np.ndarray, first: int) -> None:
+    """Put two rows of the links at starts[first : first + 3] where `_add_staple` expects them."""
+    for factor in range(3):
+        for lane in range(0, LANES, 4):
+            at, k = (18 + 12 * factor) * LANES + lane, first + factor
+            a, b, c, d = starts[k, lane], starts[k, lane + 1], starts[k, lane + 2], starts[k, lane + 3]
+            for part in range(0, 12, 4):
+                transpose(work, _in_tile(at + part * LANES), links, (a + part, b + part, c + part, d + part))
 
 
 @_compiled
 def staples(links: np.ndarray, ahead: np.ndarray, behind: np.ndarray, mu: int, sites: np.ndarray) -> np.ndarray:
     """Tiles of A, where U_mu(x) A is the sum of the six plaquettes through the link. The links must be in SU(3)."""
-    out, work = np.empty(((len(sites) + LANES - 1) // LANES, TILE)), np.zeros(3 * TILE)
+    out, work = np.empty(((len(sites) + LANES - 1) // LANES, TILE)), np.empty(3 * TILE)
+    starts, volume = np.empty((6, LANES), np.int64), links.shape[1]
     for n in range(len(out)):
-        here = sites[n * LANES :]
-        count = min(LANES, len(here))
-        for i in range(TILE if count == LANES else 3 * TILE):
+        for i in range(TILE):
             work[i] = 0.0
         for nu in range(4):
             if nu == mu:
                 continue
-            for lane in range(count):
-                x = here[lane]
-                _fetch_rows(work, lane + 18 * LANES, links, nu, ahead[mu, x])
-                _fetch_rows(work, lane + 30 * LANES, links, mu, ahead[nu, x])
-                _fetch_rows(work, lane + 42 * LANES, links, nu, x)
+            for lane in range(LANES):
+                x = sites[min(n * LANES + lane, len(sites) - 1)]
+                for first in range(0, 6, 3):
+                    corner = behind[nu, x] if first else x
+                    starts[first, lane] = 18 * (nu * volume + ahead[mu, corner])
+                    starts[first + 1, lane] = 18 * (mu * volume + (corner if first else ahead[nu, x]))
+                    starts[first + 2, lane] = 18 * (nu * volume + corner)
+            _fetch_rows(work, links, starts, 0)
             _add_staple(work, True)
-            for lane in range(count):
-                x = behind[nu, here[lane]]
-                _fetch_rows(work, lane + 18 * LANES, links, nu, ahead[mu, x])
-                _fetch_rows(work, lane + 30 * LANES, links, mu, x)
-                _fetch_rows(work, lane + 42 * LANES, links, nu, x)
+            _fetch_rows(work, links, starts, 3)
             _add_staple(work, False)
         for i in range(TILE):
             out[n, i] = work[i]
