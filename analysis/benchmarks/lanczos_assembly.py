@@ -9,8 +9,8 @@ from schwinger.estimators import krylov
 
 ROWS = "float64[:, ::1]"
 KERNELS = {
-    krylov.hop: f"(uint32[:, ::1], complex128[:, ::1], int64, {ROWS}, {ROWS})",
-    krylov.extend_fractions: f"(float64[::1], {ROWS}, {ROWS})",
+    krylov.hop: f"(complex128[:, ::1], complex128[::1], int64, {ROWS}, {ROWS})",
+    krylov.extend_fractions: f"(float64[::1], int64, {ROWS}, {ROWS})",
 }
 ARITHMETIC = re.compile(r"^\s+v?(?:fn?m(?:add|sub)\d+|add|sub|mul|div)([ps])d\s.*?%([xyz]mm)", re.MULTILINE)
 

@@ -51,7 +51,8 @@ def order_statistic_bias(pool: np.ndarray, n: int, repeats: int, rng: np.random.
     The i-th smallest of n uniform numbers has a beta distribution. It is drawn with the extra weight exp(-X), and
     then the samples below and above it. The selector chooses its own i, which the weights allow for.
     """
-    i = int(order_index(n, pool.std(ddof=1)))
+    # Sets of samples with a small S have a low i and so count most: lean to an S two standard errors low.
+    i = int(order_index(n, pool.std(ddof=1) * max(0, 1 - math.sqrt(2 / n))))
     chances = np.diff(betainc(i, n - i + 1, np.linspace(0, 1, len(pool) + 1))).clip(0)
     with np.errstate(divide="ignore"):
         leaning = np.log(chances) - pool

@@ -1,7 +1,7 @@
 """One field's hopping term, laid out for the kernels.
 
 D = m + H, where H is anti-Hermitian and joins opposite parities. K is H with the rows of the even sites negated:
-it is Hermitian, and D†D = m² + K². Sites are numbered even ones first, each parity in the order of `links`.
+it is Hermitian, and D†D = m² + K². The sites of each parity are numbered in the order of `links`.
 """
 
 import math
@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from schwinger.estimators import krylov
-from schwinger.estimators.lanes import WIDTH, empty_rows
+from schwinger.estimators.krylov import WIDTH, empty_rows
 from schwinger.lattice.dirac import even_sites, hopping_terms
 from schwinger.lattice.gauge import gauge_transform, plaquette_angles
 
@@ -26,15 +26,17 @@ def sites_by_parity(shape: tuple[int, int]) -> np.ndarray:
     return np.stack([even, even ^ 1])
 
 
-@lru_cache(maxsize=4)
-def _stencil(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """For each site's four hops: the neighbour's number, and the place among the forward and then the backward hops."""
-    order = sites_by_parity(shape).ravel()
-    number = np.argsort(order).reshape(shape)
-    place = np.arange(4 * number.size).reshape(4, *shape)
-    neighbours = [np.roll(number, shift, mu) for shift in (-1, 1) for mu in range(2)]
-    places = [place[0], place[1], np.roll(place[2], 1, 0), np.roll(place[3], 1, 1)]
-    return np.stack(neighbours, -1).reshape(-1, 4)[order].astype(np.uint32), np.stack(places, -1).reshape(-1, 4)[order]
+def _in_temporal_gauge(links: np.ndarray) -> krylov.Operator:
+    time, space = links.shape[1:]
+    forward = 2 * hopping_terms(links)
+    forward[:, ::2, ::2] *= -1
+    forward[:, 1::2, 1::2] *= -1
+    lines = np.cumprod(forward[0], axis=0)
+    gauge = np.concatenate([np.ones((1, space)), lines[:-1].conj()])
+    columns = np.arange(-1, space + 1) % space
+    sideways = (gauge.conj() * forward[1]).take(columns[:-1], axis=1) * gauge.take(columns[1:], axis=1)
+    work, scalars = empty_rows(2 * (time + 2) * space), empty_rows(krylov.SCALAR_ROWS)
+    return krylov.Operator(gauge.take(sites_by_parity((time, space))), sideways, lines[-1], work, scalars)
 
 
 class Hopping:
@@ -44,12 +46,7 @@ class Hopping:
         self.links = links
         self.shape = links.shape[1:]
         self.sites = links[0].size // 2
-        self.neighbours, places = _stencil(self.shape)
-        forward = hopping_terms(links)
-        self.hops = np.concatenate([forward, -forward.conj()]).take(places)
-        self.hops[: self.sites] *= -1
-        self.work = empty_rows(4 * self.sites)
-        self.scalars = empty_rows(krylov.SCALAR_ROWS)
+        self.operator = _in_temporal_gauge(links)
         self.passes = 0  # over the links so far, which is what tuning takes for the cost
 
     @classmethod
@@ -84,6 +81,6 @@ class Hopping:
     def _recur(self, vectors: np.ndarray, gains: np.ndarray, keeps: np.ndarray, last: np.ndarray) -> np.ndarray:
         norms = np.empty((len(vectors), len(gains) + 1))
         vectors = np.ascontiguousarray(vectors, complex)
-        krylov.recur(self.neighbours, self.hops, vectors, gains, keeps, self.work, self.scalars, norms, last)
+        krylov.recur(self.operator, vectors, EVEN, gains, keeps, norms, last)
         self.passes += -(-len(vectors) // WIDTH) * len(gains)
         return norms

@@ -1,99 +1,229 @@
 """Kernels for three-term recurrences in the hopping matrix K, for WIDTH vectors in each pass over the links.
 
 K joins sites of opposite parity, so a vector that starts on one parity changes sides at every step, and a step
-overwrites the vector before last. `work` holds those two: row 2 (parity N + site) has the real parts of all lanes
-and the next row the imaginary parts. `neighbours` and `hops` are described in hopping.py.
+overwrites the vector before last. `work` holds those two. Each parity has T + 2 time slices of L/2 sites, the
+first and last being copies from across the boundary, and each site has a row of real and a row of imaginary parts.
+
+The kernels apply 2K in the gauge where its temporal hops are 1, and leave the vectors unnormalised. Together that
+takes a site from 22 multiplications to 12.
+
+Their arithmetic is on "lanes": WIDTH doubles as one value, which LLVM spreads over whatever vector registers the
+processor has. That type is defined here because numba's cache watches a kernel's own file only.
 """
 
-import numpy as np
+import operator as arithmetic
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from schwinger.estimators.lanes import WIDTH, load, spread, store
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
 from schwinger.jit import kernel
 
+WIDTH = 8
+_CACHE_LINE = 64
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="lanes")
+
+
+_lanes = _LanesType()
+register_model(_LanesType)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, _VECTOR))
+
+
+def empty_rows(count: int) -> np.ndarray:
+    """`count` rows of lanes that each fill one cache line, so that no load straddles two."""
+    spare = np.empty((count + 1) * WIDTH)
+    start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    return spare[start : start + count * WIDTH].reshape(count, WIDTH)
+
+
+def _row_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    row = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [builder.mul(row, row.type(WIDTH))]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(typing_context: Any, rows: Any, row: Any) -> Any:
+    """`rows[row]` of a contiguous float64 array of shape (count, WIDTH)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_row_pointer(context, builder, signature, arguments), align=8, typ=_VECTOR)
+
+    return _lanes(rows, row), generate
+
+
+@intrinsic
+def store(typing_context: Any, rows: Any, row: Any, value: Any) -> Any:
+    """`rows[row] = value`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _row_pointer(context, builder, signature, arguments), align=8)
+
+    return types.none(rows, row, _lanes), generate
+
+
+@intrinsic
+def spread(typing_context: Any, number: Any) -> Any:
+    """The same number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH))
+
+    return _lanes(types.float64), generate
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    @type_callable(operation)
+    def result_type(context: Any) -> Any:
+        return lambda left, right: _lanes if left == right == _lanes else None
+
+    @lower_builtin(operation, _LanesType, _LanesType)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=("contract",))  # allows fused multiply-adds
+
+
+_define(arithmetic.add, "fadd")
+_define(arithmetic.sub, "fsub")
+_define(arithmetic.mul, "fmul")
+_define(arithmetic.truediv, "fdiv")
+
 # Rows of `scalars`, which has one number per lane.
-GAIN, KEEP, NORM, SUM, GAP, SCALAR_ROWS = range(6)
+KEEP, NORM, LEVEL, SCALE, SUM, GAP, SCALAR_ROWS = range(7)
+
+
+class Operator(NamedTuple):
+    gauge: np.ndarray  # (2, V/2), by parity: vectors are divided by it on the way in
+    sideways: np.ndarray  # (T, L + 1): the entry of 2K in row (t, x - 1) and column (t, x)
+    seam: np.ndarray  # (L,): the entry in row (T - 1, x) and column (0, x)
+    work: np.ndarray
+    scalars: np.ndarray
+
+
+@kernel(inline="always")
+def _rotate(work: np.ndarray, source: int, phase: complex, target: int) -> None:
+    cos, sin, real, imag = spread(phase.real), spread(phase.imag), load(work, source), load(work, source + 1)
+    store(work, target, cos * real - sin * imag)
+    store(work, target + 1, cos * imag + sin * real)
 
 
 @kernel()
-def _start(vectors: np.ndarray, first: int, parity: int, work: np.ndarray, scalars: np.ndarray) -> None:
+def _start(operator: Operator, vectors: np.ndarray, first: int, parity: int) -> None:
     """Put WIDTH vectors from `first` on, or zeros where they run out, into `work`, and their squared norms in NORM."""
-    count, sites = vectors.shape
-    for row in range(4 * sites):
+    gauge, _, seam, work, scalars = operator
+    for row in range(len(work)):
         store(work, row, spread(0.0))
-    for site in range(sites):
-        row = 2 * (parity * sites + site)
-        for lane in range(min(WIDTH, count - first)):
-            work[row, lane] = vectors[first + lane, site].real
-            work[row + 1, lane] = vectors[first + lane, site].imag
+    begin = parity * (len(work) // 2) + len(seam)
+    for lane in range(min(WIDTH, len(vectors) - first)):
+        for site in range(vectors.shape[1]):
+            place = np.uint64(begin + 2 * site)
+            work[place, lane] = vectors[first + lane, site].real
+            work[place + np.uint64(1), lane] = vectors[first + lane, site].imag
     norm = spread(0.0)
-    for row in range(2 * parity * sites, 2 * (parity + 1) * sites):
-        norm = norm + load(work, row) * load(work, row)
+    for site in range(vectors.shape[1]):
+        here = begin + 2 * site
+        norm = norm + load(work, here) * load(work, here) + load(work, here + 1) * load(work, here + 1)
+        _rotate(work, here, gauge[parity, site].conjugate(), here)
     store(scalars, NORM, norm)
 
 
 @kernel()
-def hop(neighbours: np.ndarray, hops: np.ndarray, parity: int, work: np.ndarray, scalars: np.ndarray) -> None:
-    """x[parity] ← GAIN K x[other parity] + KEEP x[parity], with its squared norm in NORM."""
-    sites = np.uint64(len(hops) // 2)
-    gain, keep, norm = load(scalars, GAIN), load(scalars, KEEP), spread(0.0)
-    begin = np.uint64(parity) * sites  # unsigned, so that numba need not allow for negative indices
-    for site in range(begin, begin + sites):
-        real = imag = spread(-0.0)  # adding -0.0 changes nothing, so the compiler drops it
-        for direction in range(4):
-            row = 2 * neighbours[site, direction]
-            cos, sin = spread(hops[site, direction].real), spread(hops[site, direction].imag)
-            x, y = load(work, row), load(work, row + 1)
-            real = real + cos * x - sin * y
-            imag = imag + cos * y + sin * x
-        row = 2 * np.int64(site)
-        real = gain * real + keep * load(work, row)
-        imag = gain * imag + keep * load(work, row + 1)
-        store(work, row, real)
-        store(work, row + 1, imag)
-        norm = norm + real * real + imag * imag
-    store(scalars, NORM, norm)
+def _rescale(operator: Operator) -> None:
+    for row in range(len(operator.work)):
+        store(operator.work, row, load(operator.scalars, SCALE) * load(operator.work, row))
+
+
+@kernel()
+def hop(sideways: np.ndarray, seam: np.ndarray, parity: int, work: np.ndarray, scalars: np.ndarray) -> None:
+    """x[parity] ← 2K x[other parity] + KEEP x[parity], with its squared norm in NORM."""
+    time, space = len(sideways), len(seam)  # a time slice takes `space` rows
+    target, source = parity * (len(work) // 2) + space, (1 - parity) * (len(work) // 2) + space
+    for row in range(0, space, 2):
+        _rotate(work, source + row, seam[row + 1 - parity], source + time * space + row)
+        _rotate(work, source + (time - 1) * space + row, seam[row + parity].conjugate(), source - space + row)
+    keep = load(scalars, KEEP)
+    real_norm = imag_norm = spread(0.0)  # one sum would wait for each addition in turn
+    for t in range(time):
+        shift = (t + parity) % 2  # the site in `row` has x = row + shift
+        left = source if shift else source + space - 2
+        left_real, left_imag = load(work, left), load(work, left + 1)
+        for row in range(0, space, 2):
+            below, above = source + row - space, source + row + space
+            real = load(work, below) + load(work, above) + keep * load(work, target + row)
+            imag = load(work, below + 1) + load(work, above + 1) + keep * load(work, target + row + 1)
+
+            phase = sideways[np.uint64(t), np.uint64(row + shift)]  # unsigned, or numba allows for negative indices
+            cos, sin = spread(phase.real), spread(phase.imag)
+            real = real + cos * left_real + sin * left_imag
+            imag = imag + cos * left_imag - sin * left_real
+
+            right = source + (row + 2 * shift if row + 2 * shift < space else 0)
+            left_real, left_imag = load(work, right), load(work, right + 1)  # it is left of the next site
+            phase = sideways[np.uint64(t), np.uint64(row + shift + 1)]
+            cos, sin = spread(phase.real), spread(phase.imag)
+            real = real + cos * left_real - sin * left_imag
+            imag = imag + cos * left_imag + sin * left_real
+
+            store(work, target + row, real)
+            store(work, target + row + 1, imag)
+            real_norm, imag_norm = real_norm + real * real, imag_norm + imag * imag
+        target, source = target + space, source + space
+    store(scalars, NORM, real_norm + imag_norm)
 
 
 @kernel()
 def recur(
-    neighbours: np.ndarray,
-    hops: np.ndarray,
+    operator: Operator,
     vectors: np.ndarray,
+    parity: int,
     gains: np.ndarray,
     keeps: np.ndarray,
-    work: np.ndarray,
-    scalars: np.ndarray,
     norms: np.ndarray,
     last: np.ndarray,
 ) -> None:
-    """x_(j+1) = gains[j] K x_j + keeps[j] x_(j-1) from each even-site vector x_0.
+    """x_(j+1) = gains[j] K x_j + keeps[j] x_(j-1) from each vector x_0.
 
-    Writes |x_j|² to norms[vector, j], and the last even-site x_j to `last`, unless that is empty.
+    Writes |x_j|² to norms[vector, j]. After an even number of steps x_j goes to `last`, unless that is empty.
     """
+    gauge, sideways, seam, work, scalars = operator
     for first in range(0, len(vectors), WIDTH):
         lanes = min(WIDTH, len(vectors) - first)
-        _start(vectors, first, 0, work, scalars)
+        _start(operator, vectors, first, parity)
+        factor = previous = 1.0  # x_j and x_(j-1) over what `work` holds
         for step in range(len(gains) + 1):
             if step:
-                store(scalars, GAIN, spread(gains[step - 1]))
-                store(scalars, KEEP, spread(keeps[step - 1]))
-                hop(neighbours, hops, step % 2, work, scalars)
+                following = factor * gains[step - 1] / 2
+                store(scalars, KEEP, spread(keeps[step - 1] * previous / following))
+                hop(sideways, seam, (parity + step) % 2, work, scalars)
+                previous, factor = factor, following
             for lane in range(lanes):
-                norms[first + lane, step] = scalars[NORM, lane]
+                norms[first + lane, step] = factor * factor * scalars[NORM, lane]
+            if not 1e-50 < abs(factor) < 1e50:
+                store(scalars, SCALE, spread(factor))
+                _rescale(operator)
+                previous, factor = previous / factor, 1.0
         for lane in range(min(lanes, len(last))):
             for site in range(vectors.shape[1]):
-                last[first + lane, site] = complex(work[2 * site, lane], work[2 * site + 1, lane])
+                row = parity * (len(work) // 2) + len(seam) + 2 * site
+                last[first + lane, site] = factor * gauge[parity, site] * complex(work[row, lane], work[row + 1, lane])
 
 
 @kernel()
-def extend_fractions(roots: np.ndarray, fractions: np.ndarray, scalars: np.ndarray) -> None:
-    """Add the level a = NORM to the continued fraction 1/(t + a_1/(t + a_2/(t + ...))) at each t in `roots`.
+def extend_fractions(roots: np.ndarray, count: int, fractions: np.ndarray, scalars: np.ndarray) -> None:
+    """Add a = LEVEL to the continued fraction 1/(t + a_1/(t + a_2/(t + ...))) at each t of the first `count` roots.
 
     Its convergents are the partial sums of an alternating series. Row 2j of `fractions` has the inverse of the ratio
     of successive denominators, and row 2j + 1 the size of the latest term. GAP is set to the sum of those sizes.
     """
-    level, gap = load(scalars, NORM), spread(0.0)
-    for node in range(len(roots)):
+    level, gap = load(scalars, LEVEL), spread(0.0)
+    for node in range(count):
         quotient = level * load(fractions, 2 * node)
         inverse = spread(1.0) / (spread(roots[node]) + quotient)
         term = load(fractions, 2 * node + 1) * quotient * inverse + spread(1e-100)  # never a slow subnormal
@@ -103,55 +233,76 @@ def extend_fractions(roots: np.ndarray, fractions: np.ndarray, scalars: np.ndarr
     store(scalars, GAP, gap)
 
 
+@kernel(inline="always")
+def _all_below(rows: np.ndarray, row: int, limit: float) -> bool:
+    below = True
+    for lane in range(WIDTH):
+        below &= rows[row, lane] <= limit
+    return below
+
+
+@kernel()
+def _keep_in_range(operator: Operator) -> None:
+    """Normalise the latest vector, and scale the one before it alike, if a lane nears the end of the floats."""
+    scalars, safe = operator.scalars, True
+    for lane in range(WIDTH):
+        safe &= scalars[NORM, lane] == 0 or 1e-100 < scalars[NORM, lane] < 1e100
+    if not safe:
+        for lane in range(WIDTH):
+            if scalars[NORM, lane] == 0:
+                scalars[SCALE, lane] = 1.0
+            else:
+                scalars[SCALE, lane], scalars[NORM, lane] = 1 / np.sqrt(scalars[NORM, lane]), 1.0
+        _rescale(operator)
+
+
 @kernel()
 def lanczos(
-    neighbours: np.ndarray,
-    hops: np.ndarray,
+    operator: Operator,
     vectors: np.ndarray,
     parity: int,
     roots: np.ndarray,
     weights: np.ndarray,
+    offset: float,
     tolerance: float,
     step_limit: int,
-    work: np.ndarray,
-    scalars: np.ndarray,
     fractions: np.ndarray,
     values: np.ndarray,
 ) -> int:
-    """values = Σ_j weights[j] v† K² / (roots[j]² + K²) v for each vector v, to within `tolerance`.
+    """values = v† [offset + Σ_j weights[j] K² / (roots[j]² + K²)] v for each vector v, to within `tolerance`.
 
     Lanczos on K has no diagonal coefficients, and its β² are the levels of the continued fraction of
     v† t / (t² + K²) v. Successive convergents are the Gauss and the Gauss-Radau rule for K², with the fixed node
-    at zero. They lie on either side of the truth, so their midpoint errs by at most half the GAP.
+    at zero. They lie on either side of the truth, so the Gauss rule errs by at most the GAP between them.
 
     Returns the number of passes over the links, or -1 if some vector needed more than `step_limit`.
     """
+    _, sideways, seam, work, scalars = operator
     passes = 0
-    size = np.empty(WIDTH)  # of the latest vector, which `work` holds unnormalised
     for first in range(0, len(vectors), WIDTH):
-        _start(vectors, first, parity, work, scalars)
+        _start(operator, vectors, first, parity)
         for node in range(len(roots)):
             store(fractions, 2 * node, spread(1 / roots[node]))
             store(fractions, 2 * node + 1, spread(weights[node]) * load(scalars, NORM))
-        store(scalars, SUM, spread(0.0))
-        for lane in range(WIDTH):
-            size[lane] = np.inf
-        sign, step, converged = -1.0, 0, False
-        while not converged:
-            if step == step_limit:
-                return -1
-            for lane in range(WIDTH):
-                beta = np.sqrt(scalars[NORM, lane])
-                scalars[KEEP, lane] = -beta / size[lane]
-                size[lane] = beta if beta > 0 else np.inf  # an exhausted Krylov space gives zeros from here on
-                scalars[GAIN, lane] = 1 / size[lane]
-            sign, step, converged = -sign, step + 1, True
-            hop(neighbours, hops, (parity + step) % 2, work, scalars)
-            extend_fractions(roots, fractions, scalars)
-            for lane in range(WIDTH):
-                scalars[SUM, lane] += sign * scalars[GAP, lane]
-                converged &= scalars[GAP, lane] <= 2 * tolerance
+        store(scalars, SUM, spread(offset) * load(scalars, NORM))
+        store(scalars, KEEP, spread(0.0))
+        unfinished = len(roots)  # the fractions of large roots converge early
+        for step in range(1, step_limit + 1):
+            previous_norm = load(scalars, NORM) + spread(1e-300)  # an exhausted Krylov space gives zeros from here on
+            hop(sideways, seam, (parity + step) % 2, work, scalars)
+            ratio = load(scalars, NORM) / previous_norm
+            store(scalars, KEEP, spread(-1.0) * ratio)
+            store(scalars, LEVEL, spread(0.25) * ratio)
+            extend_fractions(roots, unfinished, fractions, scalars)
+            store(scalars, SUM, load(scalars, SUM) + spread(1.0 if step % 2 else -1.0) * load(scalars, GAP))
+            if _all_below(scalars, GAP, 0.99 * tolerance):
+                break
+            while _all_below(fractions, 2 * unfinished - 1, 0.01 * tolerance / len(roots)):
+                unfinished -= 1
+            _keep_in_range(operator)
+        else:
+            return -1
         for lane in range(min(WIDTH, len(vectors) - first)):
-            values[first + lane] = scalars[SUM, lane] - sign * scalars[GAP, lane] / 2
+            values[first + lane] = scalars[SUM, lane] + (0.0 if step % 2 else scalars[GAP, lane])
         passes += step
     return passes

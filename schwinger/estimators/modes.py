@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from schwinger.estimators.hopping import Hopping
-from schwinger.estimators.lanes import WIDTH
+from schwinger.estimators.krylov import WIDTH
 from schwinger.estimators.polynomial import moments
 from schwinger.estimators.samples import z2_noise
 

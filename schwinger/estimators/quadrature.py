@@ -7,7 +7,7 @@ import numpy as np
 from schwinger.errors import InputError, NumericalError
 from schwinger.estimators import krylov
 from schwinger.estimators.hopping import Hopping
-from schwinger.estimators.lanes import empty_rows
+from schwinger.estimators.krylov import empty_rows
 
 # Rounding moves the eigenvalues of K by about 1e-15, which a lighter mass would not hide on a field with a zero mode.
 LIGHTEST_MASS, HEAVIEST_MASS = 1e-12, 1e12
@@ -48,9 +48,9 @@ def log_forms(hopping: Hopping, mass: float, vectors: np.ndarray, parity: int, t
     vectors = np.ascontiguousarray(vectors, complex)
     roots, weights = rational_log(mass)
     values, limit = np.empty(len(vectors)), step_limit(hopping.sites)
-    work_space = hopping.work, hopping.scalars, empty_rows(2 * len(roots))
+    fractions = empty_rows(2 * len(roots))
     passes = krylov.lanczos(
-        hopping.neighbours, hopping.hops, vectors, parity, roots, weights, tolerance, limit, *work_space, values
+        hopping.operator, vectors, parity, roots, weights, np.log(mass**2), tolerance, limit, fractions, values
     )
     if passes < 0:
         raise NumericalError(
@@ -58,5 +58,4 @@ def log_forms(hopping: Hopping, mass: float, vectors: np.ndarray, parity: int, t
             "use a heavier mass or the exact determinant"
         )
     hopping.passes += passes
-    parts = vectors.view(float)
-    return values + np.log(mass**2) * np.einsum("ij,ij->i", parts, parts)
+    return values

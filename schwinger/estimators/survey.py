@@ -111,21 +111,22 @@ def _row(pools: np.ndarray, n: int, sigma: float, rng: np.random.Generator) -> R
         errors.append(bias.unknown_sigma_error(pool, rows))
         for name, (select, _) in _MEASURES.items():
             scatters[name][number] = select(rows).std(ddof=1)
+    # A pool errs by about σ²/size in the bias. From σ = n on, the bias comes from tails that it does not reach.
+    measurable = sigma**2 < flat.shape[1] and sigma < n
     selectors = {}
     for name, (_, measure_bias) in _MEASURES.items():
-        # A pool stands in for its distribution with an error of order σ²/size in the bias.
         biases = np.reshape(
-            [measure_bias(pool, n, repeats, rng) if sigma**2 < len(pool) else math.nan for pool in flat],
+            [measure_bias(pool, n, repeats, rng) if measurable else math.nan for pool in flat],
             pools.shape[:2],
         )
         selectors[name] = Accuracy(
             bias=float(biases.mean()),
-            bias_error=_root_mean_square(biases.std(axis=1, ddof=1)) / math.sqrt(biases.size),
+            bias_error=math.hypot(_root_mean_square(biases.std(axis=1, ddof=1)) / math.sqrt(biases.size), TOLERANCE),
             bias_spread=float(biases.mean(axis=1).std(ddof=1)),
             scatter=_root_mean_square(scatters[name]),
         )
     roots = bias.exact_root(n, sigma), bias.linear_root(n, sigma)
-    return Row(n, int(order_index(n, sigma)), *roots, float(np.mean(errors)), selectors)
+    return Row(n, int(order_index(n, sigma)), *roots, float(np.mean(errors)) if sigma < n else math.nan, selectors)
 
 
 def _least_enough(rows: list[Row], selector: str) -> int | None:

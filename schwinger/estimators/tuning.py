@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from schwinger.estimators.hopping import EVEN, Hopping
-from schwinger.estimators.lanes import WIDTH
+from schwinger.estimators.krylov import WIDTH
 from schwinger.estimators.modes import eigenvalue_counts, low_modes
 from schwinger.estimators.polynomial import colours, log_coefficients, moments
 from schwinger.estimators.quadrature import log_forms

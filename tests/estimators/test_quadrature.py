@@ -5,7 +5,7 @@ from hypothesis import given, strategies
 from schwinger.errors import NumericalError
 from schwinger.estimators import quadrature
 from schwinger.estimators.hopping import EVEN, ODD, Hopping
-from schwinger.estimators.lanes import WIDTH, empty_rows
+from schwinger.estimators.krylov import WIDTH, empty_rows
 from schwinger.estimators.quadrature import RULE_ERROR, log_forms, rational_log
 from tests.estimators.dense import block, complex_vectors, dense_log, forms
 from tests.lattice.dense import fields_with_near_zero_modes, hot_field, masses, seeds, shapes
@@ -42,6 +42,16 @@ def test_the_bound_holds_with_a_faint_near_zero_mode(name, mass):
     vectors += np.outer(np.array([1, 1e-1, 1e-2]) - vectors @ lowest.conj(), lowest)
     values = log_forms(Hopping(links), mass, vectors, EVEN, 1e-5)
     assert np.abs(values - forms(logarithm, vectors)).max() < 1e-5
+
+
+@pytest.mark.parametrize("size", [1e-30, 1, 1e60])
+def test_long_runs_and_extreme_vectors_stay_in_range(size):
+    links = hot_field((18, 18), 0)
+    hopping = Hopping(links)
+    vectors = complex_vectors(2, hopping.sites, 0) * [[size], [0]]
+    exact = forms(block(dense_log(links, 1e-4), (18, 18), EVEN), vectors)
+    assert log_forms(hopping, 1e-4, vectors, EVEN, 1e-8 * size**2) == pytest.approx(exact, rel=1e-9, abs=1e-90)
+    assert hopping.passes > 300
 
 
 def test_a_looser_tolerance_takes_fewer_steps():

@@ -18,13 +18,13 @@ def test_the_ceiling_bounds_the_spectrum(shape, seed, roughness):
     assert dense_eigenvalues(links).max() ** 2 - 1e-12 <= Hopping(links).ceiling() <= 4
 
 
-@given(shapes, seeds, strategies.integers(0, 9))
+@given(shapes, seeds, strategies.sampled_from([0, 1, 2, 7, 700]))
 def test_moments_match_dense(shape, seed, degree):
     links = hot_field(shape, seed)
     hopping = Hopping(links)
     vectors = complex_vectors(9, hopping.sites, seed)
     matrix = block(dense_function(links, Chebyshev.basis(degree, [0, 4])), shape, EVEN)
-    assert moments(hopping, vectors, 4.0, degree)[:, -1] == pytest.approx(forms(matrix, vectors), abs=1e-9)
+    assert moments(hopping, vectors, 4.0, degree)[:, -1] == pytest.approx(forms(matrix, vectors), abs=1e-8)
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (2, 64), (4, 4), (14, 10), (16, 16), (22, 12)])

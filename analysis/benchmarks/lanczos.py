@@ -1,0 +1,125 @@
+"""40 plain samples of -Tr log D†D against scikit-primate, imate and matfree, at equal accuracy.
+
+The peers are not dependencies. In a separate environment, from the checkout:
+
+    pip install . scikit-primate imate matfree jax
+    python analysis/benchmarks/lanczos.py [SIZE...]
+
+Our time is a whole call of `action_samples`. A peer gets a ready-made matrix, D†D whole or as its two parity blocks,
+and is told the fewest Lanczos steps that bring these very vectors as close to the dense answer as ours are.
+"""
+
+import os
+import sys
+from bisect import bisect_left
+
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # before jax sizes its thread pool
+
+import imate
+import jax
+import jax.numpy as jnp
+import numpy as np
+from matfree import decomp, funm
+from primate.operators import MatrixFunction
+from scipy import sparse
+from timing import seconds_per_call
+
+import schwinger
+from schwinger.estimators.hopping import sites_by_parity
+from schwinger.estimators.samples import z2_noise
+from schwinger.lattice.dirac import dirac_matrix, hopping_terms
+from schwinger.sampling.typical import typical_fields
+
+jax.config.update("jax_enable_x64", True)
+BETA, MASS, SAMPLES = 5.0, 0.01, 40
+
+
+def real_form(matrix):
+    """imate refuses complex matrices, and scikit-primate misreads them."""
+    return sparse.csr_matrix(sparse.block_array([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]))
+
+
+def with_primate(parts, steps):
+    logs = [
+        (MatrixFunction(real_form(part).tocsc(), np.log, steps, orth=0), np.hstack([z, 0 * z]).T) for part, z in parts
+    ]
+    return lambda: -sum(log.quad(columns) for log, columns in logs)
+
+
+def with_imate(parts, steps):
+    """imate draws its own noise and returns only the mean."""
+    matrices = [real_form(part) for part, _ in parts]
+    options = {"min_num_samples": SAMPLES, "max_num_samples": SAMPLES, "orthogonalize": 0, "num_threads": 1}
+    return lambda: [imate.logdet(matrix, method="slq", lanczos_degree=steps, **options) for matrix in matrices]
+
+
+def with_matfree(products, steps):
+    form = funm.monte_carlo_funm_sym_logdet(decomp.tridiag_sym(steps, reortho="none", custom_vjp=False))
+    compiled = [
+        (jax.jit(jax.vmap(lambda v, f=product: form(f, v))), jnp.asarray(z, complex)) for product, z in products
+    ]
+    return lambda: -sum(np.asarray(forms(z)).real for forms, z in compiled)
+
+
+def gathering_product(matrix):
+    rows = matrix.tocsr()
+    columns, entries = (array.reshape(rows.shape[0], -1) for array in (rows.indices, rows.data))
+    return lambda vector: (entries * vector[columns]).sum(axis=1)
+
+
+def stencil_product(links):
+    hops = hopping_terms(links)
+
+    def hop(field):
+        return sum(hops[mu] * jnp.roll(field, -1, mu) - jnp.roll(hops[mu].conj() * field, 1, mu) for mu in range(2))
+
+    return lambda vector: MASS**2 * vector - hop(hop(vector.reshape(links.shape[1:]))).ravel()
+
+
+def dense_samples(matrix, noise):
+    eigenvalues, vectors = np.linalg.eigh(matrix.toarray())
+    return -(np.abs(noise @ vectors) ** 2) @ np.log(eigenvalues)
+
+
+def fewest_steps(parts, exact, error):
+    def close_enough(steps):
+        return np.abs(with_primate(parts, steps)() - exact).max() <= error
+
+    most = 32
+    while not close_enough(most):
+        most *= 2
+    return bisect_left(range(most), True, lo=most // 2, key=close_enough)
+
+
+def compare(size):
+    links = typical_fields((size, size), BETA, MASS, 2, 1, np.random.default_rng(1))[0]
+    noise = z2_noise(SAMPLES, size**2, np.random.default_rng(2)).astype(float)
+    hop = dirac_matrix(links, 0.0)
+    matrix = (MASS**2 * sparse.eye_array(size**2) - hop @ hop).tocsr()
+
+    def ours():
+        return schwinger.action_samples(links, MASS, SAMPLES, np.random.default_rng(2))
+
+    blocks = [(matrix[sites][:, sites], noise[:, sites]) for sites in sites_by_parity((size, size))]
+    exact = sum(dense_samples(part, z) for part, z in blocks)
+    error, contestants = np.abs(ours() - exact).max(), {"schwinger": ours}
+    for layout, parts in {"whole": [(matrix, noise)], "blocks": blocks}.items():
+        steps = fewest_steps(parts, exact, error)
+        products = [(gathering_product(part), z) for part, z in parts] if layout == "blocks" else None
+        contestants[f"scikit-primate, {layout}, {steps} steps"] = with_primate(parts, steps)
+        contestants[f"imate, {layout}, {steps} steps"] = with_imate(parts, steps)
+        contestants[f"matfree, {layout}, {steps} steps"] = with_matfree(
+            products or [(stencil_product(links), noise)], steps
+        )
+
+    seconds = seconds_per_call(contestants, rounds=7 if size <= 32 else 3)
+    print(f"{size} x {size}")
+    for name, contestant in contestants.items():
+        apart = "" if name.startswith("imate") else f"  error {np.abs(contestant() - exact).max():.1e}"
+        print(f"  {name:36} {1e3 * seconds[name]:9.2f} ms {seconds[name] / seconds['schwinger']:6.1f} x{apart}")
+
+
+if __name__ == "__main__":
+    for size in map(int, sys.argv[1:] or (16, 64)):
+        compare(size)
