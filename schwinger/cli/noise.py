@@ -1,3 +1,41 @@
+"""`noise`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from schwinger.cli.output import JsonOption, messages, print_json, results
+from schwinger.cli.run import FileArgument, SetOption
+
 commands = typer.Typer()
+
+
+@commands.command()
+def noise(
+    file: FileArgument,
+    out: Annotated[Path | None, typer.Option(help="The plot's file. Default: results/<file's name>_noise.png.")] = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show how the stochastic determinant behaves at a run's parameters, and how many samples are enough."""
+    from schwinger.cli.progress import progress_bar
+    from schwinger.ensembles.noise import survey_points
+    from schwinger.ensembles.settings import Settings
+    from schwinger.report import figures, noise_plots, noise_tables, tables
+    from schwinger.store.runfile import read_run_file
+
+    with progress_bar("sampling the noise") as progress:
+        points = survey_points(read_run_file(file, Settings, overrides or ()), progress)
+    if as_json:
+        print_json({"points": [asdict(point) | {"conclusion": noise_tables.conclusion(point)} for point in points]})
+    else:
+        for point in points:
+            tables.show(results, noise_tables.noise_tables(point))
+    plot = out or Path("results") / f"{file.stem}_noise.png"
+    for point in points:
+        path = plot if len(points) == 1 else plot.parent / f"{plot.stem}_{point.ensembles[0]}.png"
+        messages.print(f"Plot: {figures.save_figure(noise_plots.noise_figure(point), path)}")
+    if not as_json:
+        results.print(*(line for point in points for line in noise_tables.conclusion(point)), sep="\n", soft_wrap=True)

@@ -1,0 +1,49 @@
+"""The estimators' behaviour at each point of a run file, without running it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from schwinger.ensembles.settings import Settings
+from schwinger.errors import InputError
+from schwinger.estimators.selectors import order_statistic
+from schwinger.estimators.stochastic import StochasticAction
+from schwinger.estimators.survey import SAMPLE_COUNTS, Survey, field_count, survey
+from schwinger.sampling.typical import typical_fields
+
+
+@dataclass(frozen=True)
+class PointNoise:
+    ensembles: list[str]  # those of the file that share this physics
+    physics: dict[str, Any]
+    plain: Survey
+    reduced: Survey
+
+
+def survey_points(ensembles: Mapping[str, Settings], progress: Callable[[int, int], None]) -> list[PointNoise]:
+    """One survey with and one without noise reduction for each distinct physics that has fermions."""
+    points: dict[tuple[Any, ...], dict[str, Settings]] = {}
+    for name, settings in ensembles.items():
+        if settings.staggered_fields:
+            points.setdefault(tuple(settings.physics.values()), {})[name] = settings
+    if not points:
+        raise InputError("staggered_fields is 0: a quenched run has no determinant to estimate")
+    total, done = sum(2 * field_count(lattice) for lattice, *_ in points), count(1)
+    return [_survey_point(sharing, lambda: progress(next(done), total)) for sharing in points.values()]
+
+
+def _survey_point(ensembles: dict[str, Settings], field_done: Callable[[], None]) -> PointNoise:
+    first = next(iter(ensembles.values()))
+    asked = [settings.determinant.samples for settings in ensembles.values()]
+    rng, wanted = np.random.default_rng(first.seed or 0), field_count(first.lattice)
+    fields = typical_fields(first.lattice, first.beta, first.mass, first.staggered_fields, 2 * wanted, rng)
+    surveys = []
+    for noise_reduction in (False, True):
+        # Tuning aims lower for few samples. Taking the laxest aim keeps every row on the safe side.
+        action = StochasticAction(first.mass, first.staggered_fields, max(40, *asked), order_statistic, noise_reduction)
+        action.tune(fields[:wanted], rng)
+        surveys.append(survey(action, fields[wanted:], [*SAMPLE_COUNTS, *asked], rng, field_done))
+    return PointNoise(list(ensembles), first.physics | {"lattice": list(first.lattice)}, *surveys)
