@@ -90,15 +90,9 @@ class Ensemble:
     def estimate(self, observable: Observable, raw: bool = False) -> Estimate:
         """The mean with its error and problems. `raw` leaves the audit's weights out."""
         raw = raw or not self.is_weighted
-        if isinstance(observable, str) and (observable, raw) in self._estimates:
-            return self._estimates[observable, raw]
-        result = self._estimate(self._define(observable), raw)
+        result = self._unjudged(observable, raw)
         result = replace(result, problems=one_of_each_kind([*self.problems, *result.problems]))
-        if result.problems:
-            result = result.with_problems(self._advice)
-        if isinstance(observable, str):
-            self._estimates[observable, raw] = result
-        return result
+        return result.with_problems(self._advice) if result.problems else result
 
     def obs(self, observable: Observable, raw: bool = False) -> Obs:
         """The mean as a `pyerrors.Obs`. It does not carry the guards' verdict: `estimate` does."""
@@ -119,8 +113,7 @@ class Ensemble:
     @cached_property
     def problems(self) -> tuple[str, ...]:
         """What is wrong with the chains themselves, and so with every observable."""
-        names = observables.loop_names(self.settings)
-        loops = {name: self._estimate(self._define(name), raw=True) for name in names}
+        loops = {name: self._unjudged(name, raw=True) for name in observables.loop_names(self.settings)}
         if loops["plaquette"].obs is None:
             return loops["plaquette"].problems
         proposals = None
@@ -183,6 +176,14 @@ class Ensemble:
         if source.key is not None:
             self._tables[source.key] = tables
         return tables
+
+    def _unjudged(self, observable: Observable, raw: bool) -> Estimate:
+        """Without the chains' problems. A function is measured anew each time, since what it reads may have changed."""
+        if not isinstance(observable, str):
+            return self._estimate(self._define(observable), raw)
+        if (observable, raw) not in self._estimates:
+            self._estimates[observable, raw] = self._estimate(self._define(observable), raw)
+        return self._estimates[observable, raw]
 
     def _estimate(self, definition: Measured | Derived, raw: bool) -> Estimate:
         if isinstance(definition, Derived):

@@ -8,10 +8,11 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from schwinger.ensembles import dos
 from schwinger.ensembles.comparison import compare_pairs, pair_up
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import measure_document
-from schwinger.report import diagnostics, plots, tables
+from schwinger.report import diagnostics, dos_results, plots, tables
 from schwinger.report.figures import png_bytes
 from schwinger.report.numbers import UNKNOWN
 from schwinger.store.runfile import value_text
@@ -67,7 +68,7 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
             }
         ),
         chains={name: _chain_images(ensemble) for name, ensemble in illustrated.items()},
-        densities={},
+        densities=_densities(ensembles),
     )
 
 
@@ -110,6 +111,15 @@ def _chain_images(ensemble: Ensemble) -> dict[str, str]:
             "Flux of one field": diagnostics.flux_figure(ensemble),
         }
     )
+
+
+def _densities(ensembles: Mapping[str, Ensemble]) -> list[tuple[tables.TextTable, dict[str, str]]]:
+    """For the ensembles whose slopes `schwinger dos` has measured."""
+    cached = (request for request in map(dos.Request.of, ensembles.values()) if request.is_cached)
+    return [
+        (dos_results.densities_table(result), _images(dos_results.densities_figures(result)))
+        for result in map(dos.densities, islice(cached, MOST_ILLUSTRATED))
+    ]
 
 
 def _images(figures: Mapping[str, Figure | None]) -> dict[str, str]:

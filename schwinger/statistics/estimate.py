@@ -81,7 +81,11 @@ def from_obs(obs: Obs, problems: Iterable[str] = ()) -> Estimate:
     if analysis.error == 0:
         return Estimate(float(obs.value), obs=obs).with_problems([*problems, "rarely changes: the value is constant"])
     deltas = fluctuations(obs)
-    found = guards.too_short(deltas, analysis) + guards.chains_disagree(deltas) + guards.skewed(deltas, analysis)
+    found = [
+        problem
+        for guard in (guards.too_short, guards.chains_disagree, guards.skewed)
+        for problem in guard(deltas, analysis)
+    ]
     result = Estimate(float(obs.value), analysis.error, analysis.tau_int * analysis.spacing, obs=obs)
     return result.with_problems([*problems, *found])
 

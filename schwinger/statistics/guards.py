@@ -85,7 +85,7 @@ def skewed(deltas: Chains, analysis: Analysis) -> list[str]:
     return ["rare values: a few outlying measurements carry the mean and its error; raise steps"]
 
 
-def chains_disagree(deltas: Chains) -> list[str]:
+def chains_disagree(deltas: Chains, analysis: Analysis) -> list[str]:
     """An F test of the means of all half chains, against the error that the fluctuations within them imply."""
     halves = [half for chain in deltas for half in np.array_split(chain, 2) if len(half) >= SHORTEST_CHAIN]
     if len(halves) < 2:
@@ -93,11 +93,19 @@ def chains_disagree(deltas: Chains) -> list[str]:
     lengths = np.array([len(half) for half in halves])
     means = np.array([half.mean() for half in halves])
     between = lengths @ (means - np.average(means, weights=lengths)) ** 2 / (len(halves) - 1)
+
+    def agree(variance: float, freedom: float) -> bool:
+        return variance > 0 and fdtrc(len(halves) - 1, freedom, between / variance) >= DISAGREEMENT_LEVEL
+
+    # Over a short window the differences of the means add a known term to the variance, which spares a second analysis.
+    freedom = lengths.sum() / (2 * analysis.window + 1)
+    added = between * (len(halves) - 1) / freedom
+    if between == 0 or (freedom > 4 * len(halves) and agree(analysis.error**2 * lengths.sum() - added, freedom)):
+        return []
     within = analyse(make_obs([half - mean for half, mean in zip(halves, means, strict=True)]))
     freedom = lengths.sum() / (2 * within.window + 1)
     # Each subtracted mean lowers the variance by 1/freedom (Wolff's eq. 49), and pyerrors has made up for one.
-    variance = within.error**2 * lengths.sum() * (1 + (len(halves) - 1) / freedom)
-    if between == 0 or (variance > 0 and fdtrc(len(halves) - 1, freedom, between / variance) >= DISAGREEMENT_LEVEL):
+    if agree(within.error**2 * lengths.sum() * (1 + (len(halves) - 1) / freedom), freedom):
         return []
     return [
         "chains disagree: the chains, or their first and second halves, have different means; "
