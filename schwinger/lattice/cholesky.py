@@ -243,19 +243,15 @@ def _invert_selected(
             pivot = np.int64(row_start[np.uint64(column[np.uint64(tile)] + 1)]) - 1
             z = _plus_product_lower(_zero(), _load(inverse, tile), tiles, pivot)
             _store(inverse, tile, z)
-            runs_of_tile = range(run_start[np.uint64(tile)], run_start[np.uint64(tile + 1)])
-            for run in runs_of_tile:
+            z_adjoint = _adjoint(z)
+            for run in range(run_start[np.uint64(tile)], run_start[np.uint64(tile + 1)]):
                 a, b = np.int64(runs[run, 0]), np.int64(runs[run, 1])
                 for k in range(np.int64(runs[run, 2])):
                     _store(inverse, a + k, _minus_product(_load(inverse, a + k), z, tiles, b + k))
-            if tile == last:
-                continue
-            z = _adjoint(z)
-            _store(inverse, pivot, _minus_product(_load(inverse, pivot), z, tiles, tile))
-            for run in runs_of_tile:
-                a, b = np.int64(runs[run, 0]), np.int64(runs[run, 1])
-                for k in range(np.int64(runs[run, 2])):
-                    _store(inverse, b + k, _minus_product(_load(inverse, b + k), z, tiles, a + k))
+                    if tile < last:
+                        _store(inverse, b + k, _minus_product(_load(inverse, b + k), z_adjoint, tiles, a + k))
+            if tile < last:
+                _store(inverse, pivot, _minus_product(_load(inverse, pivot), z_adjoint, tiles, tile))
 
         for k in range(min(TILE, values.shape[1] // 4 - row * TILE)):
             trace += inverse[np.uint64(last * TILE_DOUBLES + (2 * TILE + 1) * k)]
