@@ -45,9 +45,16 @@ class Improved:
 
 
 def improve(
-    values: PerChain, slopes: PerChain, controls: PerChain | None = None, weights: PerChain | None = None
+    values: PerChain,
+    slopes: PerChain,
+    controls: PerChain | None = None,
+    weights: PerChain | None = None,
+    offsets: PerChain | None = None,
 ) -> Improved:
-    """All three estimates of <O>. `controls` have the mean zero: per chain an array (samples, controls)."""
+    """All three estimates of <O>. `controls` have the mean zero: per chain an array (samples, controls).
+
+    `offsets` is one more series with the mean zero, whose coefficient is known: `best` adds it to the values as it is.
+    """
     all_values, chains = laid_out(values, "values", weights)
     all_slopes = joined(slopes, "slopes", chains)
     columns = [] if controls is None else [joined(controls, "controls", chains, dimensions=2)]
@@ -58,7 +65,8 @@ def improve(
         # The controls come from the same derivatives, so they are no more to be trusted.
         return _combine(series, [], chains, None, [str(reason)])
     columns.insert(0, (all_values - density.series.samples)[:, None])
-    return _combine({**series, "dos": density.series}, columns, chains, density, [])
+    start = all_values if offsets is None else all_values + joined(offsets, "offsets", chains)
+    return _combine({**series, "dos": density.series}, columns, chains, density, [], start)
 
 
 def derive(function: Callable[..., float], *observables: Improved) -> Improved:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from schwinger.dos import Improved, action_check, derive, improve
+from schwinger.dos import Improved, derive, improve
 from schwinger.ensembles import observables
 from schwinger.ensembles.dos_check import ActionCheck, check_action
 from schwinger.ensembles.dos_fields import FieldMeasurement, Loop
+from schwinger.ensembles.dos_sectors import Sectors
 from schwinger.ensembles.ensemble import Ensemble, Progress
 from schwinger.ensembles.results import describe
 from schwinger.errors import InputError
@@ -90,9 +91,9 @@ class Densities:
             "effective_potential": [{"r": r, "t": t, **self._entry(each)} for (r, t), each in self.potentials.items()],
         }
 
-    @staticmethod
-    def _entry(result: Improved) -> dict[str, Any]:
-        return {**result.as_json(), "tau_int": result.plain.tau_int, "error_ratio": result.error_ratios}
+    def _entry(self, result: Improved) -> dict[str, Any]:
+        tau_int = result.plain.tau_int * self.request.ensemble.settings.save_every
+        return {**result.as_json(), "tau_int": tau_int, "error_ratio": result.error_ratios}
 
 
 def densities(
@@ -110,19 +111,16 @@ def densities(
     if not check.passed:
         return Densities(request, metric, fields, check, _wrong_action(check, ensemble), {}, {})
 
-    columns = measurement.columns
-    control_columns, sector_problems = _usable_controls(ensemble, measurement, tables)
-    controls = [table[:, control_columns] for table in tables]
+    sectors = Sectors(measurement, tables, weights)
     names = {loop: name for name, loop in request.named.items()}
     results = {}
     for loop in sorted(request.loops):
-        index = measurement.loops.index(loop)
-        values = [1 - table[:, columns.deficits][:, index].astype(np.float64) for table in tables]
         # A slope is 0/0 only on a field of measure zero, such as a cold start.
-        slopes = [np.nan_to_num(table[:, columns.slopes[metric]][:, index], posinf=0, neginf=0) for table in tables]
-        result = improve(values, slopes, controls, weights)
+        slopes = measurement.column(tables, metric, measurement.loops.index(loop))
+        slopes = [np.nan_to_num(chain, posinf=0, neginf=0) for chain in slopes]
+        result = improve(measurement.values(tables, loop), slopes, sectors.controls, weights, sectors.offsets(loop))
         measured = ensemble.estimate(names.get(loop, "wilson_loop({},{})".format(*loop)))
-        problems = guards.one_of_each_kind([*measured.problems, *sector_problems, *result.problems])
+        problems = guards.one_of_each_kind([*measured.problems, *sectors.problems, *result.problems])
         results[loop] = replace(result, problems=list(problems))
     potentials = {(r, t): derive(_log_ratio, results[r, t], results[r, t + 1]) for r, t in request.potentials}
     named = {name: results[loop] for name, loop in request.named.items()}
@@ -148,23 +146,6 @@ def _loop(name: str, ensemble: Ensemble) -> Loop:
     if (r, t) == (space, time):
         raise InputError(f"`{name}` covers the whole lattice and is 1 on every field, so it has no density")
     return r, t
-
-
-def _usable_controls(
-    ensemble: Ensemble, measurement: FieldMeasurement, tables: Sequence[np.ndarray]
-) -> tuple[slice, list[str]]:
-    """Flux jumps trade one sector's fields against another's, so they serve only where the sectors were sampled."""
-    columns = measurement.columns
-    charges = [table[:, columns.charge] for table in tables]
-    if guards.count_changes(charges) < 2 * guards.FEWEST_STAYS:
-        return columns.local, []
-    check = action_check([table[:, columns.jumps][:, :1] for table in tables], ensemble.saved_weights())
-    if check.passed:
-        return columns.with_jumps, []
-    return columns.local, [
-        f"wrong sectors: the topological sectors do not have the weights that the action gives them "
-        f"(p = {check.p_value:.0e}); check the mass, or raise steps if Q moves slowly"
-    ]
 
 
 def _wrong_action(check: ActionCheck, ensemble: Ensemble) -> str:

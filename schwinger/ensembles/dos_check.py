@@ -23,7 +23,9 @@ class ActionCheck(NamedTuple):
 
 
 def check_action(ensemble: Ensemble, measurement: FieldMeasurement, tables: Sequence[np.ndarray]) -> ActionCheck:
-    check = action_check([table[:, measurement.columns.checked] for table in tables], ensemble.saved_weights())
+    columns = measurement.columns
+    checked = slice(columns["probes"].start, columns["identities"].start + len(measurement.loops))
+    check = action_check([table[:, checked] for table in tables], ensemble.saved_weights())
     # The reach is only a guide, so it is worth the forces of a few fields and no more.
     total = sum(map(len, tables))
     count = min(MOST_PROBED_FIELDS, 4 + total // 50)

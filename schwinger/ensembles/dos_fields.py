@@ -1,94 +1,98 @@
 """All that `dos` needs from one field, as one row of numbers that the store can cache."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import accumulate
 
 import numpy as np
 
 from schwinger.ensembles.settings import Settings
-from schwinger.lattice.derivatives import METRICS, LoopDerivatives, Momenta
+from schwinger.lattice.derivatives import METRICS, WAVES, LoopDerivatives, Momenta
 from schwinger.lattice.gauge import plaquette_angles
-from schwinger.lattice.identities import holonomy_identities, jump_rates, mode_identities
-from schwinger.lattice.propagator import log_det_with_derivatives
+from schwinger.lattice.identities import (
+    JUMPS,
+    MODES,
+    ModeIdentities,
+    PairedFermions,
+    flux_jumps,
+    holonomy_identity,
+    neutral_factor,
+)
 
 Loop = tuple[int, int]
-MODES, HOLONOMIES = 3, 18
-
-
-class Columns(NamedTuple):
-    """Where each kind of number stands in a row."""
-
-    deficits: slice
-    """1 - W of each loop, which keeps its precision in float32 when W is near one."""
-    slopes: dict[str, slice]
-    charge: int
-    checked: slice
-    """The identities of the action check. Those of `FieldMeasurement.probes` come first."""
-    local: slice
-    """All identities from derivatives."""
-    jumps: slice
-    """The identities from flux jumps: that of Q², then those of the loops."""
-    with_jumps: slice
 
 
 class FieldMeasurement:
-    """A function of the links for `map_fields`, with its cache's `key`."""
+    """A function of the links for `map_fields`, with its cache's `key`. `columns` says where each part of a row is.
+
+    loops, roundings  W of each loop, and what float32 leaves of it
+    action, links     the loops' slopes in each metric
+    charge            Q
+    probes            identities that belong to no loop, for the action check
+    identities        those of the loops, starting with Tr(G H) - v·∇S in the action's metric
+    neutral           the same for vector fields that vanish where Q ≠ 0
+    charged_jumps     identities from flux jumps, of A = [Q ≠ 0] and then of A = [Q ≠ 0] W for each loop
+    jumps             and of A = Q² and A = W
+    """
 
     def __init__(self, settings: Settings, loops: Sequence[Loop]) -> None:
         self.beta, self.mass, self.staggered_fields = settings.beta, settings.mass, settings.staggered_fields
         self.loops = list(loops)
-        self.key = f"dos({self.beta!r}, {self.mass!r}, {self.staggered_fields!r}, {self.loops})"
         self._momenta = Momenta(settings.lattice, self.beta, self.mass, self.staggered_fields)
         self._derivatives = LoopDerivatives(self._momenta, self.loops)
-        self._flux_steps = 2 * np.pi * np.prod(self.loops, axis=1) / np.prod(settings.lattice)
+        self._modes = ModeIdentities(self._momenta)
+        self._fermions = PairedFermions(settings.lattice, self.mass, self.staggered_fields)
+        # A unit of flux turns all the fluxes of a loop by the same angle.
+        self._turns = np.exp(2j * np.pi * np.outer(JUMPS, np.prod(self.loops, axis=1)) / np.prod(settings.lattice))
 
-        count, holonomies = len(self.loops), HOLONOMIES if self.staggered_fields else 0
-        first = (1 + len(METRICS)) * count + 1
-        last = first + MODES + holonomies + (len(METRICS) + LoopDerivatives.CONTROLS) * count
-        self.columns = Columns(
-            deficits=slice(count),
-            slopes={metric: slice(k * count, (k + 1) * count) for k, metric in enumerate(METRICS, 1)},
-            charge=first - 1,
-            checked=slice(first, first + MODES + bool(holonomies) + count),
-            local=slice(first, last),
-            jumps=slice(last, None),
-            with_jumps=slice(first, None),
-        )
+        count = len(self.loops)
+        sizes = {
+            **dict.fromkeys(("loops", "roundings", *METRICS), count),
+            "charge": 1,
+            "probes": MODES + bool(self.staggered_fields),
+            **dict.fromkeys(("identities", "neutral"), (len(METRICS) + WAVES) * count),
+            **dict.fromkeys(("charged_jumps", "jumps"), 1 + count),
+        }
+        ends = accumulate(sizes.values())
+        self.columns = {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
+        self.key = f"dos({self.beta!r}, {self.mass!r}, {self.staggered_fields!r}, {self.loops}, {sizes})"
 
     def __call__(self, links: np.ndarray) -> np.ndarray:
-        angles, log_det, link_force = plaquette_angles(links), 0.0, np.zeros_like(links)
-        if self.staggered_fields:
-            log_det, gradient, _ = log_det_with_derivatives(links, self.mass)
-            link_force = -self.staggered_fields * gradient
-        force = self.beta * np.sin(angles) + self._momenta.plaquette_force(link_force)
-        loops = self._derivatives(angles, force)
-        holonomies = holonomy_identities(links, link_force).ravel() if self.staggered_fields else np.empty(0)
+        angles, fermions = plaquette_angles(links), self._fermions.forces(links)
+        forces = self.beta * np.sin(angles) + self._momenta.plaquette_force(np.array([fermions.own, fermions.paired]))
+        loops = self._derivatives(angles, forces[1])
+        factor, factor_slope = neutral_factor(angles)
+        actions = [self._fermions.action(links, jump) if jump else fermions.paired_action for jump in JUMPS]
+        rates, charges = flux_jumps(angles, self.beta, np.array(actions))
+        turned = (self._turns * (loops.cosines + 1j * loops.sines)).real
 
-        # A unit of flux turns every flux of a loop by the same step, one way or the other.
-        (up, down), charge_changes = jump_rates(links, self.beta, self.mass, self.staggered_fields, log_det)
-        steps = self._flux_steps
-        loop_jumps = (up + down) * (np.cos(steps) - 1) * loops.cosines - (up - down) * np.sin(steps) * loops.sines
+        parts = {
+            "loops": loops.cosines,
+            "roundings": loops.cosines - loops.cosines.astype(np.float32),
+            **dict(zip(METRICS, loops.slopes, strict=True)),
+            "charge": charges[1:2],
+            "probes": self._probes(links, angles, forces[0], fermions.own),
+            "identities": loops.identities.ravel(),
+            "neutral": (factor * loops.identities + factor_slope * loops.drifts).ravel(),
+            "charged_jumps": np.append(rates @ (charges != 0), (rates * (charges != 0)) @ turned),
+            "jumps": np.append(rates @ charges**2, rates @ turned),
+        }
+        return np.concatenate([parts[name] for name in self.columns], dtype=np.float32)
 
-        parts = [
-            1 - loops.cosines,
-            loops.slopes.T.ravel(),
-            [np.rint(angles.sum() / (2 * np.pi))],
-            self._probes(angles, force, holonomies),
-            loops.identities.T.ravel(),
-            holonomies[1:],
-            loops.controls.ravel(),
-            [charge_changes @ [up, down]],
-            loop_jumps,
-        ]
-        return np.concatenate(parts).astype(np.float32)
+    def column(self, tables: Sequence[np.ndarray], part: str, index: int = 0) -> list[np.ndarray]:
+        """For each chain's table of rows, the series of one number."""
+        return [table[:, self.columns[part].start + index].astype(np.float64) for table in tables]
+
+    def values(self, tables: Sequence[np.ndarray], loop: Loop) -> list[np.ndarray]:
+        return list(
+            map(np.add, *(self.column(tables, part, self.loops.index(loop)) for part in ("loops", "roundings")))
+        )
 
     def probes(self, links: np.ndarray, beta: float, link_force: np.ndarray) -> np.ndarray:
         """The checked identities that need no loops, under another beta and fermion force."""
         angles = plaquette_angles(links)
         force = beta * np.sin(angles) + self._momenta.plaquette_force(link_force)
-        holonomies = holonomy_identities(links, link_force).ravel() if self.staggered_fields else np.empty(0)
-        return self._probes(angles, force, holonomies)
+        return self._probes(links, angles, force, link_force)
 
-    def _probes(self, angles: np.ndarray, force: np.ndarray, holonomies: np.ndarray) -> np.ndarray:
-        """The two lowest holonomy identities, one for each direction, are checked as one."""
-        return np.append(mode_identities(self._momenta, angles, force), holonomies[:2].sum() if holonomies.size else [])
+    def _probes(self, links: np.ndarray, angles: np.ndarray, force: np.ndarray, link_force: np.ndarray) -> np.ndarray:
+        modes = self._modes(angles, force)
+        return np.append(modes, holonomy_identity(links, link_force)) if self.staggered_fields else modes

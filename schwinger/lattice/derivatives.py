@@ -15,7 +15,7 @@ from schwinger.dos.slopes import Derivatives
 METRICS = ("action", "links")
 # Loops are handled together up to this many sites in all, which saves calls on small lattices and memory on large.
 SITES_AT_ONCE = 2**15
-WAVE_NUMBER = 0.35
+WAVES, WAVE_NUMBER = 5, 0.35
 
 
 class Momenta:
@@ -23,9 +23,11 @@ class Momenta:
 
     def __init__(self, shape: tuple[int, int], beta: float, mass: float, staggered_fields: float) -> None:
         self.shape = shape
-        time, space = (4 * np.sin(np.pi * k) ** 2 for k in (fft.fftfreq(shape[0]), fft.rfftfreq(shape[1])))
-        self.squared = time[:, None] + space
+        frequencies = np.meshgrid(fft.fftfreq(shape[0]), fft.rfftfreq(shape[1]), indexing="ij")
+        time, space = np.expm1(2j * np.pi * np.array(frequencies))  # forward differences
+        self.squared = np.abs(time) ** 2 + np.abs(space) ** 2
         self.inverse = np.divide(1, self.squared, out=np.zeros_like(self.squared), where=self.squared > 0)
+        self._curl_over_squared = np.array([-space, time]) * self.inverse
         # The unit metric on links is k̂² on plaquettes. The action's metric is the inverse of its curvature, to which
         # light fermions add (2f/π)/k̂², and heavy ones f/(3π m²).
         curvature = max(beta, 1) + 2 * staggered_fields / np.pi * self.inverse / (1 + 6 * mass**2 * self.inverse)
@@ -36,9 +38,7 @@ class Momenta:
 
     def plaquette_force(self, link_force: np.ndarray) -> np.ndarray:
         """The F with δS = Σ F δp. The links' force is the transposed curl of F, and curl·curlᵀ = k̂²."""
-        temporal, spatial = link_force
-        curl = temporal + np.roll(spatial, -1, axis=0) - np.roll(temporal, -1, axis=1) - spatial
-        return self.to_sites(self.inverse * fft.rfft2(curl))
+        return self.to_sites(np.sum(self._curl_over_squared * fft.rfft2(link_force), axis=-3))
 
 
 def continuous_angles(angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +48,7 @@ def continuous_angles(angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class LoopValues(NamedTuple):
-    """The first axis of every array counts loops."""
+    """The last axis of every array counts loops."""
 
     cosines: np.ndarray
     """The loops themselves."""
@@ -56,43 +56,23 @@ class LoopValues(NamedTuple):
     slopes: np.ndarray
     """For each of METRICS."""
     identities: np.ndarray
-    """Tr(G H) - v·∇S, for each of METRICS."""
-    controls: np.ndarray
-    """Identities of further vector fields."""
+    """div v - v·∇S. The first vector fields are G ∇O for each of METRICS, and the rest are waves."""
+    drifts: np.ndarray
+    """v·∇ Σ s(p) for the same vector fields."""
 
 
 class LoopDerivatives:
     """For the loops (r, t), of r sites in space by t in time."""
 
-    CONTROLS = 9
-
     def __init__(self, momenta: Momenta, loops: Sequence[tuple[int, int]]) -> None:
-        self.momenta = momenta
         count = max(1, SITES_AT_ONCE // (momenta.shape[0] * momenta.shape[1]))
         self._groups = [_Boxes(momenta, loops[start : start + count]) for start in range(0, len(loops), count)]
 
     def __call__(self, angles: np.ndarray, force: np.ndarray) -> LoopValues:
         """`force` is ∂S/∂p of the whole action."""
-        smooth, stretch = continuous_angles(angles)
-        force = force - force.mean()
-        weight = 1 - np.cos(angles)
-        weighted_force = weight * force - (1 - 1 / angles.size) * np.sin(angles)
-        transforms = _Transforms(
-            *fft.rfft2(np.array([angles, smooth, stretch, force, weight, weight * stretch, weighted_force]))
-        )
-        return LoopValues(
-            *map(np.concatenate, zip(*(group.measure(transforms) for group in self._groups), strict=True))
-        )
-
-
-class _Transforms(NamedTuple):
-    angles: np.ndarray
-    smooth: np.ndarray
-    stretch: np.ndarray
-    force: np.ndarray
-    weight: np.ndarray
-    weighted_stretch: np.ndarray
-    weighted_force: np.ndarray
+        transforms = fft.rfft2(np.array([angles, *continuous_angles(angles), force]))
+        groups = [group.measure(*transforms) for group in self._groups]
+        return LoopValues(*(np.concatenate(parts, axis=-1) for parts in zip(*groups, strict=True)))
 
 
 class _Boxes:
@@ -103,54 +83,52 @@ class _Boxes:
         self.box = fft.rfft2(boxes)
         self.box_metric = momenta.metrics[:, None] * self.box  # B G
         self.between_boxes = (self.box_metric * self.box.conj()).real  # B G Bᵀ
-        # Entry p of (B G)·B at a site is the share of plaquette p in the diagonal of B G Bᵀ.
+        # What each plaquette of a box adds to the diagonal of B G Bᵀ.
         shares = boxes * self.to_sites(self.box_metric)
         self.diagonal = shares.sum(axis=(2, 3))
         self.shares = fft.rfft2(shares[0])
-        self.areas = boxes.sum(axis=(1, 2), keepdims=True)
 
-    def measure(self, field: _Transforms) -> LoopValues:
-        flux = self.to_sites(self.box * field.angles)
+    def measure(self, angles: np.ndarray, smooth: np.ndarray, stretch: np.ndarray, force: np.ndarray) -> LoopValues:
+        """From the Fourier transforms of p, s(p), s'(p) and ∂S/∂p."""
+        flux = self.to_sites(self.box * angles)
         cosine, sine = np.cos(flux), np.sin(flux)
-        volume = flux[0].size
+        loops = cosine.mean(axis=(1, 2))
+        pull, drift = self.to_sites(self.box_metric * force), self.to_sites(self.box_metric * stretch)
 
         # ∇O = -Bᵀ sin Φ / V and H = -Bᵀ diag(cos Φ) B / V. Along v = G ∇O the fluxes move by B v.
-        motion = self.to_sites(self.between_boxes * fft.rfft2(sine)) / -volume
-        box_force = self.to_sites(self.box_metric * field.force)
-        loops = cosine.mean(axis=(1, 2))
+        motion = self.to_sites(self.between_boxes * fft.rfft2(sine)) / -flux[0].size
         derivatives = Derivatives(
             norm=-_mean_product(sine, motion),
             laplacian=-loops * self.diagonal,
             curvature=-_mean_product(cosine, motion * motion),
-            force=-_mean_product(sine, box_force),
+            force=-_mean_product(sine, pull),
         )
-        controls = self._controls(field, cosine, sine, box_force[0])
-        return LoopValues(loops, sine.mean(axis=(1, 2)), derivatives.slopes.T, derivatives.identity.T, controls.T)
 
-    def _controls(self, field: _Transforms, cosine: np.ndarray, sine: np.ndarray, box_force: np.ndarray) -> np.ndarray:
-        """Identities of v = w·G Bᵀ u(Φ), less its mean, with the action's metric.
+        # Under a Gaussian action, v = G Bᵀ u(Φ) / V with the action's metric and the right u cancels all of a loop's
+        # noise. That u is close to a sum of waves, which are not periodic in p, so their Φ is B s(p) instead.
+        waves, wave_slopes = _waves(self.to_sites(self.box * smooth))
+        divergences = _mean_product(wave_slopes, self.to_sites(self.shares * stretch))
+        return LoopValues(
+            loops,
+            sine.mean(axis=(1, 2)),
+            derivatives.slopes,
+            np.vstack([derivatives.identity, divergences - _mean_product(waves, pull[0])]),
+            np.vstack([-_mean_product(sine, drift), _mean_product(waves, drift[0])]),
+        )
 
-        Under a Gaussian action one such field, with w = 1 and the right function u, cancels all of a loop's noise.
-        That u is close to a sum of waves sin(qΦ). They are not periodic in p, so their Φ is B s(p) instead. The weight
-        w = 1 - cos p makes up for the force beta sin p falling short of a Gaussian's. Each identity is the mean over
-        sites of u'(Φ)·spread - u(Φ)·pull, and neither `spread` nor `pull` depends on u.
-        """
-        box_metric = self.box_metric[0]
-        mean_weight = self.to_sites(box_metric * field.weight) / cosine[0].size
-        spread = self.to_sites(self.shares * np.array([field.stretch, field.weighted_stretch])[:, None])
-        spread[1] -= self.to_sites(self.box * field.stretch) * mean_weight
-        pull = np.array([box_force, self.to_sites(box_metric * field.weighted_force)])
 
-        flux = self.to_sites(self.box * field.smooth)
-        controls = [spread.mean(axis=(2, 3)) - _mean_product(flux, pull)]
-        real, imaginary = np.cos(WAVE_NUMBER * flux), np.sin(WAVE_NUMBER * flux)
-        for multiple in (1, 2, 4):
-            controls.append(multiple * WAVE_NUMBER * _mean_product(real, spread) - _mean_product(imaginary, pull))
-            real, imaginary = real * real - imaginary * imaginary, 2 * real * imaginary
-
-        # u = sin Φ needs no s(p). With w = 1 it is the identity of the loop's own gradient.
-        exact_spread = self.to_sites(self.shares * field.weight) - self.areas * mean_weight
-        return np.vstack([*controls, _mean_product(cosine, exact_spread) - _mean_product(sine, pull[1])])
+def _waves(flux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """u and u' for u = Φ and u = sin(qΦ)/q, with q the first multiples of WAVE_NUMBER."""
+    waves, slopes = np.empty((2, WAVES, *flux.shape))
+    waves[0], slopes[0] = 0, 1
+    waves[1], slopes[1] = np.sin(WAVE_NUMBER * flux), np.cos(WAVE_NUMBER * flux)
+    twice = 2 * slopes[1]
+    for multiple in range(2, WAVES):  # Chebyshev's recurrence
+        waves[multiple] = twice * waves[multiple - 1] - waves[multiple - 2]
+        slopes[multiple] = twice * slopes[multiple - 1] - slopes[multiple - 2]
+    waves[1:] /= WAVE_NUMBER * np.arange(1, WAVES)[:, None, None, None]
+    waves[0] = flux
+    return waves, slopes
 
 
 def _mean_product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
