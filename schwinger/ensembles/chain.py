@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from math import isfinite
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ class SchwingerChain:
 
     def notes(self) -> dict[str, Any]:
         memory = self._sampler.memory
-        notes = {"acceptance": None, "seconds_per_step": None, "tuning": memory["tuning"], "advice": []}
+        notes: dict[str, Any] = {"acceptance": None, "seconds_per_step": None, "tuning": memory["tuning"], "advice": []}
         if (steps := memory.get("settling_steps", 0)) > 1:
             acceptance, seconds = memory["settling_accepted"] / steps, memory["settling_seconds"] / (steps - 1)
             suggestions = advice(self._settings, acceptance, memory["tuning"].get("renewal", 1.0), seconds)
@@ -108,7 +109,8 @@ class _CustomDeterminant:
 
     def estimate(self, links: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
         rotated = gauge_transform(links, rng.uniform(-np.pi, np.pi, links.shape[1:]))
-        action = float(self._function(rotated, self._settings, rng))
-        if not isfinite(action):
-            raise InputError(f"the estimator `{self._settings.determinant.method}` returned {action}")
-        return action, 0.0
+        action = self._function(rotated, self._settings, rng)
+        if not (isinstance(action, Real) and isfinite(action)):
+            name = self._settings.determinant.method
+            raise InputError(f"the estimator `{name}` must return one finite real number, not {action!r:.80}")
+        return float(action), 0.0

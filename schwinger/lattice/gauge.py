@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from schwinger.errors import InputError
+from schwinger.jit import kernel
 
 
 def as_links(links: ArrayLike) -> np.ndarray:
@@ -23,10 +24,17 @@ def wrap(angles: np.ndarray) -> np.ndarray:
     return angles - 2 * np.pi * np.floor(angles / (2 * np.pi) + 0.5)
 
 
+@kernel()
 def plaquette_angles(links: np.ndarray) -> np.ndarray:
     """p(n) = links_0(n) + links_1(n + t̂) - links_0(n + x̂) - links_1(n), wrapped."""
-    temporal, spatial = links
-    return wrap(temporal + np.roll(spatial, -1, axis=0) - np.roll(temporal, -1, axis=1) - spatial)
+    time, space = links.shape[1:]
+    angles = np.empty((time, space))
+    for t in range(time):
+        later = (t + 1) % time
+        for x in range(space):
+            angle = links[0, t, x] + links[1, later, x] - links[0, t, x + 1 - space] - links[1, t, x]
+            angles[t, x] = angle - 2 * np.pi * np.floor(angle / (2 * np.pi) + 0.5)
+    return angles
 
 
 def gauge_action(links: ArrayLike, beta: float) -> float:

@@ -31,6 +31,7 @@ class LocalProposal:
         self._guide = guide
         self._beta = float(target.beta + (0 if guide is None else guide.harmonics[0]))
         self._tables = _guide_tables(target.shape, guide)
+        self._later, self._right = (np.roll(np.arange(size), -1) for size in target.shape)
         self._sweeps = sweeps
         self._step_size = float(step_size)
         self._patch = make_patch(target.shape, max(target.shape) if guide is None else patch_side)
@@ -50,7 +51,7 @@ class LocalProposal:
     def sweep(self, links: np.ndarray, rng: np.random.Generator) -> Swept:
         # Rounding the links, not the plaquettes, keeps the total flux a whole number of turns.
         temporal, spatial = np.rint(links * (TURN / (2 * np.pi))).astype(np.int64)
-        field = (temporal + np.roll(spatial, -1, axis=0) - np.roll(temporal, -1, axis=1) - spatial).astype(np.int32)
+        field = (temporal + spatial[self._later] - temporal.take(self._right, axis=1) - spatial).astype(np.int32)
         phases = holonomy(links) / (2 * np.pi)
         modes = np.empty(0) if self._guide is None else hartley(field * (2 * np.pi / TURN)).ravel()
         # A jump is as likely after the last sweep as before the first, so the sequence is as likely backwards.
@@ -59,7 +60,7 @@ class LocalProposal:
             field,
             phases,
             modes.astype(np.float32),
-            np.diff(jumps, prepend=0, append=self._sweeps),
+            np.diff(np.concatenate([[0], jumps, [self._sweeps]])),
             self._beta,
             self._step_size,
             self._patch,

@@ -1,7 +1,8 @@
 """For each kind of proposal: how warm-up tunes it and finds its first field."""
 
 from collections.abc import Callable
-from math import exp, isnan, log, pi, sqrt
+from math import exp, log, pi, sqrt
+from numbers import Real
 from typing import Protocol
 
 import numpy as np
@@ -133,10 +134,13 @@ class CustomMethod:
         return self
 
     def propose(self, point: Point, rng: np.random.Generator) -> tuple[Point | None, int]:
-        candidate, log_ratio = self._move(point.links.copy(), rng)
-        links = as_links(candidate).copy()
-        if links.shape != point.links.shape or isnan(log_ratio) or log_ratio == np.inf:
-            raise InputError(f"the proposal must return links of the shape {point.links.shape} and a finite log ratio")
+        match self._move(point.links.copy(), rng):
+            case (candidate, Real() as log_ratio) if np.shape(candidate) == point.links.shape and log_ratio < np.inf:
+                links = as_links(candidate).copy()
+            case _:
+                raise InputError(
+                    f"a proposal must return links of the shape {point.links.shape} and a finite log ratio"
+                )
         change = gauge_action(links, self._beta) - gauge_action(point.links, self._beta) - float(log_ratio)
         crossed = topological_charge(links) != topological_charge(point.links)
         return Point(links, point.offset + change), int(crossed)

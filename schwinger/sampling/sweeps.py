@@ -4,18 +4,31 @@ A link changes its two plaquettes by ±δ, so the sweeps hold only the plaquette
 int32 in units of 2π/2³², which wrap by themselves. The links of one sublattice share no plaquette and move together.
 """
 
-from math import factorial
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from schwinger.jit import FAST_MATH, kernel
 
 TURN = 2.0**32
 
+_TILE_ROWS, _TILE_COLUMNS = 4, 16
 _RADIANS = np.float32(2 * np.pi / TURN)
-_SINE_SERIES = tuple(np.float32((-1) ** n / factorial(2 * n + 1)) for n in range(5, -1, -1))
-_EXP2_SERIES = tuple(np.float32(np.log(2) ** n / factorial(n)) for n in range(6, -1, -1))
+
+
+def _series(function: Callable[[np.ndarray], np.ndarray], degree: int, low: float, high: float) -> tuple:
+    """The coefficients, highest first, of the polynomial that meets `function` at Chebyshev's points."""
+    fit = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
+    return tuple(fit.convert(kind=np.polynomial.Polynomial).coef[::-1].astype(np.float32))
+
+
+_SINE_SERIES = _series(lambda square: np.sinc(np.sqrt(square) / np.pi), 4, 0, (np.pi / 2) ** 2)  # sin(x)/x in x²
+_EXP2_SERIES = _series(np.exp2, 5, -0.5, 0.5)
 
 
 class Patch(NamedTuple):
@@ -131,15 +144,15 @@ def move_sublattice(
     for lane in range(lanes):
         passed = np.int32(work[1, lane] < threshold(log2_ratios[lane]))
         work[0, lane] = 2 * work[0, lane] & -passed
+        work[1, lane] = work[0, lane] & patch.inside[sublattice, lane]
         accepted = np.int32(accepted + (passed & patch.inside[sublattice, lane]))
 
     for run in range(2):
-        first = run * run_length
-        for side in range(2):
-            start, sign = patch.runs[sublattice, run, side], np.int32(1 - 2 * side)
-            for link in range(run_length):
-                position = np.uint64(first + link)
-                block[np.uint64(start + link)] += sign * (work[0, position] & patch.inside[sublattice, position])
+        first, gains, loses = run * run_length, patch.runs[sublattice, run, 0], patch.runs[sublattice, run, 1]
+        for link in range(run_length):
+            block[np.uint64(gains + link)] += work[1, np.uint64(first + link)]
+        for link in range(run_length):
+            block[np.uint64(loses + link)] -= work[1, np.uint64(first + link)]
     seam_moves, seam_shift = 0, 0
     for link in range(patch.seam_sizes[sublattice]):
         shift = work[0, patch.seams[sublattice, link, 0]]
@@ -193,6 +206,46 @@ def _flux_jump(angles: np.ndarray, jumped: np.ndarray, change: np.ndarray, direc
         change[site] = np.float32(difference) * _RADIANS
         flux += difference
     return 2 * np.sin(direction * np.pi / angles.size) * slope, round(flux / TURN)
+
+
+@intrinsic
+def _multiply_tile(_: Any, left: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
+    """One tile of `left @ right` in float32, summed in registers. `right` and `out` have contiguous rows."""
+    vector = ir.VectorType(ir.FloatType(), _TILE_COLUMNS)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        arrays = [context.make_array(signature.args[at])(context, builder, arguments[at]) for at in range(3)]
+        rows = [builder.add(arguments[3], arguments[3].type(offset)) for offset in range(_TILE_ROWS)]
+
+        def address(at: int, indices: list[Any], kind: Any) -> Any:
+            pointer = cgutils.get_item_pointer(context, builder, signature.args[at], arrays[at], indices)
+            return builder.bitcast(pointer, kind.as_pointer())
+
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
+        with cgutils.for_range(builder, builder.extract_value(arrays[1].shape, 0)) as loop:
+            line = builder.load(address(1, [loop.index, arguments[4]], vector), align=4)
+            for index, total in zip(rows, sums, strict=True):
+                factor = builder.load(address(0, [index, loop.index], vector.element))
+                first = builder.insert_element(vector(None), factor, cgutils.int32_t(0))
+                spread = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, _TILE_COLUMNS)(None))
+                term = builder.fmul(spread, line, flags=("contract",))
+                builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+        for index, total in zip(rows, sums, strict=True):
+            builder.store(builder.load(total), address(2, [index, arguments[4]], vector), align=4)
+
+    return types.void(left, right, out, types.intp, types.intp), generate
+
+
+@kernel()
+def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """`out = left @ right`. At a patch's size BLAS takes longer to start than to multiply. The last tiles overlap."""
+    rows, columns = out.shape
+    if rows < _TILE_ROWS or columns < _TILE_COLUMNS:
+        np.dot(left, right, out)
+        return
+    for row in range(0, rows, _TILE_ROWS):
+        for column in range(0, columns, _TILE_COLUMNS):
+            _multiply_tile(left, right, out, min(row, rows - _TILE_ROWS), min(column, columns - _TILE_COLUMNS))
 
 
 @kernel()
@@ -264,8 +317,8 @@ def run_sweeps(
             gauge_change, charge_change = _flux_jump(angles, jumped, flat_jump_change, 1 if rng.random() < 0.5 else -1)
             new_action = 0.0
             if guided:
-                np.dot(jump_change, guide.along_space[:space], jump_half_done)
-                np.dot(guide.along_time[:time].T, jump_half_done, mode_change)
+                multiply(jump_change, guide.along_space[:space], jump_half_done)
+                multiply(guide.along_time[:time].T, jump_half_done, mode_change)
                 new_action = _guide_action(guide, modes, flat_mode_change, charge + charge_change, phases[0], phases[1])
             if rng.random() < np.exp(action - new_action - beta * gauge_change):
                 jumps_passed += 1
@@ -306,8 +359,8 @@ def run_sweeps(
             around_time += time_share + charge_change * left / space
             around_space += space_share - charge_change * top / time
             if guided:
-                np.dot(change, guide.along_space[left : left + columns], half_done)
-                np.dot(guide.along_time[top : top + rows].T, half_done, mode_change)
+                multiply(change, guide.along_space[left : left + columns], half_done)
+                multiply(guide.along_time[top : top + rows].T, half_done, mode_change)
                 new_action = _guide_action(
                     guide, modes, flat_mode_change, charge + charge_change, around_time, around_space
                 )

@@ -1,0 +1,110 @@
+"""Every sampler meets every system whose answer is known."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+from schwinger.ensembles.chain import make_chain
+from schwinger.ensembles.settings import Settings
+from schwinger.sampling import pointwise, samplers, step, target
+from schwinger.statistics.estimate import estimate
+from tests.reference import quenched_loop, reference_observables
+
+SMALL = {"lattice": 4, "beta": 1, "mass": 0.1, "staggered_fields": 2}
+LIMIT = 4  # errors. The file makes about 130 comparisons, so a right sampler fails one for under 1 % of seeds.
+
+PROPOSALS = {"one sweep": {"sweeps": 1}, "sweeps": {"sweeps": 30}, "direct": {"method": "direct"}}
+DETERMINANTS = {
+    "exact": {"method": "exact"},
+    "order statistic": {},
+    "plain order statistic": {"noise_reduction": False},
+    "penalty": {"method": "penalty"},
+    "plain penalty": {"method": "penalty", "noise_reduction": False},
+}
+
+
+def histories(steps, plugins=None, **settings):
+    chain = make_chain(Settings(steps=steps, **settings), 1, np.random.default_rng(1), plugins)
+    while not chain.warm:
+        chain.warm_up()
+    rows = [chain.step().history for _ in range(steps)]
+    columns = {name: np.array([row[name] for row in rows], dtype=float) for name in rows[0]}
+    return columns | {"charge_squared": columns["charge"] ** 2}
+
+
+def largest_pull(columns, expected):
+    weights = [np.exp(columns["log_weight"])] if "log_weight" in columns else None
+    results = {name: estimate([columns[name]], weights) for name in expected if name in columns}
+    return max(
+        abs(result.mean - expected[name][0]) / np.hypot(result.error, expected[name][1])
+        for name, result in results.items()
+    )
+
+
+def small_point_pull(steps, **settings):
+    return largest_pull(histories(steps, **SMALL, **settings), reference_observables(*SMALL.values()))
+
+
+@pytest.mark.parametrize(("proposal", "determinant", "guide"), list(product(PROPOSALS, DETERMINANTS, [True, False])))
+def test_small_point(proposal, determinant, guide):
+    # Single sweeps change Q seldom, and the error of Q² needs some hundred visits to Q ≠ 0.
+    steps = 10_000 if proposal == "one sweep" else 6000 if determinant == "exact" else 2500
+    settings = {"proposal": PROPOSALS[proposal] | {"guide": guide}, "determinant": DETERMINANTS[determinant]}
+    assert small_point_pull(steps, **settings) < LIMIT
+
+
+def test_small_point_by_hmc():
+    assert small_point_pull(2500, proposal={"method": "hmc"}) < LIMIT
+
+
+@pytest.mark.parametrize(
+    ("point", "proposal", "steps"),
+    [
+        ((16, 5, 0.01, 2), {"method": "direct"}, 8000),
+        ((16, 5, 0.1, 1), {"method": "direct"}, 8000),
+        ((8, 3, 0.05, 2), {"sweeps": 100}, 3000),
+    ],
+)
+def test_larger_points(point, proposal, steps):
+    physics = dict(zip(SMALL, point, strict=True))
+    columns = histories(steps, **physics, proposal=proposal, determinant={"method": "exact"})
+    assert columns["accepted"].mean() > 0.7
+    assert largest_pull(columns, reference_observables(*point)) < LIMIT
+
+
+@pytest.mark.parametrize("proposal", [{"sweeps": 1}, {"sweeps": 50}, {"method": "direct"}, {"method": "hmc"}])
+@pytest.mark.parametrize(("lattice", "beta"), [((2, 2), 1), ((4, 6), 0), ((6, 4), 2.5), ((4, 4), 1000)])
+def test_quenched_closed_form(lattice, beta, proposal):
+    steps = 1000 if proposal.get("method") == "hmc" else 3000
+    columns = histories(steps, lattice=lattice, beta=beta, staggered_fields=0, proposal=proposal)
+    areas = {"plaquette": 1, "wilson_loop(2,2)": 4}
+    expected = {name: (quenched_loop(beta, np.prod(lattice), area), 0) for name, area in areas.items()}
+    assert largest_pull(columns, expected) < LIMIT
+
+
+def test_partial_refresh_is_exact(monkeypatch):
+    monkeypatch.setattr("schwinger.sampling.methods.DirectMethod._ACCEPTANCE", 0.8)
+    assert small_point_pull(20_000, proposal={"method": "direct"}, determinant={"method": "exact"}) < LIMIT
+
+
+def test_a_halved_determinant_is_caught(monkeypatch):
+    monkeypatch.setattr(target, "log_det", lambda *field, whole=target.log_det: whole(*field) / 2)
+    assert small_point_pull(2500, proposal={"sweeps": 1}, determinant={"method": "exact"}) > LIMIT
+
+
+def test_a_dropped_jacobian_is_caught(monkeypatch):
+    right = pointwise.PointwiseMap.angles
+    monkeypatch.setattr(pointwise.PointwiseMap, "angles", lambda *arguments: (right(*arguments)[0], 0.0))
+    assert (
+        small_point_pull(2500, proposal={"method": "direct", "guide": False}, determinant={"method": "exact"}) > LIMIT
+    )
+
+
+def test_an_estimate_drawn_afresh_on_each_step_is_caught(monkeypatch):
+    def forgetful_step(state, proposal, estimator, rng):
+        return step.global_step(step.State(state.point, *estimator(state.point.links, rng)), proposal, estimator, rng)
+
+    monkeypatch.setattr(samplers, "global_step", forgetful_step)
+    determinant = {"noise_reduction": False, "samples": 8}
+    assert small_point_pull(2500, proposal={"method": "direct", "guide": False}, determinant=determinant) > LIMIT

@@ -1,0 +1,112 @@
+import numba
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from schwinger.lattice.flux import holonomy
+from schwinger.lattice.gauge import gauge_action, plaquette_angles, wrap
+from schwinger.sampling import sweeps
+from schwinger.sampling.guide import hartley, no_guide
+from schwinger.sampling.guide_basis import GuideBasis
+from schwinger.sampling.local import LocalProposal, _guide_tables, make_patch
+from schwinger.sampling.target import Target
+
+RADIANS = 2 * np.pi / sweeps.TURN
+
+
+def each(function, values):
+    return numba.njit(lambda values: [function(value) for value in values])(values)
+
+
+def test_sine_is_accurate_and_odd():
+    angles = np.concatenate([np.arange(1 - 2**31, 2**31, 40_009), [2**30, 2**30 + 1, 2**31 - 1]]).astype(np.int32)
+    sines, opposite = np.split(np.array(each(sweeps.sine, np.concatenate([angles, -angles]))), 2)
+    assert abs(sines - np.sin(angles * RADIANS)).max() < 3e-7
+    assert np.array_equal(sines, -opposite)
+
+
+def test_threshold_is_accurate():
+    exponents = np.concatenate([np.linspace(-40, 3, 100_001), [-1e9, 1e9]]).astype(np.float32)
+    expected = 2 ** (30 + np.minimum(exponents.astype(float), 0))
+    assert np.all(abs(np.array(each(sweeps.threshold, exponents)) - expected) <= 1 + 3e-7 * expected)
+
+
+def xoshiro(state):
+    """The published xoshiro128+, on the columns of `state`."""
+    output, shifted = state[0] + state[3], state[1] << 9
+    state[2] ^= state[0]
+    state[3] ^= state[1]
+    state[1] ^= state[2]
+    state[0] ^= state[3]
+    state[2] ^= shifted
+    state[3] = state[3] << 11 | state[3] >> 21
+    return output
+
+
+def visit_link_by_link(links, side, beta, step_size, generators, rng, order):
+    """One visit to a patch on the links themselves, with the whole action and the kernel's random numbers."""
+    shape = links.shape[1:]
+    sizes = [min(side, size) for size in shape]
+    corner = [0 if size == whole else int(rng.random() * whole) for size, whole in zip(sizes, shape, strict=True)]
+    for turn in range(4):
+        pick = turn + int(rng.random() * (4 - turn))
+        order[pick], order[turn] = order[turn], order[pick]
+        mu, parity = divmod(order[turn], 2)
+        across = 1 - mu
+        sites = [
+            site for run in (0, 1) for site in np.ndindex(*sizes) if (site[across] % 2, site[mu] % 2) == (parity, run)
+        ]
+        steps, tests = xoshiro(generators).astype(np.int32) / 2**31, xoshiro(generators) / 2**32
+        for site, step, test in zip(sites, steps, tests, strict=True):
+            if site[across] > 0 or sizes[across] == shape[across]:
+                moved = links.copy()
+                moved[mu, *np.add(corner, site) % shape] += (1 - 2 * mu) * step * step_size
+                if test < np.exp(gauge_action(links, beta) - gauge_action(moved, beta)):
+                    links = moved
+    return links
+
+
+@pytest.mark.parametrize(("shape", "side"), [((2, 2), 2), ((2, 6), 6), ((6, 8), 8), ((8, 10), 4), ((4, 10), 6)])
+def test_kernel_equals_metropolis_on_the_links(shape, side):
+    rng = np.random.default_rng(1)
+    links = rng.uniform(-np.pi, np.pi, (2, *shape))
+    patch = make_patch(shape, side)
+    generators = rng.integers(1, 2**32, (4, patch.places.size // 2), dtype=np.uint32)
+    field = np.rint(plaquette_angles(links) / RADIANS).astype(np.int32)
+    field[0, 0] -= field.sum(dtype=np.int32)
+    phases = holonomy(links) / (2 * np.pi)
+    modes = hartley(field * RADIANS).ravel().astype(np.float32)
+
+    tables = _guide_tables(shape, no_guide(shape))
+    sweeps.run_sweeps(
+        field, phases, modes, np.array([3]), 0.7, 2.5, patch, tables, generators.copy(), np.random.default_rng(2)
+    )
+    rng, order = np.random.default_rng(2), list(range(4))
+    for _ in range(3 * round(links.size / patch.links)):
+        links = visit_link_by_link(links, side, 0.7, 2.5, generators, rng, order)
+        rng.random()  # the guide's test
+
+    assert wrap(field * RADIANS - plaquette_angles(links)) == pytest.approx(0, abs=1e-5)
+    assert wrap(2 * np.pi * phases - holonomy(links)) == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "side", "beta"), [((16, 16), 16, 5), ((6, 12), 4, 1), ((2, 2), 2, 0.5)])
+def test_kernel_follows_the_guide_through_10000_sweeps(shape, side, beta):
+    target = Target(shape, beta, 0.01, 2)
+    rng = np.random.default_rng(3)
+    basis = GuideBasis(target, harmonics=1)
+    guide = basis.guide(basis.first_guess + 0.1 * rng.random(basis.first_guess.size))
+    swept = LocalProposal(target, guide, 10_000, 1.0, side).sweep(np.zeros((2, *shape)), rng)
+    afresh = guide._replace(harmonics=np.zeros(1)).action(plaquette_angles(swept.links), holonomy(swept.links))
+    assert swept.guide_acceptance > 0.1
+    assert swept.guide_action == pytest.approx(afresh, abs=2e-4)
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 40), st.booleans())
+def test_multiply_equals_the_matrix_product(rows, inner, columns, transposed):
+    rng = np.random.default_rng(4)
+    left, right = rng.random((rows, inner), np.float32), rng.random((inner, columns), np.float32)
+    out = np.full((rows, columns), np.nan, np.float32)
+    sweeps.multiply(np.asfortranarray(left) if transposed else left, right, out)
+    assert out == pytest.approx(left.astype(float) @ right, rel=1e-5)
