@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from schwinger.ensembles.ensemble import Ensemble, load
 from schwinger.ensembles.observables import loop_names
@@ -123,20 +124,32 @@ def _why_unpaired(label: str, ensembles: Mapping[str, Ensemble], reference: str 
 
 def _compare(sides: dict[str, Ensemble]) -> Comparison:
     (label, ensemble), (reference_label, reference) = sides.items()
-    names = loop_names(ensemble.settings)
-    problems = {}
-    for side_label, side in sides.items():
-        found = one_of_each_kind(problem for name in names for problem in side.estimate(name, raw=True).problems)
-        if found:
-            problems[side_label] = list(found)
-    p_value = None if problems else equal_means_p_value(_loop_table(ensemble), _loop_table(reference))
-    if p_value is not None:
-        verdict = "differs" if p_value < SIGNIFICANCE else "agrees"
-    else:
-        verdict = "inconclusive"
-        problems = problems or {label: ["too short: one side cannot give the covariance of the loops; raise steps"]}
-    rows = {name: _row(ensemble, reference, name) for name in names}
+    rows = {name: _row(ensemble, reference, name) for name in loop_names(ensemble.settings)}
+    p_value = None
+    if not _loop_problems(sides, raw=True):
+        p_value = equal_means_p_value(_loop_table(ensemble), _loop_table(reference))
+    if p_value is not None and p_value < SIGNIFICANCE:
+        return Comparison(label, reference_label, "differs", p_value, {}, rows, _audit(ensemble))
+    # Sound raw chains can prove a difference, but agreement needs healthy weights too: uneven ones mean a large bias.
+    problems = _loop_problems(sides, raw=False)
+    if not problems and (p_value is None or _one_loop_is_far_off(rows)):
+        problems = {label: ["too short: the loops' covariance is too poorly known for the joint test; raise steps"]}
+    verdict, p_value = ("inconclusive", None) if problems else ("agrees", p_value)
     return Comparison(label, reference_label, verdict, p_value, problems, rows, _audit(ensemble))
+
+
+def _loop_problems(sides: Mapping[str, Ensemble], raw: bool) -> dict[str, list[str]]:
+    found = {
+        label: [problem for name in loop_names(side.settings) for problem in side.estimate(name, raw).problems]
+        for label, side in sides.items()
+    }
+    return {label: list(one_of_each_kind(problems)) for label, problems in found.items() if problems}
+
+
+def _one_loop_is_far_off(rows: Mapping[str, Mapping[str, Any]]) -> bool:
+    """χ² is at least each loop's own, so a well-known covariance would reject whatever this finds."""
+    largest = max((row["difference"] / row["difference_error"]) ** 2 for row in rows.values())
+    return chdtrc(len(rows), largest) < SIGNIFICANCE
 
 
 def _loop_table(ensemble: Ensemble) -> list[np.ndarray]:

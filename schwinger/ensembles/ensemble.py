@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,11 @@ from schwinger.store.reading import StoredEnsemble, open_store
 
 Observable = str | Callable[[np.ndarray], Any]
 Progress = Callable[[int, int], None]
+
+
+class _Means(NamedTuple):
+    raw: Estimate
+    exact: Estimate  # with the audit's weights, if there are any
 
 
 class Ensemble:
@@ -39,7 +44,7 @@ class Ensemble:
         self.discard = discard
         self._jobs, self._progress = jobs, progress
         self._tables: dict[str, list[np.ndarray]] = {}
-        self._estimates: dict[tuple[str, bool], Estimate] = {}
+        self._estimates: dict[str, _Means] = {}
 
     def __repr__(self) -> str:
         return f"<Ensemble {self.name!r}: {self.steps} steps in {len(self.stored.chains)} chains>"
@@ -89,8 +94,8 @@ class Ensemble:
 
     def estimate(self, observable: Observable, raw: bool = False) -> Estimate:
         """The mean with its error and problems. `raw` leaves the audit's weights out."""
-        raw = raw or not self.is_weighted
-        result = self._unjudged(observable, raw)
+        means = self._unjudged(observable)
+        result = means.raw if raw else means.exact
         result = replace(result, problems=one_of_each_kind([*self.problems, *result.problems]))
         return result.with_problems(self._advice) if result.problems else result
 
@@ -113,7 +118,7 @@ class Ensemble:
     @cached_property
     def problems(self) -> tuple[str, ...]:
         """What is wrong with the chains themselves, and so with every observable."""
-        loops = {name: self._unjudged(name, raw=True) for name in observables.loop_names(self.settings)}
+        loops = {name: self._unjudged(name).raw for name in observables.loop_names(self.settings)}
         if loops["plaquette"].obs is None:
             return loops["plaquette"].problems
         proposals = None
@@ -177,27 +182,33 @@ class Ensemble:
             self._tables[source.key] = tables
         return tables
 
-    def _unjudged(self, observable: Observable, raw: bool) -> Estimate:
+    def _unjudged(self, observable: Observable) -> _Means:
         """Without the chains' problems. A function is measured anew each time, since what it reads may have changed."""
         if not isinstance(observable, str):
-            return self._estimate(self._define(observable), raw)
-        if (observable, raw) not in self._estimates:
-            self._estimates[observable, raw] = self._estimate(self._define(observable), raw)
-        return self._estimates[observable, raw]
+            return self._estimate(self._define(observable))
+        if observable not in self._estimates:
+            self._estimates[observable] = self._estimate(self._define(observable))
+        return self._estimates[observable]
 
-    def _estimate(self, definition: Measured | Derived, raw: bool) -> Estimate:
+    def _estimate(self, definition: Measured | Derived) -> _Means:
         if isinstance(definition, Derived):
-            return definition.combine([self._estimate(parent, raw) for parent in definition.parents])
+            parents = [self._estimate(parent) for parent in definition.parents]
+            raw = definition.combine([parent.raw for parent in parents])
+            return _Means(raw, definition.combine([parent.exact for parent in parents]) if self.is_weighted else raw)
         values = self._values(definition)
         if any(chain.ndim != 1 or np.iscomplexobj(chain) for chain in values):
             raise InputError("an estimate needs a function that returns one real number; history() takes any array")
         saved = not isinstance(definition.source, str)
         steps = self._saved_steps if saved else [self.discard + np.arange(len(chain)) for chain in values]
-        result = estimate(values, None if raw else self._weights(saved), name=self._obs_name, steps=steps)
-        if result.obs is None:
-            return result
-        charge = self._at_saved_steps("charge") if saved else self._recorded("charge")
-        return result.with_problems(health.rare_sectors(_filled(charge), definition.sector_step, result.error))
+        charge = _filled(self._at_saved_steps("charge") if saved else self._recorded("charge"))
+
+        def mean(weights: list[np.ndarray] | None) -> Estimate:
+            result = estimate(values, weights, name=self._obs_name, steps=steps)
+            return health.judged_on_sectors(result, charge, definition.sector_step)
+
+        raw = mean(None)
+        # The noise of the weights can hide the chain's own faults from the guards, but does not cure them.
+        return _Means(raw, mean(self._weights(saved)).with_problems(raw.problems) if self.is_weighted else raw)
 
 
 class Ensembles(dict[str, Ensemble]):

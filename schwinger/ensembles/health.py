@@ -1,6 +1,7 @@
 """Guards that need more than one observable's own values: the chain's movement, its slowest mode and its topology."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,14 +10,16 @@ from schwinger.statistics.estimate import Estimate
 from schwinger.statistics.gamma import Chains
 
 SLOWEST_MODE_LENGTH = 25  # in units of the slowest loop's tau_int
+FEWEST_MOVES = guards.TOTAL_LENGTH // 2  # n equally long stays alone make the run 2n times tau_int long
 FEWEST_SECTOR_PROPOSALS = 10
+SYMPTOMS_OF_RARE_SECTORS = ("rarely changes", "rare values")
 UNSEEN_VISITS = 3  # a run that expects three visits sees none once in twenty times
 
 
 def barely_moves(plaquette: Chains) -> list[str]:
     """The plaquette changes whenever the field does, so this also works for imported chains."""
     frozen = any(len(chain) >= guards.FEWEST_STAYS and guards.effective_stays([chain]) < 2 for chain in plaquette)
-    if not frozen and not guards.rarely_changes(plaquette):
+    if not frozen and not guards.rarely_changes(plaquette, FEWEST_MOVES):
         return []
     longest = max(guards.stays(chain)[1].max() for chain in plaquette)
     return [
@@ -57,18 +60,20 @@ def frozen_topology(charge: Chains, proposals: float | None) -> list[str]:
     return []
 
 
-def rare_sectors(charge: Chains, sector_step: float, error: float | None) -> list[str]:
+def judged_on_sectors(result: Estimate, charge: Chains, sector_step: float) -> Estimate:
     """For an observable that moves by up to `sector_step` with Q: would a few more visits to Q ≠ 0 exceed its error?"""
-    if sector_step == 0 or guards.effective_stays(charge) >= guards.FEWEST_STAYS:
-        return []
+    if result.obs is None or sector_step == 0 or guards.effective_stays(charge) >= guards.FEWEST_STAYS:
+        return result
     visits = _visit_lengths(charge)
     length = visits.mean() if len(visits) else 1
-    if error is not None and UNSEEN_VISITS * length * sector_step / sum(map(len, charge)) < error:
-        return []
-    return [
-        f"rare sectors: this depends strongly on Q, and the chains made {len(visits)} visits to Q ≠ 0 where it takes "
-        f"{2 * guards.FEWEST_STAYS} or more, evenly spread; raise steps"
-    ]
+    if UNSEEN_VISITS * length * sector_step / sum(map(len, charge)) < (result.error or 0):
+        return result
+    rare = (
+        f"rare sectors: this depends strongly on Q, and {len(visits)} visit{'s' * (len(visits) != 1)} to Q ≠ 0 cannot "
+        f"fix its share, which takes {2 * guards.FEWEST_STAYS} or more, spread over the whole run; raise steps"
+    )
+    rest = [problem for problem in result.problems if guards.kind(problem) not in SYMPTOMS_OF_RARE_SECTORS]
+    return replace(result, problems=(rare, *rest))
 
 
 def _visit_lengths(charge: Chains) -> np.ndarray:

@@ -123,7 +123,8 @@ def _pion_mass(settings: Settings, first: int | None = None) -> Derived:
 def _dirac_eigenvalue(settings: Settings, k: int) -> Measured:
     count = min(math.ceil(k / EIGENVALUES_AT_ONCE) * EIGENVALUES_AT_ONCE, math.prod(settings.lattice) // 2)
     table = FieldFunction(f"lowest_eigenvalues({count})", partial(spectrum.lowest_eigenvalues, count=count))
-    return Measured(table, _column(k - 1), sector_step=math.inf)
+    # A unit of charge can close the whole gap of the free spectrum.
+    return Measured(table, _column(k - 1), sector_step=math.hypot(*(math.pi / size for size in settings.lattice)))
 
 
 def _each(values: Iterable[int]) -> list[tuple[int, ...]]:
@@ -185,7 +186,8 @@ _FAMILIES = [
     Family("condensate", "Tr D⁻¹ / V, for one staggered field.", _condensate, needs_mass=True),
     Family(
         "pion_correlator(t)",
-        "The Goldstone pion at zero momentum, Σ_x |D⁻¹|², averaged over all sources.",
+        "The Goldstone pion at zero momentum, Σ_x |D⁻¹|², averaged over all sources "
+        f"({propagator.SOURCES_ON_LARGE_LATTICES} above {propagator.LARGEST_VOLUME_WITH_ALL_SOURCES} sites).",
         _pion_correlator,
         lambda time, space: [range(time)],
         lambda time, space: _each(range(time)),

@@ -15,7 +15,7 @@ CHAIN_LENGTH = 20  # in units of tau_int, so that the summation window fits into
 FEWEST_STAYS = 25
 LARGEST_SKEWNESS = 0.2  # of the mean; that of a count of 25 rare events
 DISAGREEMENT_LEVEL = 1e-4  # low, because a run tests dozens of observables
-SMALLEST_WEIGHT_SHARE = 0.1
+SMALLEST_WEIGHT_SHARE = 0.25  # log weights that scatter by 1.2; beyond that a run misses the largest without noticing
 FEWEST_WEIGHTED_SAMPLES = 50
 
 
@@ -53,10 +53,10 @@ def weight_share(weights: Chains) -> float:
     return float(pooled.mean() ** 2 / np.mean(pooled**2))
 
 
-def rarely_changes(values: Chains) -> list[str]:
+def rarely_changes(values: Chains, fewest_stays: int = FEWEST_STAYS) -> list[str]:
     """A value that stands still has a small variance and hides its autocorrelation."""
     count = sum(map(len, values))
-    if effective_stays(values) >= min(FEWEST_STAYS, count / 2):
+    if effective_stays(values) >= min(fewest_stays, count / 2):
         return []
     return [
         f"rarely changes: the value changed {count_changes(values)} times in {count} measurements, "
@@ -65,10 +65,11 @@ def rarely_changes(values: Chains) -> list[str]:
 
 
 def too_short(deltas: Chains, analysis: Analysis) -> list[str]:
-    needed = analysis.tau_int * max(TOTAL_LENGTH / len(deltas), CHAIN_LENGTH)
-    length = np.mean([len(chain) for chain in deltas])
-    if length >= needed:
+    lengths = np.array([len(chain) for chain in deltas], dtype=float)
+    length = np.average(lengths, weights=lengths)  # of the chain that a typical sample is in
+    if lengths.sum() >= TOTAL_LENGTH * analysis.tau_int and length >= CHAIN_LENGTH * analysis.tau_int:
         return []
+    needed = analysis.tau_int * max(TOTAL_LENGTH / len(deltas), CHAIN_LENGTH)
     # A chain that is too short also underestimates tau_int, hence the factor 2.
     return [
         f"too short: {length * analysis.spacing:.0f} steps a chain against tau_int = "

@@ -3,7 +3,9 @@ import shutil
 import pytest
 
 import schwinger
+from schwinger.ensembles import comparison
 from schwinger.errors import InputError
+from schwinger.statistics.joint import hotelling_p_value
 from tests.ensembles.toy import Toy, toy_loop, toy_run
 
 STOCHASTIC = {"determinant": {"method": "order_statistic"}}
@@ -25,6 +27,27 @@ def test_verdicts_judge_the_raw_chain(tmp_path):
     assert abs(row["bias"] - (toy_loop(1, 1, 0.26) - toy_loop(1, 1))) < 3 * row["bias_error"]
     assert row["bias_error"] < row["difference_error"]
     assert {item.verdict for item in schwinger.compare(tmp_path, reference="stuck")} == {"inconclusive"}
+
+
+def test_uneven_weights_allow_differs_but_never_agrees(tmp_path):
+    toy_run(tmp_path, "exact")
+    toy_run(tmp_path, "same", Toy(reweight_to=0.45))
+    toy_run(tmp_path, "other", Toy(width=0.27, reweight_to=0.45))
+    found = {item.name: item for item in schwinger.compare(tmp_path)}
+    assert (found["same"].verdict, found["other"].verdict) == ("inconclusive", "differs")
+    assert any(problem.startswith("uneven weights") for problem in found["same"].problems["same"])
+
+
+def test_a_joint_test_without_power_does_not_agree(tmp_path, monkeypatch):
+    """With 10 degrees of freedom for 8 loops, even a difference of 30 errors has p > 0.001."""
+    monkeypatch.setattr(comparison, "equal_means_p_value", lambda *_: hotelling_p_value(30**2, 8, 10))
+    toy_run(tmp_path, "exact")
+    toy_run(tmp_path, "near", **STOCHASTIC)
+    toy_run(tmp_path, "far", Toy(width=0.26), **STOCHASTIC)
+    assert {item.name: item.verdict for item in schwinger.compare(tmp_path)} == {
+        "near": "agrees",
+        "far": "inconclusive",
+    }
 
 
 def test_each_ensemble_meets_the_reference_at_its_own_point(tmp_path):

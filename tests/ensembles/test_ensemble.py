@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 import schwinger
+from schwinger.ensembles import health
 from schwinger.ensembles.observables import FAMILIES
 from schwinger.ensembles.results import measure_document
 from schwinger.errors import InputError
+from schwinger.statistics.estimate import estimate
 from schwinger.statistics.guards import kind
 from tests.ensembles.toy import Toy, toy_loop, toy_run
 
@@ -90,6 +92,44 @@ def test_a_sick_chain_makes_the_loops_unreliable(tmp_path, toy, problem):
     result = toy_run(tmp_path, toy=toy).estimate("plaquette")
     assert problem in kinds(result)
     assert result.problems[-1] == "advice: Try hmc."
+
+
+def test_few_moves_are_caught_where_tau_int_comes_out_too_small():
+    plaquette = [np.repeat(np.tile([-1.0, 1.0], 20), 50)]
+    assert estimate(plaquette).reliable
+    assert [kind(problem) for problem in health.barely_moves(plaquette)] == ["rarely changes"]
+    assert not health.barely_moves([np.tile(plaquette[0], 2)])
+
+
+def test_one_stuck_chain_among_many_is_caught():
+    rng = np.random.default_rng(1)
+    assert health.barely_moves([*rng.normal(size=(7, 1000)), np.zeros(30)])
+
+
+def test_a_weighted_mean_keeps_the_raw_chains_problems(tmp_path):
+    ensemble = toy_run(tmp_path, toy=Toy(reweight_to=0.26))
+    logs = np.concatenate(ensemble.histories("log_weight"))
+    lightest = np.concatenate(ensemble.histories("plaquette"))[logs.argmin()]
+
+    def spiky(links):
+        return links[0, 0, 0] + 10 * np.isclose(schwinger.wilson_loop(links, 1, 1), lightest, rtol=1e-12, atol=0)
+
+    assert estimate(ensemble.histories(spiky), ensemble.saved_weights()).reliable
+    assert kinds(ensemble.estimate(spiky)) == kinds(ensemble.estimate(spiky, raw=True)) == {"rare values"}
+
+
+def test_chains_of_unequal_length_all_count_but_history_is_cut(tmp_path):
+    toy_run(tmp_path / "long", steps=400)
+    toy_run(tmp_path / "short", steps=30)
+    shutil.rmtree(tmp_path / "long" / "exact" / "chain-0001")
+    shutil.copytree(tmp_path / "short" / "exact" / "chain-0001", tmp_path / "long" / "exact" / "chain-0001")
+    for discard, shape, steps in [(0, (2, 30), 430), (28, (2, 2), 374), (50, (1, 350), 350)]:
+        ensemble = schwinger.load(tmp_path / "long", discard)["exact"]
+        assert (ensemble.history("plaquette").shape, ensemble.weights().shape, ensemble.steps) == (shape, shape, steps)
+        for name in ("plaquette", "wilson_loop(2,1)"):
+            usable = [chain for chain in ensemble.histories(name) if len(chain) >= 5]
+            assert ensemble.estimate(name).mean == pytest.approx(np.concatenate(usable).mean())
+            assert ensemble.estimate(name).reliable
 
 
 def test_rare_sectors_spoil_only_what_depends_on_them(tmp_path):

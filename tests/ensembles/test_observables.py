@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import schwinger
 from schwinger.ensembles.observables import FAMILIES, Measured, define, expand
 from schwinger.ensembles.results import measure_document
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
 from tests.ensembles.toy import WIDTH, Toy, toy_run
-from tests.reference import FIXED_MASS, FIXED_VALUES, fixed_field
+from tests.reference import FIXED_MASS, FIXED_VALUES, fixed_field, reference_observables
 
 SETTINGS = Settings(lattice=[6, 8], beta=1, mass=FIXED_MASS, staggered_fields=1, steps=1)
 
@@ -23,6 +24,24 @@ SETTINGS = Settings(lattice=[6, 8], beta=1, mass=FIXED_MASS, staggered_fields=1,
 def test_names_give_the_fixed_fields_values(name, expected):
     measured = define(name, SETTINGS)
     assert measured.select(np.array([measured.source.function(fixed_field())])) == pytest.approx([expected], abs=1e-10)
+
+
+@given(st.integers(0, 99), st.sampled_from([(2, 2), (2, 6), (4, 2), (6, 8)]), st.sampled_from([1e-6, 0.05, 3]))
+def test_ward_identity_on_any_field(seed, lattice, mass):
+    links = np.random.default_rng(seed).normal(0, seed / 30, (2, *lattice))
+    settings = Settings(lattice=lattice, beta=1, mass=mass, staggered_fields=1, steps=1)
+    condensate, pion = (define(name, settings).source.function(links) for name in ("condensate", "pion_correlator(0)"))
+    assert mass * pion.sum() == pytest.approx(condensate, rel=1e-9)
+
+
+@pytest.mark.parametrize(("fields", "matches"), [(2, True), (1, False)])
+def test_an_ensembles_condensate_matches_the_reference_and_a_halved_determinant_does_not(tmp_path, fields, matches):
+    point = {"lattice": 8, "beta": 3, "mass": 0.05, "staggered_fields": fields, "steps": 2500, "save_every": 2}
+    methods = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}, "seed": 1}
+    (ensemble,) = schwinger.run(point | methods, tmp_path, jobs=1).values()
+    result, (truth, _) = ensemble.estimate("condensate"), reference_observables(8, 3, 0.05, 2)["condensate"]
+    assert result.reliable
+    assert (abs(result.mean - truth) < 3.5 * result.error) == matches
 
 
 def test_potential_and_creutz_ratio_of_a_perimeter_law(tmp_path):

@@ -63,6 +63,12 @@ def test_ten_autocorrelation_times_are_too_few():
     assert not any(estimate([autoregressive(rng, 200, 20)]).reliable for _ in range(200))
 
 
+def test_a_few_short_chains_do_not_spoil_a_long_one():
+    rng = np.random.default_rng(13)
+    assert estimate([autoregressive(rng, length, 5) for length in (1500, *[9] * 20)]).reliable
+    assert "too short" in kinds(estimate([autoregressive(rng, 30, 5) for _ in range(100)]))
+
+
 def test_rare_spikes_on_a_noisy_background_are_caught():
     chain = np.random.default_rng(7).normal(size=2000)
     chain[[100, 700, 1500]] += 100
