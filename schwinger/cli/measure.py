@@ -32,7 +32,9 @@ def measure(
     plot: Annotated[
         str | None, typer.Option(metavar="KEY", help="Plot against a key that differs between the ensembles.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="The plot's file. Default: DIR/scan_KEY.png.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The plot's .png, .pdf or .svg file. Default: DIR/scan_KEY.png.")
+    ] = None,
     list_names: Annotated[bool, typer.Option("--list", help="Name all observables.")] = False,
     jobs: JobsOption = None,
     as_json: JsonOption = False,
@@ -50,6 +52,8 @@ def measure(
     from schwinger.ensembles.results import measure_document
     from schwinger.report import figures, plots, tables
 
+    if out is not None:
+        figures.figure_format(out)
     with progress_bar("measuring") as progress:
         ensembles = load(folder, discard, jobs, progress)
         key = None if plot is None else plots.scan_key(plot, ensembles.values())

@@ -7,6 +7,7 @@ import typer
 
 from schwinger.cli.measure import FOLDER_HELP, DiscardOption
 from schwinger.cli.output import JobsOption, messages
+from schwinger.errors import InputError
 
 commands = typer.Typer()
 
@@ -30,6 +31,8 @@ def report(
     from schwinger.report.figures import write_file
     from schwinger.report.html import render_report
 
+    if out is not None and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out: {out} must end in .html")
     with progress_bar("measuring") as progress:
         page = render_report(folder.resolve().name, load(folder, discard, jobs, progress), observable or ())
     messages.print(f"Report: {write_file(page.encode(errors='replace'), out or folder / 'report.html')}")

@@ -6,9 +6,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from schwinger.errors import SchwingerError
+from schwinger.errors import InputError, SchwingerError
 
 MARKERS = "os^Dv<>PX*"
+FORMATS = (".png", ".pdf", ".svg")
 
 
 def new_figure(
@@ -24,9 +25,15 @@ def plain(text: str) -> str:
     return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
-def png_bytes(figure: Figure) -> bytes:
+def figure_format(path: Path) -> str:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"{path}: a plot's name must end in one of {', '.join(FORMATS)}")
+    return path.suffix.lower().removeprefix(".")
+
+
+def figure_bytes(figure: Figure, form: str = "png") -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", metadata={"Software": None})
+    figure.savefig(buffer, format=form, metadata={"Software": None} if form == "png" else None)
     return buffer.getvalue()
 
 
@@ -40,5 +47,5 @@ def write_file(content: bytes, path: Path) -> Path:
 
 
 def save_figure(figure: Figure, path: str | Path) -> Path:
-    """Write a PNG file, and its folder if need be."""
-    return write_file(png_bytes(figure), Path(path))
+    """Write the format that the name ends in, and its folder if need be."""
+    return write_file(figure_bytes(figure, figure_format(Path(path))), Path(path))

@@ -13,7 +13,7 @@ from schwinger.ensembles.comparison import compare_pairs, pair_up
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import measure_document
 from schwinger.report import diagnostics, dos_results, plots, tables
-from schwinger.report.figures import png_bytes
+from schwinger.report.figures import figure_bytes
 from schwinger.report.numbers import UNKNOWN
 from schwinger.store.runfile import value_text
 from schwinger.store.settings import dotted
@@ -35,8 +35,6 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
     worst_first = sorted(health, key=lambda entry: entry["reliable"] - entry["count"])
     chosen = {entry["name"] for entry in worst_first[:MOST_ILLUSTRATED]}
     illustrated = {name: ensemble for name, ensemble in ensembles.items() if name in chosen}
-    first = next(iter(ensembles.values()))
-    varying = plots.varying_keys(ensembles.values())
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("schwinger", "report"),
@@ -48,7 +46,7 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
         title=title,
         version=__version__,
         sampled_by=sorted({ensemble.stored.version for ensemble in ensembles.values()}),
-        discard=first.discard,
+        discard=next(iter(ensembles.values())).discard,
         verdicts=[(comparison.verdict, tables.verdict_line(comparison)) for comparison in comparisons],
         health=health,
         **_settings(ensembles),
@@ -56,8 +54,7 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
         scans=_images(
             {
                 f"Observables against {key}": plots.scan_figure(ensembles, scanned, key)
-                for key in varying
-                if key in first.settings.physics
+                for key in plots.scanned_physics(ensembles, scanned)
             }
         ),
         comparisons=[tables.comparison_table(comparison) for comparison in comparisons],
@@ -123,4 +120,4 @@ def _densities(ensembles: Mapping[str, Ensemble]) -> list[tuple[tables.TextTable
 
 
 def _images(figures: Mapping[str, Figure | None]) -> dict[str, str]:
-    return {caption: base64.b64encode(png_bytes(figure)).decode() for caption, figure in figures.items() if figure}
+    return {caption: base64.b64encode(figure_bytes(figure)).decode() for caption, figure in figures.items() if figure}

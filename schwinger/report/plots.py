@@ -85,6 +85,14 @@ def varying_keys(ensembles: Iterable[Ensemble]) -> list[str]:
     return [key for key in configs[0] if any(config[key] != configs[0][key] for config in configs)]
 
 
+def scanned_physics(ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The physical keys that make the longest curves. In a scan across variants, these are the scanned ones."""
+    physics = next(iter(ensembles.values())).settings.physics
+    keys = [key for key in varying_keys(ensembles.values()) if key in physics]
+    longest = {key: max(map(len, _series(ensembles, results, key).values())) for key in keys}
+    return [key for key in keys if longest[key] >= min(3, max(longest.values()))]
+
+
 def scan_key(written: str, ensembles: Iterable[Ensemble]) -> str:
     """The dotted key that the user means. `samples` will do for `determinant.samples`."""
     varying = varying_keys(ensembles)
@@ -96,18 +104,19 @@ def scan_key(written: str, ensembles: Iterable[Ensemble]) -> str:
 
 
 def scan_figure(ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str, Any]], key: str) -> Figure:
-    """A panel for each observable against `key`, with a series for each combination of the other keys that differ."""
-    values = {result["name"]: dotted(result["config"])[key] for result in results}
+    """A panel for each observable against `key`, with a series for each combination of the other keys that differ.
+
+    An ensemble whose method does not use the key, as `exact` does not use `samples`, is a band across the panel.
+    """
+    values = {
+        result["name"]: dotted(result["config"])[key]
+        for result in results
+        if key not in ensembles[result["name"]].settings.ignored_keys()
+    }
     distinct = sorted({value_text(value): value for value in values.values()}.values(), key=_sort_key)
     numeric = all(type(value) in (int, float) for value in distinct)
-    others = [
-        other for other in varying_keys(ensembles.values()) if other not in (key, "steps", "chains", "save_every")
-    ]
-    series: dict[str, list[Mapping[str, Any]]] = {}
-    for result in results:
-        used = ensembles[result["name"]].settings.defining_keys()
-        label = ", ".join(f"{other} {value_text(used[other])}" for other in others if other in used)
-        series.setdefault(label, []).append(result)
+    places = values if numeric else {name: distinct.index(value) for name, value in values.items()}
+    series = _series(ensembles, results, key)
 
     names = list(dict.fromkeys(name for result in results for name in result["observables"]))
     columns = math.ceil(math.sqrt(len(names)))
@@ -115,13 +124,14 @@ def scan_figure(ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str
     figure, grid = new_figure(rows, columns, (max(6.4, 3.6 * columns), 1.6 + 2.6 * rows), squeeze=False)
     for axes, name in zip(grid.flat, names, strict=False):
         for number, (label, members) in enumerate(series.items()):
-            members = [result for result in members if name in result["observables"]]
-            x = [values[result["name"]] for result in members]
-            points = [result["observables"][name] for result in members]
-            draw_points(axes, x if numeric else [*map(distinct.index, x)], points, number, plain(label))
+            points = {item["name"]: item["observables"][name] for item in members if name in item["observables"]}
+            if placed := [own for own in points if own in places]:
+                draw_points(axes, [places[own] for own in placed], [points[own] for own in placed], number, label)
+            for own in points.keys() - places.keys():
+                _draw_band(axes, points[own], number, label)
         if not numeric:
             axes.set_xticks(range(len(distinct)), [plain(value_text(value)) for value in distinct])
-        elif distinct[0] > 0 and distinct[-1] > 30 * distinct[0]:
+        elif distinct and distinct[0] > 0 and distinct[-1] > 30 * distinct[0]:
             axes.set_xscale("log")
         axes.set(xlabel=key, ylabel=name)
     for axes in grid.flat[len(names) :]:
@@ -131,6 +141,25 @@ def scan_figure(ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str
     if not all(entry["reliable"] for result in results for entry in result["observables"].values()):
         figure.suptitle(HOLLOW_NOTE, fontsize=9)
     return figure
+
+
+def _series(
+    ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str, Any]], key: str
+) -> dict[str, list[Mapping[str, Any]]]:
+    """The results by their label: the values of the keys other than `key` that set them apart."""
+    others = [other for other in varying_keys(ensembles.values()) if other not in (key, "seed", "warmup")]
+    series: dict[str, list[Mapping[str, Any]]] = {}
+    for result in results:
+        used = ensembles[result["name"]].settings.defining_keys()
+        label = ", ".join(f"{other} {value_text(used[other])}" for other in others if other in used)
+        series.setdefault(plain(label or "the rest"), []).append(result)
+    return series
+
+
+def _draw_band(axes: Axes, point: Mapping[str, Any], series: int, label: str) -> None:
+    if point["mean"] is not None:
+        low, high = (point["mean"] + sign * (point["error"] or 0) for sign in (-1, 1))
+        axes.axhspan(low, high, color=f"C{series % 10}", alpha=0.3, fill=point["reliable"], label=label)
 
 
 def _sort_key(value: Any) -> tuple[bool, Any]:

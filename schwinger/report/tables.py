@@ -97,7 +97,7 @@ def comparison_table(comparison: Comparison) -> TextTable:
             name,
             with_error(row["mean"], row["error"]),
             with_error(row["reference_mean"], row["reference_error"]),
-            f"{row['difference'] / row['difference_error']:+.1f}"
+            f"{row['difference'] / row['difference_error']:+z.1f}"
             if row["difference"] is not None and row["difference_error"]
             else UNKNOWN,
             *([with_error(row["bias"], row["bias_error"])] if audit else []),

@@ -60,6 +60,14 @@ def test_plot_needs_a_key_that_differs(folder, tmp_path):
         invoke("measure", folder, "--plot", "beta")
 
 
+def test_a_plots_name_sets_its_format(folder, tmp_path):
+    invoke("measure", folder, "-o", "plaquette", "--plot", "mass", "--out", tmp_path / "plot.pdf")
+    assert (tmp_path / "plot.pdf").read_bytes().startswith(b"%PDF")
+    for command in (["measure", "--plot", "mass"], ["report"]):
+        with pytest.raises(InputError, match="must end in"):
+            invoke(*command, folder, "--out", tmp_path / "run.yaml")
+
+
 def test_compare_exits_with_0_only_if_all_agree(folder, tmp_path):
     assert invoke("compare", folder).exit_code == 0
     toy_run(tmp_path, "stuck", Toy(acceptance=0))
