@@ -28,8 +28,10 @@ class Series(NamedTuple):
     """An error that no resampling shows, because it comes from beyond the samples' range."""
 
     def estimate(self, chains: Chains, least_tau: float = 0.5) -> Mean:
-        resampled = chains.mean(self.samples, least_tau)
-        return resampled._replace(error=float(np.hypot(resampled.error, self.untested)))
+        """τ_int says how well the error is known, so it counts by the squared share that resampling has in error²."""
+        mean, resampled, tau_int = chains.mean(self.samples, least_tau)
+        error = float(np.hypot(resampled, self.untested))
+        return Mean(mean, error, max(0.5, tau_int * (resampled / error) ** 4) if self.untested else tau_int)
 
 
 class Density:

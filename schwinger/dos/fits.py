@@ -14,6 +14,7 @@ Family = Literal["polynomial", "spline", "local"]
 SAMPLES_PER_PARAMETER = 15
 LARGEST_SWING = 2.0
 LARGEST_MISFIT = 5.0
+NEARLY_GAUSSIAN = [f"polynomial of degree {degree}" for degree in (1, 2, 3)]
 
 
 class SlopeFit(NamedTuple):
@@ -25,7 +26,7 @@ class SlopeFit(NamedTuple):
 
     @property
     def nearly_gaussian(self) -> bool:
-        return self.name in [f"polynomial of degree {degree}" for degree in (1, 2, 3)]
+        return self.name in NEARLY_GAUSSIAN
 
 
 def fit_slopes(
@@ -54,8 +55,18 @@ def fit_slopes(
     observed = np.divide(moment, mass, out=np.zeros_like(mass), where=mass > 0)
     losses = np.sum(mass * (predictions[:, :FOLDS, :cells] - observed) ** 2, axis=2)
     tame = _tame(distinct, grid, predictions[:, :, cells:])
-    chosen = np.argmin(np.where(tame[:, None], losses @ trained_on.T, np.inf), axis=0)
+    simple = np.isin(list(curves), NEARLY_GAUSSIAN)
+    chosen = [_choose(losses[:, used > 0], tame, simple) for used in trained_on]
     return SlopeFit(grid, predictions[chosen, np.arange(FOLDS + 1), cells:], list(curves)[chosen[-1]])
+
+
+def _choose(losses: np.ndarray, tame: np.ndarray, simple: np.ndarray) -> int:
+    """The least of the losses [curve, fold]. Of many flexible curves one wins by luck, so it must win by two errors."""
+    totals = np.where(tame, losses.sum(axis=1), np.inf)
+    best, best_simple = int(totals.argmin()), int(np.where(simple, totals, np.inf).argmin())
+    lead = losses[best_simple] - losses[best]
+    clear = lead.mean() > 2 * lead.std(ddof=1) / np.sqrt(len(lead))
+    return best if clear or not (simple & tame).any() else best_simple
 
 
 def _tame(distinct: np.ndarray, grid: np.ndarray, slopes: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ Function = Callable[[np.ndarray], np.ndarray]
 FEWEST_SAMPLES = 40
 TAIL_NODES = 48
 TAIL_E_FOLDS = 12
+OUTERMOST = 20
 # A tail that would hold more independent samples than this, yet holds none, is not there: ρ stops short.
 MOST_MISSING = 8
 # No sample tests a fitted tail, so its pull on the mean counts as error: only this share if ρ is nearly Gaussian.
@@ -46,14 +47,17 @@ class FittedPiece:
         log_density -= log_density.max(axis=1, keepdims=True)
         norm = np.trapezoid(np.exp(log_density), grid)
 
-        tails = []
+        tails, distinct = [], np.unique(values)
         for end, inner, outward in ((0, 1, -1), (-1, -2, 1)):
+            rate = -outward * fitted[:, end]
             bend = np.maximum(0, (fitted[:, inner] - fitted[:, end]) / (grid[end] - grid[inner]))
-            distance, drop = _tail(-outward * fitted[:, end], bend)
-            tail = log_density[:, [end]] - drop
-            missing = np.trapezoid(np.exp(tail), distance) / norm * len(values) / spacing
-            distance[missing > MOST_MISSING] = 0
-            tails.append((grid[end] + outward * distance[:, 1:], tail[:, 1:]))
+            distance, drop = _tail(rate, bend)
+            missing = np.trapezoid(np.exp(log_density[:, [end]] - drop), distance) / norm * len(values) / spacing
+            # A curve that flattens out near an end would give a tail far longer than the outermost samples show.
+            outermost = distinct[::-outward][:OUTERMOST]
+            least_rate = 0.5 / np.abs(outermost - outermost[-1]).mean()
+            distance, drop = _tail(np.where((rate > 0) & (missing <= MOST_MISSING), rate.clip(least_rate), 0), bend)
+            tails.append((grid[end] + outward * distance[:, 1:], log_density[:, [end]] - drop[:, 1:]))
         (low_nodes, low), (high_nodes, high) = tails
         self.nodes = np.hstack([low_nodes[:, ::-1], np.broadcast_to(grid, fitted.shape), high_nodes])
         self.densities = np.exp(np.hstack([low[:, ::-1], log_density, high]).clip(min=-100))
