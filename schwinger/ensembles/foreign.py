@@ -31,7 +31,8 @@ _ORDER_HELP = (
 )
 _COMMENT = re.compile(r"[#!%]|//")
 _DECIMAL_COMMA = re.compile(r"[0-9],[0-9]{2}")
-_SEPARATORS = str.maketrans(",;()[]\"'dD", "        ee")
+_BRACKETED = re.compile(r"\(\s*[0-9.]+\s*\)")
+_SPELLINGS = str.maketrans(",;()[]\"'dD\N{MINUS SIGN}", "        ee-")
 
 
 @dataclass(frozen=True)
@@ -200,8 +201,10 @@ def _text_lines(path: Path) -> Iterator[Sequence[float]]:
 def _parse(line: str) -> list[float]:
     if "." not in line and _DECIMAL_COMMA.search(line):
         raise ValueError(f"{line.split()[0]!r:.40} looks like a decimal comma; write the numbers with a point")
+    if "(" in line and (found := _BRACKETED.search(line)):
+        raise ValueError(f"{found[0]:.40} could be a spreadsheet's negative number; write a sign and no brackets")
     numbers: list[float] = []
-    for word in line.translate(_SEPARATORS).split():
+    for word in line.translate(_SPELLINGS).split():
         try:
             if word[-1] in "jJ":  # as numpy.savetxt writes complex numbers
                 value = complex(word)

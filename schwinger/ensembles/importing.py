@@ -115,7 +115,8 @@ def _own_export(files: Sequence[Path], description: Description) -> _Source:
         settings = Settings.model_validate(companion.settings)
     except OSError as error:
         raise InputError(
-            f"cannot read {path}, which has the parameters and weights of {file}: {error.strerror}"
+            f"cannot read {path}, which has the parameters and weights of {file}: {error.strerror}. "
+            f"If another program wrote the fields, give them a name that does not end in {FIELDS_SUFFIX}"
         ) from None
     except ValidationError as error:
         fault = error.errors()[0]
@@ -239,7 +240,7 @@ def _check_plaquette(plaquette: float, fields: int, settings: Settings, arrangem
         raise InputError(
             f"read in the {arrangement}, the fields have a mean plaquette of {plaquette:.3f}, but beta = "
             f"{settings.beta:g} gives about {expected:.3f}. Check --order, --first-direction, --lattice and --beta, "
-            "and that angles are in radians. If all is right, give --unchecked"
+            "and that angles are in radians; (re, im) pairs need --complex. If all is right, give --unchecked"
         )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from schwinger.errors import InputError
+from schwinger.store.layout import RECORD
 from schwinger.store.settings import RunSettings, Section, canonical, dotted
 from schwinger.store.yaml_text import located, parse_yaml
 
@@ -78,6 +79,8 @@ def check_name(name: str, where: str) -> None:
             f"{where}: {name!r:.80} cannot name a variant, because it must name one folder inside the output folder: "
             "no slash, control character, leading dot or outer space"
         )
+    if name.casefold() == RECORD:
+        raise InputError(f"{where}: `{name}` cannot name a variant, because the results have files of that name")
     if len(name.encode()) > MAX_NAME_BYTES:
         raise InputError(f"{where}: the name {name:.40}... is past the limit of {MAX_NAME_BYTES} bytes")
 
@@ -153,6 +156,8 @@ def _flatten(mapping: Any, model: type[RunSettings], what: str, origin: str, pre
         key = prefix + canonical(written)
         if key not in _keys(model):
             raise InputError(f"{where}: unknown key `{prefix}{written:.60}`; {_advice(key, model)}")
+        if isinstance(value, str) and f"{key}.method" in _keys(model):
+            raise InputError(f"{where}: {key} is a section; write `{key}: {{method: {value:.40}}}`")
         found = _flatten(value, model, key, where, key + ".") if _keys(model)[key] else {key: Entry(value, where)}
         for repeated in found.keys() & entries.keys():
             raise InputError(f"{found[repeated].where}: the key `{repeated}` is repeated ({entries[repeated].where})")
@@ -231,6 +236,8 @@ def _override_key(layers: _Layers, key: str, entry: Entry) -> None:
 def _scan_points(scan: Entries, variants: int) -> list[Entries]:
     axes = []
     for key, (values, where) in scan.items():
+        if isinstance(values, str) and "," in values:  # `lattice: 8, 16` would pass for one oblong lattice
+            raise InputError(f"{where}: scan.{key}: write a list in brackets and with decimal points, as [0.5, 1]")
         values = values if isinstance(values, list | tuple | range | np.ndarray) else [values]
         if len(values) == 0:
             raise InputError(f"{where}: scan.{key}: the list is empty")

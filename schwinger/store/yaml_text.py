@@ -126,6 +126,10 @@ def _place(source: str, line: int, numbered: bool) -> str:
 
 def parse_yaml(data: bytes, source: str, numbered: bool = True) -> Any:
     """The one document in `data`. Messages name `source`, and the line if `numbered`."""
+    # To YAML a no-break space is a letter, so a line that it indents would silently leave its section.
+    if found := re.search(rb"(?m)^[^#\n]*\xc2\xa0", data):
+        place = _place(source, data.count(b"\n", 0, found.start()), numbered)
+        raise InputError(f"{place}: this has a no-break space, as text copied from a web page may; use plain spaces")
     try:
         loader = _Loader(data)
         node = loader.get_single_node()

@@ -57,7 +57,7 @@ def edited(old, new):
         "\ufeff" + CLEAN,
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n"),
-        "# Lüscher's β\n---\n" + CLEAN + "proposal:\nseed:\n",
+        "# Lüscher's\u00a0β\n---\n" + CLEAN + "proposal:\nseed:\n",
         edited("[16, 16]", "[&size 16, *size]"),
         edited("  method", "  <<: {Noise-Reduction: true, samples: 40}\n  method"),
     ],
@@ -78,6 +78,9 @@ def test_a_file_as_people_type_it_is_the_clean_file(read, text):
         (edited("order_statistic", "order_statistics"), 8, "did you mean `order_statistic`"),
         *((edited("staggered_fields", key), 4, "two continuum flavours") for key in ("flavors", "Nf", "n-flavours")),
         (edited("  method", "\tmethod"), 8, "tab"),
+        (CLEAN + "variants:\n  a:\n\u00a0 \u00a0 seed: 4\n", 12, "no-break space"),
+        (CLEAN + "proposal: hmc\n", 10, "write `proposal: {method: hmc}`"),
+        (CLEAN + "scan:\n  lattice: 8, 16\n", 11, "in brackets"),
         (edited("0.01", "0,01"), 3, "mass: .*decimal point"),
         (CLEAN + "variants: {a: {mass: 0,05}}\n", 10, "decimal comma"),
         (CLEAN + "scan: {beta: [2,5, 3,5]}\n", 10, "decimal comma"),
@@ -97,7 +100,7 @@ def test_a_file_as_people_type_it_is_the_clean_file(read, text):
         (CLEAN.encode() + "# é\n".encode("latin-1"), 10, "UTF-8"),
         *(
             (CLEAN + f"variants:\n  {name}: {{}}\n", 11, "cannot name")
-            for name in ("../up", "/abs", "..", "''", "a\\b")
+            for name in ("../up", "/abs", "..", "''", "a\\b", "ensemble.json")
         ),
         (CLEAN + "variants:\n  Big:\n  big:\n", 12, "repeated"),
         (CLEAN + "variants:\n  \u00e9:\n  e\u0301:\n", 12, "collide"),
