@@ -74,7 +74,7 @@ def sample(
         return None
     try:
         with watching() as watcher:
-            run_ensembles(folder, model, ensembles, make_chain, jobs, watcher)
+            run_ensembles(folder, model, ensembles, make_chain, jobs, watcher, always_apart=True)
     except Stopped as stopped:
         messages.print(f"{folder}: {stopped}.")
         raise typer.Exit(128 + stopped.signal) from None

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from schwinger.errors import SchwingerError
 from schwinger.store import layout
 from schwinger.store.chain import Chain
 from schwinger.store.files import locked
 from schwinger.store.repair import last_good_chunk
-from schwinger.store.stopping import StopRequest
+from schwinger.store.stopping import GRACE_SECONDS, StopRequest
 from schwinger.store.writing import ChainWriter
 
 CHECKPOINT_SECONDS = 20.0
+LONG_STEP_SECONDS = 0.8 * GRACE_SECONDS  # a stop may give such a step up, so the ones before it are saved
 REPORT_SECONDS = 0.25
 
 MakeChain = Callable[[Any, int, np.random.Generator], Chain]
@@ -24,6 +26,7 @@ MakeChain = Callable[[Any, int, np.random.Generator], Chain]
 class ChainTask(NamedTuple):
     name: str
     folder: Path  # the ensemble's
+    identity: str
     settings: Any
     number: int
 
@@ -42,9 +45,10 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
     """Raises `Stopped`, after saving, if `stop` asks for it."""
     from schwinger.jit import processor_seconds
 
+    record = layout.read_record(task.folder)
+    if (record.identity, record.settings["save_every"]) != (task.identity, task.settings.save_every):
+        raise SchwingerError(f"{task.folder} was replaced by another run's while this one waited, and is left alone")
     with locked(layout.chain_folder(task.folder, task.number)):
-        record = layout.read_record(task.folder)
-        target = record.settings["steps"]
         last = last_good_chunk(task.folder, record.identity, task.number, report, thorough=False)
         rng = generator(record.identity, task.number)
         chain = make_chain(task.settings, task.number, rng)
@@ -77,7 +81,7 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
 
         began = processor_seconds()
         step, add, tick = chain.step, writer.add, pacer.tick
-        for _ in range(writer.steps, target):
+        for _ in range(writer.steps, record.settings["steps"]):
             tick(add(*step()))
         pacer.save()
         pacer.report()
@@ -92,8 +96,9 @@ class _Pacer:
 
     def tick(self, chunk_is_full: bool) -> None:
         now = monotonic()
-        # Save now if one more step as long as the last would pass the limit.
-        if chunk_is_full or self._stop.signal or 2 * now - self._ticked > self._saved + CHECKPOINT_SECONDS:
+        step = now - self._ticked  # the next is taken to be as long
+        due = step > LONG_STEP_SECONDS or now + step > self._saved + CHECKPOINT_SECONDS
+        if due or chunk_is_full or self._stop.signal:
             self.save()
             self._stop.check()
             now = self._saved = monotonic()

@@ -157,6 +157,8 @@ class _ClusterTask:
                     advance(self._make_chain, task, _log, stop)
         except BusyError as error:
             print(f"left to the other run: {error}")
+        except SchwingerError as error:
+            raise SystemExit(f"error: {error}") from None
         except Stopped as stopped:
             if stopped.signal == warning:
                 signal.raise_signal(warning)  # now for submitit, which requeues the job and exits

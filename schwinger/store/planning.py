@@ -119,7 +119,7 @@ def planned(
                     last = last_good_chunk(folder / name, record.identity, number, tell, thorough=True)
                 progress = plan.progress[name, number] = last.header.progress if last else layout.Progress()
                 if progress.steps < settings.steps:
-                    plan.tasks.append(ChainTask(name, (folder / name).absolute(), settings, number))
+                    plan.tasks.append(ChainTask(name, (folder / name).absolute(), record.identity, settings, number))
         yield plan
 
 

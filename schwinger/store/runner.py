@@ -46,6 +46,7 @@ def run_ensembles(
     make_chain: MakeChain,
     jobs: int | None = None,
     watcher: Watcher | None = None,
+    always_apart: bool = False,
 ) -> None:
     """Bring every chain to its `steps`. Ctrl-C and SIGTERM raise `Stopped` after saving."""
     listener = watcher or Watcher()
@@ -56,7 +57,8 @@ def run_ensembles(
 
     with stop_requests(signal.SIGINT, signal.SIGTERM) as stop, planned(folder, model, ensembles, listener.tell) as plan:
         listener.begin(plan, min(processes, len(plan.tasks)))
-        with closing(run_tasks(partial(_attempt, make_chain), plan.tasks, processes, report, stop)) as outcomes:
+        work = partial(_attempt, make_chain)
+        with closing(run_tasks(work, plan.tasks, processes, report, stop, always_apart)) as outcomes:
             failures = [failure for _, failure in outcomes if failure]
         stop.check()
     if failures:

@@ -49,10 +49,13 @@ def one_thread() -> threadpool_limits:
 
 
 def run_tasks(
-    work: Work, tasks: Sequence[Any], jobs: int, report: Report, stop: StopRequest
+    work: Work, tasks: Sequence[Any], jobs: int, report: Report, stop: StopRequest, always_apart: bool = False
 ) -> Generator[tuple[int, Any], None, None]:
-    """(index, work(task, report, stop)) for each task as it ends. One job, or one task, runs in this process."""
-    if min(jobs, len(tasks)) > 1:
+    """(index, work(task, report, stop)) for each task as it ends.
+
+    One job, or one task, runs in this process unless `always_apart`. Here a signal waits until compiled code returns.
+    """
+    if always_apart or min(jobs, len(tasks)) > 1:
         yield from _in_workers(work, tasks, min(jobs, len(tasks)), report, stop)
     elif tasks:
         with one_thread():

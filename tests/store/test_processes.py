@@ -1,6 +1,7 @@
 """Real processes and real signals, on the toy model."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -103,7 +104,7 @@ def test_kill_9(start, victim, warmup):
 def test_a_signal_saves_and_says_how_to_continue(start, jobs, number, send):
     run = start(jobs)
     wait_until(lambda: all(run.progress(chain).notes for chain in range(jobs)))
-    assert len(run.workers()) == (0 if jobs == 1 else jobs)
+    assert len(run.workers()) == jobs
     time.sleep(0.2)
     assert run.progress().steps == 0
     send(run.process.pid, number)
@@ -135,9 +136,10 @@ def test_a_long_step_is_given_up_after_the_grace_or_on_a_second_ctrl_c(tmp_path,
     assert signal.getsignal(signal.SIGINT) is before
 
 
-def test_a_second_ctrl_c_ends_busy_workers(start):
-    run = start(2, pause=600, warmup=0)
-    wait_until(lambda: all(run.progress(chain).notes for chain in range(2)))
+def test_a_second_ctrl_c_leaves_at_once_also_from_compiled_code(start):
+    run = start(1, pause=600, deaf=True, warmup=0)
+    wait_until(lambda: run.progress().notes)
+    time.sleep(0.2)
     workers = run.workers()
     for _ in range(2):
         os.killpg(run.process.pid, signal.SIGINT)
@@ -145,6 +147,16 @@ def test_a_second_ctrl_c_ends_busy_workers(start):
     run.process.wait(stopping.GRACE_SECONDS - 1)
     assert run.end()[0] == 130
     assert not any(map(alive, workers))
+
+
+def test_a_write_that_the_system_refuses_half_way_gives_one_message(start):
+    run = start(1, chunk_fields=2)
+    wait_until(lambda: run.progress().steps)
+    resource.prlimit(run.workers()[0], resource.RLIMIT_FSIZE, (1000, 1000))
+    code, message = run.end()
+    assert (code, message.count("error")) == (1, 1)
+    assert ".npz: File too large. What was saved before is intact" in message
+    run.assert_resumes_to_the_same_bits()
 
 
 def test_during_a_run_reading_works_and_a_second_run_is_refused(start, monkeypatch):
@@ -161,7 +173,7 @@ def test_during_a_run_reading_works_and_a_second_run_is_refused(start, monkeypat
         run_toy(run.out)
     run.process.kill()
     run.end()
-    assert chain_statuses(run.out)[0].state == "stopped"
+    wait_until(lambda: chain_statuses(run.out)[0].state == "stopped", seconds=5)
     run.assert_resumes_to_the_same_bits()
 
 

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from schwinger.errors import InputError, NumericalError, SchwingerError
 from schwinger.store import advance, files
 from schwinger.store.chunks import DamageError, read_chunk
+from schwinger.store.planning import planned
 from schwinger.store.reading import open_store
 from schwinger.store.runfile import read_run_file
 from schwinger.store.status import chain_statuses
+from schwinger.store.stopping import StopRequest
 from tests.store.toy import ToyChain, ToySettings, bits, run_toy, snapshot
 
 
@@ -105,8 +107,8 @@ def test_a_crash_in_or_after_warm_up_resumes_to_the_same_bits(tmp_path, undistur
     assert bits(tmp_path) == bits(undisturbed)
 
 
-@pytest.mark.parametrize("step_seconds", [0.5, 7, 19, 45])
-def test_at_most_twenty_seconds_or_one_step_are_ever_unsaved(tmp_path, monkeypatch, step_seconds):
+@pytest.mark.parametrize("step_seconds", [0.5, 3, 7, 45])
+def test_at_most_twenty_seconds_or_one_long_step_are_ever_unsaved(tmp_path, monkeypatch, step_seconds):
     clock = [0.0]
     monkeypatch.setattr(advance, "monotonic", lambda: clock[0])
 
@@ -115,9 +117,9 @@ def test_at_most_twenty_seconds_or_one_step_are_ever_unsaved(tmp_path, monkeypat
             clock[0] += step_seconds
             return super().step()
 
-    (chain,) = run_toy(tmp_path, Slow, chains=1, chunk_fields=1000, steps=90)["default"].chains
+    (chain,) = run_toy(tmp_path, Slow, chains=1, chunk_fields=1000, steps=45, warmup=3)["default"].chains
     longest = max(len(chunk.histories) for chunk in chain.chunks) * step_seconds
-    assert 10 < longest <= max(20, step_seconds)
+    assert 15 < longest <= 20 if step_seconds < 4 else longest == step_seconds
 
 
 def test_memory_does_not_grow_with_the_steps(tmp_path):
@@ -149,6 +151,17 @@ def test_changed_settings_are_refused_with_the_difference(copy, change, shown):
     with pytest.raises(InputError, match=f"default: {shown}"):
         run_toy(copy, variants={"new": {}, "default": change}, steps=200)
     assert snapshot(copy) == before
+
+
+@pytest.mark.parametrize("change", [{"width": 3}, {"save_every": 2}])
+def test_a_waiting_chain_does_not_write_into_a_run_that_took_its_folders_place(tmp_path, change):
+    with planned(tmp_path / "out", "toy", read_run_file({"steps": 200, "seed": 1}, ToySettings), print) as plan:
+        shutil.rmtree(tmp_path / "out")
+    with planned(tmp_path / "out", "toy", read_run_file({"steps": 9, "seed": 1} | change, ToySettings), print):
+        before = snapshot(tmp_path)
+    with pytest.raises(SchwingerError, match="replaced by another run"):
+        advance.advance(ToyChain, plan.tasks[0], print, StopRequest())
+    assert snapshot(tmp_path) == before
 
 
 def test_a_folder_with_other_files_is_not_taken_over(tmp_path, copy):

@@ -3,6 +3,7 @@
 `python -m tests.store.toy FILE ...` is its `run` command.
 """
 
+import signal
 import sys
 import time
 
@@ -24,6 +25,7 @@ class ToySettings(RunSettings):
     width: Number = 1.0
     warmup: WholeNumber = 20
     pause: Number = 0.0  # seconds in each step
+    deaf: bool = False  # to signals during the pause, as compiled code is
     chunk_fields: WholeNumber = 16
     checkpoint_seconds: Number = 20.0
 
@@ -31,7 +33,7 @@ class ToySettings(RunSettings):
         return 8 * self.size
 
     def ignored_keys(self):
-        return {"pause", "chunk_fields", "checkpoint_seconds"}
+        return {"pause", "deaf", "chunk_fields", "checkpoint_seconds"}
 
 
 class ToyChain:
@@ -51,6 +53,8 @@ class ToyChain:
         self.warmed += 1
 
     def step(self):
+        if self.settings.deaf:
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         if self.settings.pause:
             time.sleep(self.settings.pause)
         trial = self.field + self.stride * self.rng.standard_normal(self.settings.size, np.float32)
