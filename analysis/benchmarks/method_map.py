@@ -18,7 +18,7 @@ from schwinger.ensembles.settings import Settings
 from schwinger.statistics.estimate import estimate
 from schwinger.statistics.guards import count_changes
 
-SECONDS = {8: 0.7, 16: 1.5, 32: 4, 64: 10, 128: 30}
+SECONDS = {8: 0.7, 16: 1.5, 32: 4, 64: 10, 128: 20}
 BETAS, MASSES = (1, 3, 10, 32), (0.02, 0.3)
 SHORTEST = 30  # in units of tau_int
 
