@@ -24,7 +24,7 @@ def announce(plan: Plan) -> None:
     messages.print(
         f"{plan.folder}: {len(plan.tasks)} of {sum(settings.chains for settings in plan.ensembles.values())} chains "
         f"to run{f', going on from {begun} saved steps' if begun else ''}. "
-        f"Disk space: up to {size_text(plan.needed_bytes)} of the {size_text(plan.free_bytes)} free."
+        f"Disk space: about {size_text(plan.needed_bytes)} of the {size_text(plan.free_bytes)} free."
     )
 
 
@@ -74,8 +74,11 @@ class _Display(Watcher):
         parts = [] if acceptance is None else [f"acceptance {acceptance:.0%}"]
         if pace := update.progress.seconds_per_step:
             parts.append(f"{duration(pace * max(max(left), sum(left) / self._jobs))} of sampling")
-        space = sum(disk_bytes(settings, steps, 1.0 if acceptance is None else acceptance) for steps in left)
+        moving = 1.0 if acceptance is None else acceptance
+        space = sum(disk_bytes(settings, steps, update.progress, moving) for steps in left)
         messages.print(f"{update.name}: warmed up. Forecast: {', '.join([*parts, f'{size_text(space)} on disk'])}.")
+        if space > self._plan.free_bytes:
+            messages.print(f"{update.name}: with its checkpoints, that is more than is free; the run stops when full.")
         for advice in notes.get("advice", ()):
             messages.print(f"{update.name}: {advice}")
 

@@ -41,6 +41,11 @@ def generator(identity: str, number: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(np.random.SeedSequence(int(identity, 16), spawn_key=(number,))))
 
 
+def steps_per_checkpoint(seconds_per_step: float) -> int:
+    """What `_Pacer` comes to at an even pace."""
+    return 1 if seconds_per_step > LONG_STEP_SECONDS else max(1, int(CHECKPOINT_SECONDS / seconds_per_step))
+
+
 def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | str], None], stop: StopRequest) -> None:
     """Raises `Stopped`, after saving, if `stop` asks for it."""
     from schwinger.jit import processor_seconds
@@ -70,14 +75,15 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
             report=lambda: report(Update(task.name, task.number, writer.progress())),
             stop=stop,
         )
-        pacer.report()
+        if not chain.warm:
+            pacer.report()
         while not chain.warm:
             chain.warm_up()
             pacer.tick(False)
-        if writer.notes is None:
-            writer.notes = json.loads(json.dumps(chain.notes(), default=lambda value: value.tolist()))
-            pacer.save()
-            pacer.report()
+        # Anew at each start, since the advice depends on `steps`.
+        writer.notes = json.loads(json.dumps(chain.notes(), default=lambda value: value.tolist()))
+        pacer.save()
+        pacer.report()
 
         began = processor_seconds()
         step, add, tick = chain.step, writer.add, pacer.tick

@@ -28,8 +28,9 @@ def write_errors(target: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error  # h5py fills `strerror` with its internals
         raise SchwingerError(
-            f"cannot write {target}: {error.strerror or error}. What was saved before is intact; "
+            f"cannot write {target}: {cause}. What was saved before is intact; "
             "once that is mended, give the same command again"
         ) from None
 

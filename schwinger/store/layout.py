@@ -36,6 +36,7 @@ class Progress(BaseModel):
     steps: int = 0
     accepted: float | None = None  # the sum of the history `accepted`, if the model has one
     sampling_seconds: float = 0.0
+    state_bytes: int = 0  # the size of the chain's state, which every chunk holds
     notes: dict[str, Any] | None = None  # None until warm-up has ended
 
     @property

@@ -15,7 +15,7 @@ from rich.filesize import decimal as size_text
 
 from schwinger.errors import InputError
 from schwinger.store import layout
-from schwinger.store.advance import ChainTask
+from schwinger.store.advance import ChainTask, steps_per_checkpoint
 from schwinger.store.files import LOCK, TEMPORARY, locked, staged, write_errors
 from schwinger.store.reading import StoredEnsemble, ensemble_folders
 from schwinger.store.repair import last_good_chunk
@@ -23,6 +23,7 @@ from schwinger.store.runfile import value_text
 from schwinger.store.settings import RunSettings
 
 HISTORY_BYTES = 160  # a step's histories: room for twenty numbers
+CHUNK_FRAME_BYTES = 4096  # a chunk's header and directory
 
 
 @dataclass
@@ -35,16 +36,21 @@ class Plan:
 
     @property
     def needed_bytes(self) -> int:
-        return sum(
-            disk_bytes(task.settings, task.settings.steps - self.progress[task.name, task.number].steps)
-            for task in self.tasks
-        )
+        chains = ((task.settings, self.progress[task.name, task.number]) for task in self.tasks)
+        return sum(disk_bytes(settings, settings.steps - progress.steps, progress) for settings, progress in chains)
 
 
-def disk_bytes(settings: RunSettings, steps: int, acceptance: float = 1.0) -> int:
-    """What so many steps of one chain take. A field that has not moved since the last saved step is not stored."""
+def disk_bytes(settings: RunSettings, steps: int, progress: layout.Progress, acceptance: float = 1.0) -> int:
+    """What so many more steps of one chain take, with its checkpoints once `progress` shows its pace.
+
+    A field that has not moved since the last saved step is not stored, nor is the state's if it is the last saved.
+    """
     moved = 1 - (1 - acceptance) ** settings.save_every
-    return round(-(-steps // settings.save_every) * moved * settings.field_bytes() + steps * HISTORY_BYTES)
+    total = -(-steps // settings.save_every) * moved * settings.field_bytes() + steps * HISTORY_BYTES
+    if pace := progress.seconds_per_step:
+        state = max(0, progress.state_bytes - settings.field_bytes() * (settings.save_every == 1))
+        total += -(-steps // steps_per_checkpoint(pace)) * (state + CHUNK_FRAME_BYTES)
+    return round(total)
 
 
 def identity(*parts: object) -> str:
@@ -126,7 +132,7 @@ def planned(
 def _fit(folder: Path, ensembles: Mapping[str, RunSettings], stored: dict[str, StoredEnsemble]) -> Plan:
     kept_seeds = (other.settings["seed"] for other in stored.values() if other.settings["seed"] is not None)
     folder_seed = next(kept_seeds, secrets.randbits(48))
-    resolved, changes, needed = {}, [], 0
+    resolved, changes, needed, not_begun = {}, [], 0, layout.Progress()
     for name, settings in ensembles.items():
         if settings.seed is None:
             settings = settings.model_copy(
@@ -140,8 +146,8 @@ def _fit(folder: Path, ensembles: Mapping[str, RunSettings], stored: dict[str, S
                 f"{folder / name} exists and is not an ensemble; rename the variant or choose another --out"
             )
         for number in range(settings.chains):
-            done = layout.read_progress(layout.chain_folder(folder / name, number)).steps if name in stored else 0
-            needed += disk_bytes(settings, max(0, settings.steps - done))
+            done = layout.read_progress(layout.chain_folder(folder / name, number)) if name in stored else not_begun
+            needed += disk_bytes(settings, max(0, settings.steps - done.steps), done)
     if changes:
         listed = "\n".join(changes[:20] + ["  ..."] * (len(changes) > 20))
         raise InputError(

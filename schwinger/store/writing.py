@@ -86,6 +86,7 @@ class ChainWriter:
             steps=self.steps,
             accepted=accepted,
             sampling_seconds=self._earlier_seconds + self._seconds(),
+            state_bytes=self._saved.state_bytes,
             notes=self.notes,
         )
 
@@ -110,6 +111,7 @@ class ChainWriter:
         } | {STATE + name: value for name, value in state.items() if name not in shared}
 
         progress = self.progress()
+        progress.state_bytes = sum(np.asarray(value).nbytes for value in state.values())
 
         def header() -> Header:
             progress.sampling_seconds = self._earlier_seconds + self._seconds()

@@ -36,15 +36,19 @@ def run(folder, **keys):
 @pytest.mark.parametrize("edge", EDGES, ids=str)
 @pytest.mark.parametrize("method", METHODS)
 def test_an_edge_gives_finite_and_right_values(tmp_path, method, edge):
-    ensemble = run(tmp_path, **METHODS[method], **edge, chains=1 if "lattice" in edge else 2)
+    ensemble = run(tmp_path, **METHODS[method] | {"lattice": [6, 4], "chains": 1 + ("steps" in edge)} | edge)
     for chain in ensemble.stored.chains:
         assert not any(np.isnan(values).any() for values in chain.histories.values())
-    names = ["plaquette", "wilson_loop", "charge_squared", "condensate", "pion_correlator"]
+    names = ["plaquette", "wilson_loop", "charge_squared", "condensate", "pion_correlator", "dirac_eigenvalue"]
+    if min(ensemble.settings.lattice) > 2:
+        names += ["static_potential", "creutz_ratio", "pion_effective_mass", "pion_mass"]
     json.dumps(measure_document([ensemble], names), allow_nan=False)
 
     links, mass = next(ensemble.fields()), ensemble.settings.mass
     dense = dirac_matrix(links, mass).toarray()
     assert schwinger.log_det(links, mass) == pytest.approx(np.linalg.slogdet(dense)[1], rel=1e-7, abs=1e-7)
+    condensate = np.mean(mass / (mass**2 + np.linalg.eigvalsh(1j * (dense - mass * np.eye(len(dense)))) ** 2))
+    assert ensemble.history("condensate")[0, 0] == pytest.approx(condensate, rel=1e-5)
     assert ensemble.history("plaquette")[0, 0] == pytest.approx(schwinger.wilson_loop(links, 1, 1))
 
 

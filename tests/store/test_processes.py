@@ -111,7 +111,7 @@ def test_a_signal_saves_and_says_how_to_continue(start, jobs, number, send):
     code, message = run.end()
     assert code == 128 + number
     assert "the same command continues" in message
-    assert all(part in message for part in ("Disk space: up to", "Forecast: acceptance 50%", "Be calm."))
+    assert all(part in message for part in ("Disk space: about", "Forecast: acceptance 50%", "Be calm."))
     assert all(run.progress(chain).steps > 0 for chain in range(jobs))
     run.assert_resumes_to_the_same_bits()
 

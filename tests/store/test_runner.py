@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 from schwinger.errors import InputError, NumericalError, SchwingerError
 from schwinger.store import advance, files
+from schwinger.store.chain import Step
 from schwinger.store.chunks import DamageError, read_chunk
-from schwinger.store.planning import planned
+from schwinger.store.layout import read_progress
+from schwinger.store.planning import disk_bytes, planned
 from schwinger.store.reading import open_store
 from schwinger.store.runfile import read_run_file
 from schwinger.store.status import chain_statuses
@@ -120,6 +122,33 @@ def test_at_most_twenty_seconds_or_one_long_step_are_ever_unsaved(tmp_path, monk
     (chain,) = run_toy(tmp_path, Slow, chains=1, chunk_fields=1000, steps=45, warmup=3)["default"].chains
     longest = max(len(chunk.histories) for chunk in chain.chunks) * step_seconds
     assert 15 < longest <= 20 if step_seconds < 4 else longest == step_seconds
+
+
+@pytest.mark.parametrize(("save_every", "step_seconds"), [(1, 2), (1000, 2), (1000, 5)])
+def test_the_forecast_of_disk_space_counts_the_checkpoints(tmp_path, monkeypatch, save_every, step_seconds):
+    clock = [0.0]
+    monkeypatch.setattr(advance, "monotonic", lambda: clock[0])
+    monkeypatch.setattr("schwinger.jit.processor_seconds", lambda: clock[0])
+
+    class Slow(ToyChain):
+        def step(self):
+            clock[0] += step_seconds
+            self.field = self.field + 1
+            return Step({"accepted": 1.0}, self.field)
+
+    keys = {"steps": 40, "chains": 1, "warmup": 0, "size": 10_000, "chunk_fields": 100, "save_every": save_every}
+    run_toy(tmp_path, Slow, **keys)
+    forecast = disk_bytes(ToySettings(**keys), 40, read_progress(tmp_path / "default" / "chain-0000"))
+    assert forecast == pytest.approx(sum(path.stat().st_size for path in chunks(tmp_path)), rel=0.05)
+
+
+def test_an_extended_chain_gives_new_advice(tmp_path):
+    class Advising(ToyChain):
+        def notes(self):
+            return {"advice": [f"{self.settings.steps} steps"]}
+
+    for steps in (5, 9):
+        assert run_toy(tmp_path, Advising, steps=steps)["default"].chains[0].notes == {"advice": [f"{steps} steps"]}
 
 
 def test_memory_does_not_grow_with_the_steps(tmp_path):
