@@ -1,7 +1,8 @@
 """Coulomb gauge: on each time slice, a local maximum of Σ_{x,i} Re Tr g(x) U_i(x) g†(x + i).
 
 The search is L-BFGS with the inverse lattice Laplacian as its first guess of the curvature (Fourier acceleration).
-It reads spatial links only, so varying a temporal link never leaves the gauge.
+It reads spatial links only, so varying a temporal link never leaves the gauge. Which of the local maxima (Gribov
+copies) it finds depends on where it starts, and that must not depend on the temporal links either.
 """
 
 from collections import deque
@@ -12,12 +13,23 @@ from scipy import fft
 
 from schwinger.errors import InputError, NumericalError
 from schwinger.su3 import tiles
-from schwinger.su3.field import as_links, blocks, generators, neighbours, reals, trace_derivatives, traces
+from schwinger.su3.field import (
+    as_links,
+    blocks,
+    from_two_rows,
+    generators,
+    neighbours,
+    reals,
+    trace_derivatives,
+    traces,
+    unit_links,
+)
 
 TOLERANCE = 1e-12
 MAX_ITERATIONS = 20_000
 _MEMORY = 5
 _LARGEST_ROTATION = 1.0
+_ROUGHLY_FIXED = 1e-5  # a θ that only Coulomb gauge fixing leaves
 
 
 def check_tolerance(tolerance: float) -> None:
@@ -25,17 +37,34 @@ def check_tolerance(tolerance: float) -> None:
         raise InputError(f"the gauge-fixing tolerance must lie between 0 and 1, not {tolerance}")
 
 
+def in_another_gauge(links: np.ndarray) -> bool:
+    """Whether the field is in a gauge that orders its temporal links, such as Landau's, and not in Coulomb gauge.
+
+    From there the search finds matching copies on neighbouring slices, which raises the correlator by several percent.
+    In an unfixed field the Re Tr U_0 are uncorrelated, with mean 0 and variance ½.
+    """
+    temporal = np.einsum("...ii->...", links[0].real)
+    if abs(temporal.sum()) < 6 * np.sqrt(temporal.size / 2):
+        return False
+    unit = unit_links(links.shape[2:5])[0]
+    return any(_Slice(links[1:, t]).fix(unit, _ROUGHLY_FIXED, 0) > _ROUGHLY_FIXED for t in range(len(temporal)))
+
+
 def coulomb_rotations(
-    links: np.ndarray, tolerance: float = TOLERANCE, max_iterations: int = MAX_ITERATIONS
+    links: np.ndarray, tolerance: float = TOLERANCE, max_iterations: int = MAX_ITERATIONS, *, afresh: bool = False
 ) -> np.ndarray:
     """g(t, x, y, z) after which θ = Σ_x Tr Δ Δ† / (3 X Y Z) < tolerance on every slice.
 
     Δ(x) = Σ_i A_i(x) - A_i(x - i), and A is the traceless antihermitian part of U.
+    The search starts from the field's own gauge or, if `afresh`, from a random one that is the same on every call.
     """
     check_tolerance(tolerance)
     links = as_links(links)
-    rotations = np.empty(links.shape[1:], complex)
+    rotations, rng = np.empty(links.shape[1:], complex), np.random.default_rng(0)
     for t, rotation in enumerate(rotations):
+        rotation[...] = (
+            from_two_rows(rng.normal(size=(*rotation.shape[:3], 2, 6)).view(complex)) if afresh else np.eye(3)
+        )
         theta = _Slice(links[1:, t]).fix(rotation, tolerance, max_iterations)
         if not theta < tolerance:
             raise NumericalError(
@@ -67,7 +96,7 @@ def rotate_force(force: np.ndarray, rotations: np.ndarray) -> np.ndarray:
 def fix_coulomb_gauge(links: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
     """A copy of the field in Coulomb gauge."""
     links = as_links(links)
-    rotations = coulomb_rotations(links, tolerance)
+    rotations = coulomb_rotations(links, tolerance, afresh=in_another_gauge(links))
     return np.stack([transform(links, rotations, mu) for mu in range(4)])
 
 
@@ -107,8 +136,7 @@ class _Slice:
         return fft.irfftn(spectrum, self.shape, axes=(1, 2, 3), overwrite_x=True).reshape(8, -1).astype(float)
 
     def fix(self, rotation: np.ndarray, tolerance: float, max_iterations: int) -> float:
-        """Fill `rotation`, and return θ."""
-        rotation[...] = np.eye(3)
+        """Improve `rotation` in place, and return θ."""
         rotation = reals(rotation)
         g = tiles.gather(rotation, self.sites)
         cost, gradient = self.cost_and_gradient(g, rotation)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from schwinger.dos import Derivatives
-from schwinger.su3.coulomb import coulomb_rotations, rotate_force, transform
+from schwinger.su3.coulomb import coulomb_rotations, in_another_gauge, rotate_force, transform
 from schwinger.su3.field import plaquette
 from schwinger.su3.flow import wilson_flow
 from schwinger.su3.lines import WilsonLines
@@ -27,7 +27,7 @@ class Measurement:
         return ["plaquette", "value", *derivatives, *(["flowed"] if self.flow_time else [])]
 
     def __call__(self, links: np.ndarray, force: np.ndarray | None) -> np.ndarray:
-        rotations = coulomb_rotations(links, self.tolerance)
+        rotations = coulomb_rotations(links, self.tolerance, afresh=in_another_gauge(links))
         rows = self._unflowed(links, force, rotations)
         if self.flow_time:
             # The flow commutes with the rotation, and leaves the fixed field close to Coulomb gauge.
