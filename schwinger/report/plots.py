@@ -151,9 +151,14 @@ def _series(
     series: dict[str, list[Mapping[str, Any]]] = {}
     for result in results:
         used = ensembles[result["name"]].settings.defining_keys()
-        label = ", ".join(f"{other} {value_text(used[other])}" for other in others if other in used)
+        label = ", ".join(f"{_short(other)} {value_text(used[other])}" for other in others if other in used)
         series.setdefault(plain(label or "the rest"), []).append(result)
     return series
+
+
+def _short(key: str) -> str:
+    """`proposal` for proposal.method, and `samples` for determinant.samples."""
+    return key.removesuffix(".method").rpartition(".")[2]
 
 
 def _draw_band(axes: Axes, point: Mapping[str, Any], series: int, label: str) -> None:
