@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -84,3 +85,12 @@ def test_an_ensemble_never_agrees_with_its_own_copy(tmp_path):
         pairs(tmp_path / "a", tmp_path / "a", tmp_path / "b")
     toy_run(tmp_path / "c", steps=5, seed=2)
     assert pairs(tmp_path / "a", tmp_path / "c") == {str(tmp_path / "c" / "exact"): str(tmp_path / "a" / "exact")}
+
+
+def test_a_short_run_of_the_unaided_recipe_is_inconclusive(tmp_path):
+    unaided = Path(__file__).parents[2] / "runs" / "paper_unaided.yaml"
+    ensembles = schwinger.run(unaided, tmp_path, overrides=["steps=50", "warmup=20", "proposal.sweeps=100"], jobs=1)
+    assert not any(result.reliable for ensemble in ensembles.values() for result in ensemble.measure().values())
+    comparisons = schwinger.compare(tmp_path)
+    assert [item.verdict for item in comparisons] == ["inconclusive"] * 2
+    assert all(item.problems[item.name][0].startswith("rarely changes") for item in comparisons)
