@@ -13,7 +13,7 @@ from schwinger.report.tables import TextTable, physics_line, problem_lines
 
 def densities_table(result: Densities) -> TextTable:
     ensemble = result.request.ensemble
-    potentials = {f"log W({r},{t})/W({r},{t + 1})": each for (r, t), each in result.potentials.items()}
+    potentials = {f"V({r},{t})": each for (r, t), each in result.potentials.items()}
     entries = result.observables | potentials
     rows = [
         [
@@ -28,6 +28,7 @@ def densities_table(result: Densities) -> TextTable:
     if result.check:
         lead.append(_check_line(result.check, ensemble.settings.staggered_fields > 0))
     notes = ["gain: the plain error over that of dos, and over that of best"]
+    notes += ["V(r,t) = log W(r,t)/W(r,t+1)"] * bool(potentials)
     notes += problem_lines({name: entry.problems for name, entry in entries.items()})
     return TextTable(ensemble.name, lead, ["observable", "plain", "dos", "best", "gain", "reliable"], rows, notes)
 

@@ -1,0 +1,70 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from schwinger.cli.app import app
+from schwinger.errors import InputError
+from tests.ensembles.test_dos import run
+from tests.ensembles.toy import toy_run
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)["ensembles"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    run(folder, lattice=4, beta=2, mass=0.1, staggered_fields=1, steps=400)
+    return folder
+
+
+def test_json_is_that_of_measure_with_three_estimates(folder):
+    names = ["--observable", "plaquette", "--observable", "polyakov_correlator(1)"]
+    (measured,), (result,) = (
+        strict(invoke(command, folder, *names, "--json").stdout) for command in ("measure", "dos")
+    )
+    for key in ("name", "config", "steps", "acceptance", "sampling_seconds"):
+        assert result[key] == measured[key]
+    assert list(result["observables"]) == ["plaquette", "polyakov_correlator(1)"]
+    for name, entry in result["observables"].items():
+        assert [list(entry[estimate]) for estimate in ("plain", "dos", "best")] == [["mean", "error"]] * 3
+        assert entry["plain"]["mean"] == pytest.approx(measured["observables"][name]["mean"], abs=1e-12)
+        assert entry["plain"]["error"] == pytest.approx(measured["observables"][name]["error"], rel=0.3)
+        assert 0 < entry["best"]["error"] < entry["plain"]["error"]
+        assert (entry["reliable"], entry["problems"]) == (True, [])
+    assert result["action_check"]["passed"]
+    assert list(result["action_check"]["detectable"]) == ["beta", "mass", "staggered_fields"]
+
+
+def test_the_table_and_the_plots(folder, tmp_path):
+    text = invoke("dos", folder, "--out", tmp_path, "--metric", "links").stdout
+    for expected in ("metric: links", "could have detected beta off by", "wilson_loop(2,2)", "V(1,1)"):
+        assert expected in text
+    for kind in ("density", "potential"):
+        assert (tmp_path / f"dos_{kind}_default.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("arguments", "message"), [(("-o", "charge"), "smooth"), (("--potential", 4), "1 to 3")])
+def test_bad_input(folder, arguments, message):
+    with pytest.raises(InputError, match=message):
+        invoke("dos", folder, *arguments)
+
+
+def test_fields_of_another_action_give_exit_code_1_and_no_number(tmp_path):
+    toy_run(tmp_path, lattice=4, beta=20, staggered_fields=0, steps=100)
+    command = [sys.executable, "-m", "schwinger", "dos", tmp_path, "--json"]
+    process = subprocess.run(command, capture_output=True, text=True)
+    (result,) = strict(process.stdout)
+    assert process.returncode == 1
+    assert "not drawn with the stated action" in process.stderr
+    assert result["action_check"]["p_value"] < 1e-4
+    assert result["observables"]["plaquette"]["best"] == {"mean": None, "error": None}
+    assert not list(tmp_path.glob("*.png"))

@@ -1,0 +1,201 @@
+import numpy as np
+import pytest
+
+import schwinger
+from schwinger.ensembles.dos import Request, densities
+from schwinger.ensembles.dos_fields import FieldMeasurement
+from schwinger.ensembles.dos_sectors import Sectors
+from schwinger.ensembles.importing import Description, import_fields
+from schwinger.errors import InputError
+from schwinger.lattice import identities
+from schwinger.lattice.gauge import gauge_action, topological_charge, unit_flux
+from tests.reference import quenched_loop, reference_observables
+
+DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}, "seed": 1}
+PHYSICS = {"lattice": 8, "beta": 3, "mass": 0.05, "staggered_fields": 2}
+REFERENCE = reference_observables(*PHYSICS.values())
+
+
+def run(folder, **keys):
+    return schwinger.run(DIRECT | keys, out=folder, jobs=1)["default"]
+
+
+def restated(folder, fields, log_weights=None, **changes):
+    """These fields as an ensemble that claims to have the action of PHYSICS with some changes."""
+    folder.mkdir(exist_ok=True)
+    np.save(folder / "fields.npy", fields)
+    weights = None if log_weights is None else folder / "weights.txt"
+    if weights:
+        np.savetxt(weights, np.exp(log_weights))
+    physics = {key: str(value) for key, value in (PHYSICS | changes).items()}
+    stated = Description(**physics, order="n,mu,t,x", first_direction="t", weights=weights)
+    import_fields([folder / "fields.npy"], folder / "results", "stated", stated, print)
+    return schwinger.load(folder / "results")["stated"]
+
+
+def analyse(ensemble, *names, **options):
+    return densities(Request.of(ensemble, names), jobs=1, **options)
+
+
+def pulls(result, truths, estimate="best"):
+    found = {name: getattr(each, estimate) for name, each in result.observables.items()}
+    return np.array(
+        [(each.mean - truths[name][0]) / np.hypot(each.error, truths[name][1]) for name, each in found.items()]
+    )
+
+
+@pytest.fixture(scope="module")
+def ensemble(tmp_path_factory):
+    return run(tmp_path_factory.mktemp("dynamical"), **PHYSICS, steps=600)
+
+
+@pytest.fixture(scope="module")
+def fields(ensemble):
+    return np.array([links.copy() for links in ensemble.fields()])
+
+
+def test_the_papers_point_agrees_with_the_reference_and_gains(tmp_path):
+    result = analyse(run(tmp_path, lattice=16, beta=5, mass=0.01, staggered_fields=2, steps=4000))
+    truths = reference_observables(16, 5, 0.01, 2)
+    assert len(result.observables) == 8
+    assert np.abs([pulls(result, truths), pulls(result, truths, "dos")]).max() < 3.5
+    gains = [each.error_ratios["best"] for each in result.observables.values()]
+    assert min(gains) > 5
+    assert np.exp(np.mean(np.log(gains))) > 8
+    assert min(each.error_ratios["best"] for each in result.potentials.values()) > 3
+
+
+def test_quenched_loops_and_potentials_match_the_closed_form(tmp_path):
+    ensemble = run(tmp_path, lattice=[6, 8], beta=3, staggered_fields=0, steps=700)
+    areas = {"plaquette": 1, "wilson_loop(3,2)": 6, "polyakov_correlator(1)": 6, "wilson_loop(8,1)": 8}
+    truths = {name: (quenched_loop(3, 48, area), 0) for name, area in areas.items()}
+    for metric in ("action", "links"):
+        result = densities(Request.of(ensemble, list(areas), [2]), metric, jobs=1)
+        assert np.abs([pulls(result, truths), pulls(result, truths, "dos")]).max() < 3.5
+        assert list(result.potentials) == [(2, 1), (2, 2)]
+        for (r, t), potential in result.potentials.items():
+            truth = np.log(quenched_loop(3, 48, r * t) / quenched_loop(3, 48, r * t + r))
+            assert abs(potential.best.mean - truth) < 3.5 * potential.best.error < potential.plain.error
+    for name, each in result.observables.items():
+        assert each.plain.mean == pytest.approx(ensemble.estimate(name).mean, abs=1e-12)
+
+
+def test_the_actions_metric_is_sharper_than_the_papers(ensemble):
+    action, links = (
+        analyse(ensemble, "plaquette", metric=each).observables["plaquette"] for each in ("action", "links")
+    )
+    assert action.dos.error < 0.9 * links.dos.error < 0.9 * links.plain.error
+
+
+@pytest.mark.parametrize(("key", "sign"), [("beta", 1), ("staggered_fields", -1)])
+def test_the_action_check_has_the_reach_that_it_states(ensemble, fields, tmp_path, key, sign):
+    reach = analyse(ensemble).check.detectable[key]
+    near, far = (
+        analyse(restated(tmp_path / str(factor), fields, **{key: PHYSICS[key] + sign * factor * reach}))
+        for factor in (0.2, 2)
+    )
+    assert near.check.passed
+    assert far.check.p_value < 1e-4
+    assert "not drawn with the stated action" in far.refusal
+    assert not far.observables
+
+
+def test_a_heavier_mass_is_detected_where_the_check_says(ensemble, tmp_path):
+    heavier = run(
+        tmp_path / "run", **PHYSICS | {"mass": 0.05 + 2 * analyse(ensemble).check.detectable["mass"]}, steps=600
+    )
+    assert analyse(restated(tmp_path, [links.copy() for links in heavier.fields()])).refusal
+
+
+def test_a_halved_fermion_force_is_refused(fields, tmp_path, monkeypatch):
+    exact = identities.log_det_with_derivatives
+
+    def halved(links, mass):
+        result = exact(links, mass)
+        return result._replace(gradient=result.gradient / 2)
+
+    monkeypatch.setattr(identities, "log_det_with_derivatives", halved)
+    assert "wrong action" in analyse(restated(tmp_path, fields)).refusal
+
+
+def test_weights_turn_one_action_into_another(tmp_path):
+    """Without them these fields are refused, as their beta is off by three times the check's reach."""
+    fields = [links.copy() for links in run(tmp_path / "run", **PHYSICS | {"beta": 2.75}, steps=700).fields()]
+    result = analyse(restated(tmp_path / "with", fields, [-gauge_action(links, 0.25) for links in fields]))
+    assert np.abs([pulls(result, REFERENCE), pulls(result, REFERENCE, "dos")]).max() < 3.5
+    assert result.observables["plaquette"].error_ratios["best"] > 3
+    assert analyse(restated(tmp_path / "without", fields)).refusal
+
+
+def test_jumps_supply_a_rare_sector_that_the_chain_never_visited(fields, tmp_path):
+    neutral = [links for links in fields if not topological_charge(links)]
+    assert len(neutral) < len(fields)
+    result = analyse(restated(tmp_path, neutral))
+    assert np.abs(pulls(result, REFERENCE)).max() < 3.5
+    assert all("frozen topology" in " ".join(each.problems) for each in result.observables.values())
+
+
+def test_sectors_with_the_wrong_weights_are_reported(tmp_path):
+    """No derivative sees this: each sector is sampled rightly."""
+    fields = [
+        links.copy() for links in run(tmp_path / "run", lattice=8, beta=3, staggered_fields=0, steps=500).fields()
+    ]
+    rng = np.random.default_rng(1)
+    thinned = [links for links in fields if not topological_charge(links) or rng.random() < 0.3]
+    result = analyse(restated(tmp_path, thinned, staggered_fields=0))
+    assert all("wrong sectors" in " ".join(each.problems) for each in result.observables.values())
+
+
+def test_a_chain_stuck_in_a_rare_sector_is_not_replaced_by_jumps(ensemble, fields):
+    """They would cancel every sample, and leave the wrong sector's mean with no error."""
+    charged = [links + unit_flux((8, 8)) for links in fields[:400] if not topological_charge(links)]
+    measurement = Request.of(ensemble).measurement()
+    sectors = Sectors(measurement, [np.array(list(map(measurement, charged)))], [np.ones(len(charged))])
+    assert sectors.offsets((1, 1)) is None
+
+
+def test_each_distinct_field_is_measured_once_and_then_cached(tmp_path, monkeypatch):
+    ensemble, calls, call = run(tmp_path, **PHYSICS, steps=60), [], FieldMeasurement.__call__
+    monkeypatch.setattr(FieldMeasurement, "__call__", lambda *given: calls.append(1) or call(*given))
+    first = analyse(ensemble)
+    assert len(calls) == len({links.tobytes() for links in ensemble.fields()}) < 120
+    calls.clear()
+    assert analyse(ensemble, "wilson_loop(2,2)", metric="links").observables["wilson_loop(2,2)"].plain == (
+        first.observables["wilson_loop(2,2)"].plain
+    )
+    assert not calls
+
+
+def test_discarded_and_unsaved_steps(tmp_path):
+    ensemble = run(tmp_path, **PHYSICS, steps=300, save_every=3)
+    result = analyse(schwinger.load(tmp_path, discard=90)["default"], "plaquette")
+    kept = np.reshape([schwinger.wilson_loop(links, 1, 1) for links in ensemble.fields()], (2, 100))[:, 30:]
+    entry = result.as_json()["observables"]["plaquette"]
+    assert result.fields == 140
+    assert entry["plain"]["mean"] == pytest.approx(kept.mean(), abs=1e-12)
+    assert entry["tau_int"] == 3 * result.observables["plaquette"].plain.tau_int
+
+
+@pytest.mark.parametrize("count", [1, 2, 30])
+def test_a_few_fields_give_a_reason_and_no_density(fields, tmp_path, count):
+    result = analyse(restated(tmp_path, fields[: 10 * count : 10])).observables["plaquette"]
+    assert np.isnan(result.dos.mean)
+    assert not result.reliable
+    assert result.best.mean == result.plain.mean
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("charge", "not a smooth function"),
+        ("charge_squared", "not a smooth function"),
+        ("condensate", "has derivatives of plaquette"),
+        ("static_potential(2)", "--potential"),
+        ("wilson_loop(9,1)", "r runs from 1 to 8"),
+        ("wilson_loop(8,8)", "covers the whole lattice"),
+        ("plaquete", "did you mean"),
+    ],
+)
+def test_observables_without_slopes_are_refused(ensemble, name, message):
+    with pytest.raises(InputError, match=message):
+        Request.of(ensemble, [name])
