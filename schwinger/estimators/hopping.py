@@ -12,8 +12,10 @@ import numpy as np
 
 from schwinger.estimators import krylov
 from schwinger.estimators.krylov import WIDTH, empty_rows
-from schwinger.lattice.dirac import even_sites, hopping_terms
+from schwinger.jit import kernel
+from schwinger.lattice.dirac import even_sites
 from schwinger.lattice.gauge import gauge_transform, plaquette_angles
+from schwinger.lattice.stencil import split_hops
 
 EVEN, ODD = 0, 1
 _BATCH_ENTRIES = 2**17
@@ -26,17 +28,31 @@ def sites_by_parity(shape: tuple[int, int]) -> np.ndarray:
     return np.stack([even, even ^ 1])
 
 
-def _in_temporal_gauge(links: np.ndarray) -> krylov.Operator:
+@kernel()
+def _to_temporal_gauge(hops: np.ndarray, gauge: np.ndarray, sideways: np.ndarray, seam: np.ndarray) -> None:
+    """Fill these parts of `krylov.Operator`. `seam` must be 1, and gathers the temporal hops slice by slice."""
+    _, _, time, space = hops.shape
+    for t in range(time):
+        for x in range(space):
+            hop = (4 * ((t + x) % 2) - 2) * complex(hops[0, 1, t, x], hops[1, 1, t, x])
+            sideways[t, x + 1] = seam[x] * hop * seam[x + 1 - space].conjugate()
+        sideways[t, 0] = sideways[t, space]
+        for x in range(space):
+            gauge[(t + x) % 2, (t * space + x) // 2] = seam[x].conjugate()
+            seam[x] *= (4 * ((t + x) % 2) - 2) * complex(hops[0, 0, t, x], hops[1, 0, t, x])
+
+
+def _operator(links: np.ndarray) -> krylov.Operator:
     time, space = links.shape[1:]
-    forward = 2 * hopping_terms(links)
-    forward[:, ::2, ::2] *= -1
-    forward[:, 1::2, 1::2] *= -1
-    lines = np.cumprod(forward[0], axis=0)
-    gauge = np.concatenate([np.ones((1, space)), lines[:-1].conj()])
-    columns = np.arange(-1, space + 1) % space
-    sideways = (gauge.conj() * forward[1]).take(columns[:-1], axis=1) * gauge.take(columns[1:], axis=1)
-    work, scalars = empty_rows(2 * (time + 2) * space), empty_rows(krylov.SCALAR_ROWS)
-    return krylov.Operator(gauge.take(sites_by_parity((time, space))), sideways, lines[-1], work, scalars)
+    operator = krylov.Operator(
+        gauge=np.empty((2, time * space // 2), complex),
+        sideways=np.empty((time, space + 1), complex),
+        seam=np.ones(space, complex),
+        work=empty_rows(2 * (time + 2) * space),
+        scalars=empty_rows(krylov.SCALAR_ROWS),
+    )
+    _to_temporal_gauge(split_hops(links), operator.gauge, operator.sideways, operator.seam)
+    return operator
 
 
 class Hopping:
@@ -46,7 +62,7 @@ class Hopping:
         self.links = links
         self.shape = links.shape[1:]
         self.sites = links[0].size // 2
-        self.operator = _in_temporal_gauge(links)
+        self.operator = _operator(links)
         self.passes = 0  # over the links so far, which is what tuning takes for the cost
 
     @classmethod

@@ -16,7 +16,7 @@ MOST_SAMPLES = 10**8
 
 def z2_noise(count: int, sites: int, rng: np.random.Generator) -> np.ndarray:
     """Rows of independent ±1."""
-    return 2 * rng.integers(2, size=(count, sites), dtype=np.int8) - 1
+    return 2 * rng.integers(2, size=(count, sites), dtype=bool).astype(np.int8) - 1
 
 
 def plain_samples(hopping: Hopping, mass: float, count: int, rng: np.random.Generator, tolerance: float) -> np.ndarray:
