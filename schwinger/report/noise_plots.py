@@ -24,12 +24,16 @@ def noise_figure(point: PointNoise) -> Figure:
         _draw_bias(survey, column[2])
         _draw_limits(survey, column[3])
         column[3].set(xscale="log", xlabel="samples n")
+        column[3].xaxis.set_major_formatter("{x:g}")
     for panel, name in zip(
-        axes[:, 0], ("the paper's formulas", "i - n/2", "log <exp(S - X)>", "against the limits"), strict=True
+        axes[:, 0],
+        ("the paper's formulas", "i - n/2", "bias: log <exp(S - X)>", "scatter and bias spread"),
+        strict=True,
     ):
         panel.set_ylabel(name)
-    for panel in axes[[0, 2, 3], 0]:
+    for panel in axes[[0, 2], 0]:
         panel.legend(fontsize="x-small")
+    figure.legend(*axes[3, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, fontsize="small")
     return figure
 
 
@@ -53,8 +57,8 @@ def _draw_bias(survey: Survey, panel: Any) -> None:
 
 def _draw_limits(survey: Survey, panel: Any) -> None:
     counts = [row.n for row in survey.rows]
-    panel.axhline(MOST_SCATTER, color="grey")
-    panel.axhline(MOST_BIAS_SPREAD, color="grey", linestyle="--")
+    panel.axhline(MOST_SCATTER, color="grey", label="limit on the scatter")
+    panel.axhline(MOST_BIAS_SPREAD, color="grey", linestyle="--", label="limit on the bias spread")
     for number, name in enumerate(survey.enough):
         found, style = [row.selectors[name] for row in survey.rows], f"C{number}{MARKERS[number]}"
         panel.plot(counts, [each.scatter for each in found], f"{style}-", label=f"scatter, {name}")

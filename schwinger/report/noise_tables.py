@@ -102,12 +102,12 @@ def conclusion(point: PointNoise) -> list[str]:
             spread = (
                 "is too noisy to measure"
                 if math.isnan(accuracy.bias_spread)
-                else f"varies by up to {accuracy.bias_spread:.2g}"
+                else f"spreads by {accuracy.bias_spread:.2g}"
             )
             verdict = (
                 f"n = {n} is enough"
                 if n
-                else f"no n up to {last.n} is enough; there it scatters by {accuracy.scatter:.2g} and its bias {spread}"
+                else f"no n up to {last.n} is enough; there it scatters by {accuracy.scatter:.3g} and its bias {spread}"
             )
             lines.append(f"  {name} {label(survey)}: {verdict}.")
     if not any(point.reduced.enough.values()):
