@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, strategies
 
 from schwinger.errors import NumericalError
 from schwinger.lattice import conjugate_gradient
@@ -111,6 +111,16 @@ def test_trajectories_are_reversible_and_of_second_order(fermions):
     assert coarse_error / fine_error == pytest.approx(4, rel=0.1)
     assert np.abs(coarse[0] - links).max() > 0.3
     back = dynamics.integrate(coarse[0], -coarse[1], action.gradient, 1.5, 20)
+    np.testing.assert_allclose(back, (links, -momenta), atol=1e-9)
+
+
+@given(shapes, seeds, strategies.floats(0, 100), strategies.floats(0, 3))
+def test_trajectories_are_reversible_on_any_lattice(shape, seed, beta, fields):
+    sampler, links = HybridMonteCarlo(shape, beta, 0.1, fields), hot_field(shape, seed)
+    momenta = sampler.dynamics.draw_momenta(np.random.default_rng(seed))
+    there, arriving = sampler.dynamics.integrate(links, momenta, sampler.fermions.gradient, 0.5, 3)
+    back = sampler.dynamics.integrate(there, -arriving, sampler.fermions.gradient, 0.5, 3)
+    assert not np.allclose(there, links)
     np.testing.assert_allclose(back, (links, -momenta), atol=1e-9)
 
 
