@@ -7,7 +7,7 @@ import numpy as np
 from schwinger.lattice.flux import links_from_flux
 from schwinger.sampling.flow import NEIGHBOUR_SHARE, Flow
 from schwinger.sampling.guide import Guide, hartley
-from schwinger.sampling.guide_basis import GuideBasis
+from schwinger.sampling.guide_basis import GuideBasis, widened
 from schwinger.sampling.target import Target
 from schwinger.sampling.warmup import Memory
 
@@ -36,11 +36,11 @@ class GuideFit:
         return GuideBasis(self._target, harmonics=1)
 
     def flow_guide(self, memory: Memory) -> Guide:
-        return self._flow_basis.guide(memory["flow_guide"])
+        return widened(self._flow_basis.guide(memory["flow_guide"]), self._target, memory["excess_scatter"])
 
     def sweep_guide(self, memory: Memory) -> Guide:
         """Like the flow, it offers Q ≠ 0 more often than the target has it."""
-        guide = self._sweep_basis.guide(memory["sweep_guide"])
+        guide = widened(self._sweep_basis.guide(memory["sweep_guide"]), self._target, memory["excess_scatter"])
         neutral = Flow(self._target, self.flow_guide(memory)).neutral_share
         guide.sectors[1:] -= np.log1p(NEIGHBOUR_SHARE * neutral / max(1 - neutral, 0.005))
         return guide
@@ -50,7 +50,7 @@ class GuideFit:
             memory.update(flow_guide=self._flow_basis.first_guess, fit_round=0)
         rows = list(memory.pop("fit_rows", []))
         wanted = self._rounds[memory["fit_round"]]
-        flow = Flow(self._target, self.flow_guide(memory), for_fitting=True)
+        flow = Flow(self._target, self._flow_basis.guide(memory["flow_guide"]), for_fitting=True)
         for _ in range(min(wanted - len(rows), 1 + _SITES_PER_PIECE // self._target.volume)):
             rows.append(self._draw_row(flow, rng))
         if len(rows) < wanted:
@@ -60,12 +60,15 @@ class GuideFit:
         table = np.array(rows)
         residuals, fermion_actions = table[:, :2].T
         flow_features, sweep_features = np.split(table[:, 2:], [memory["flow_guide"].size], axis=1)
-        memory["flow_guide"] = self._flow_basis.refit(memory["flow_guide"], flow_features, residuals)
+        memory["flow_guide"], memory["excess_scatter"] = self._flow_basis.refit(
+            memory["flow_guide"], flow_features, residuals
+        )
         memory["fit_round"] += 1
         if memory["fit_round"] < len(self._rounds):
             return False
         guess = self._sweep_basis.first_guess
-        memory["sweep_guide"] = self._sweep_basis.refit(guess, sweep_features, fermion_actions - sweep_features @ guess)
+        residuals = fermion_actions - sweep_features @ guess
+        memory["sweep_guide"], _ = self._sweep_basis.refit(guess, sweep_features, residuals)
         return True
 
     def _draw_row(self, flow: Flow, rng: np.random.Generator) -> np.ndarray:

@@ -37,9 +37,7 @@ class Flow:
     def __init__(self, target: Target, guide: Guide, for_fitting: bool = False) -> None:
         """`for_fitting` draws Q from the square root of its density, so that a fit sees more sectors."""
         self._beta = target.beta
-        harmonics = guide.harmonics.copy()
-        harmonics[0] += target.beta
-        self._map = PointwiseMap(harmonics)
+        self._map = PointwiseMap(guide.harmonics, target.beta)
         self._amplitudes = 1 / np.sqrt(np.maximum(1 + guide.kernels * self._map.variance, 0.2))
         self._charged_volume = float(np.log(self._amplitudes[1] / self._amplitudes[0]).sum())
         self._amplitudes[:, 0, 0] = 0

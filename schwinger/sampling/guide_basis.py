@@ -4,7 +4,10 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from schwinger.sampling.guide import HOLONOMY_CELLS, Guide, absolute_charge, harmonic_sums, holonomy_cell
+from schwinger.sampling.pointwise import PointwiseMap
 from schwinger.sampling.target import Target
+
+_WIDENING = 0.3  # about what makes the weights of Q ≠ 0 most even on 8 x 8 and 16 x 16 with light fermions
 
 
 def free_log_det(shape: tuple[int, int], mass: float, around_time: np.ndarray, around_space: np.ndarray) -> np.ndarray:
@@ -73,11 +76,11 @@ class GuideBasis:
             ]
         )
 
-    def refit(self, coefficients: np.ndarray, features: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        """Coefficients that take up what `features` explain of `residuals`. What the fields do not probe stays put.
+    def refit(self, coefficients: np.ndarray, features: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, float]:
+        """Coefficients that take up what `features` explain of `residuals`, and the excess scatter of Q ≠ 0.
 
-        Fields with Q ≠ 0 scatter more, so a second pass weights the two kinds by their scatter σ. Each kind's mean of
-        exp(-residual) is then about exp(σ²/2), which c takes up as well.
+        What the fields do not probe stays put. Fields with Q ≠ 0 scatter more, so a second pass weights the two kinds
+        by their scatter σ. Each kind's mean of exp(-residual) is then about exp(σ²/2), which c takes up as well.
         """
         charged = features[:, self._charged] > 0
         scatter = np.ones(2)
@@ -94,15 +97,34 @@ class GuideBasis:
             left = wanted - design @ change
             kinds = [left[charged == kind] for kind in (False, True)]
             scatter = np.array([max((kind if kind.size >= 10 else left).std(), 1e-3) for kind in kinds])
-        change[self._charged] -= np.clip((scatter[1] ** 2 - scatter[0] ** 2) / 2, 0, 1.5)
-        return np.maximum(coefficients + change, self._lowest)
+        excess_variance = np.clip(scatter[1] ** 2 - scatter[0] ** 2, 0, 3)
+        change[self._charged] -= excess_variance / 2
+        return np.maximum(coefficients + change, self._lowest), float(np.sqrt(excess_variance))
+
+
+def widened(guide: Guide, target: Target, excess_scatter: float) -> Guide:
+    """The guide with larger long waves where Q ≠ 0, and the same weight in each sector.
+
+    A lump of flux draws the near-zero modes together and splits them, which can raise the determinant a thousandfold.
+    Such fields are too rare for a fit to see. Left to it, they are missed by most runs and hold the chain in the rest.
+    """
+    squared = sum(_squared_momenta(target.shape))
+    squared[0, 0] = np.inf
+    scale = 1 + _WIDENING * excess_scatter * (squared.min() / squared) ** 1.5
+    stiffness = 1 / PointwiseMap(guide.harmonics, target.beta).variance
+    kernels = np.array([guide.kernels[0], (guide.kernels[1] + stiffness) / scale**2 - stiffness])
+    sectors = guide.sectors + np.log(scale).sum() * (np.arange(guide.sectors.size) > 0)
+    return guide._replace(kernels=kernels, sectors=sectors)
+
+
+def _squared_momenta(shape: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """4 sin²(k/2) along time and along space."""
+    return np.meshgrid(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape), indexing="ij")
 
 
 def _smooth_kernels(target: Target) -> tuple[np.ndarray, np.ndarray]:
     """1/k̂² times hat functions of log k̂², two shapes for the lattice's anisotropy, and bosonization's coefficients."""
-    along_time, along_space = np.meshgrid(
-        *(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in target.shape), indexing="ij"
-    )
+    along_time, along_space = _squared_momenta(target.shape)
     squared = along_time + along_space
     squared[0, 0] = lowest = 4 * np.sin(np.pi / max(target.shape)) ** 2
     nodes = np.geomspace(lowest, 8, 2 + int(np.log(8 / lowest)))

@@ -15,8 +15,9 @@ _CELLS_PER_UNIT = _CELLS / (2 * _REACH)
 
 
 class PointwiseMap:
-    def __init__(self, harmonics: np.ndarray) -> None:
-        """`harmonics` are a_1, a_2, ... With a_1 alone the density is von Mises."""
+    def __init__(self, harmonics: np.ndarray, beta: float = 0.0) -> None:
+        """`harmonics` are a_1, a_2, ..., and `beta` adds to a_1. With a_1 alone the density is von Mises."""
+        harmonics = np.concatenate([harmonics[:1] + beta, harmonics[1:]])
         orders = np.arange(1, harmonics.size + 1)
         widest = min(np.pi, 12 / np.sqrt(max(harmonics @ orders**2, 1.0)))
         edges = np.linspace(-widest, 0, 2 * _CELLS + 1)

@@ -7,9 +7,9 @@ from scipy.special import ive
 
 from schwinger import log_det
 from schwinger.lattice.flux import links_from_flux
-from schwinger.sampling.flow import Flow
+from schwinger.sampling.flow import Flow, Sector
 from schwinger.sampling.guide import hartley, no_guide
-from schwinger.sampling.guide_basis import GuideBasis, free_log_det
+from schwinger.sampling.guide_basis import GuideBasis, free_log_det, widened
 from schwinger.sampling.pointwise import PointwiseMap
 from schwinger.sampling.target import Target
 
@@ -77,3 +77,18 @@ def test_features_times_coefficients_are_the_guide(seed):
     angles += 2 * np.pi * rng.integers(-1, 2) / 24 - angles.mean()
     linear = basis.features(angles, hartley(angles), phases) @ coefficients
     assert linear == pytest.approx(basis.guide(coefficients).action(angles, phases))
+
+
+def test_widening_moves_only_the_long_waves_of_charged_fields():
+    target = Target((8, 16), 5.0, 0.01, 2)
+    basis = GuideBasis(target, harmonics=3)
+    guide = basis.guide(basis.first_guess)
+    narrow, wide = Flow(target, guide), Flow(target, widened(guide, target, 1.0))
+    noise = np.ones(target.shape)
+    neutral, charged = (
+        wide.modes(noise, sector).ravel()[1:] / narrow.modes(noise, sector).ravel()[1:]
+        for sector in (Sector(0, 0, 0, 0), Sector(1, 0, 0, 0))
+    )
+    assert neutral == pytest.approx(1)
+    assert charged[0] == pytest.approx(1.3) and np.median(charged) < 1.01
+    assert wide.neutral_share == pytest.approx(narrow.neutral_share)
