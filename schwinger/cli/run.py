@@ -139,3 +139,5 @@ def status(folder: Annotated[Path, typer.Argument(help="A results folder.")], as
         left = duration(chain.seconds_left) if chain.seconds_left else ""
         table.add_row(chain.ensemble, str(chain.chain), chain.state, f"{chain.steps}/{chain.target}", acceptance, left)
     results.print(table)
+    for path in filter(None, (chain.damaged for chain in chains)):
+        messages.print(f"{path} is missing or damaged. The `run` command that made it will regenerate it.")

@@ -1,6 +1,8 @@
-"""How far each chain has come, from the small files alone."""
+"""How far each chain has come, without reading its steps."""
 
 import os
+import zipfile
+from pathlib import Path
 from typing import NamedTuple
 
 from schwinger.store import layout
@@ -11,11 +13,12 @@ from schwinger.store.reading import open_store
 class ChainStatus(NamedTuple):
     ensemble: str
     chain: int
-    state: str  # finished, sampling, warming up, stopped, waiting or missing
+    state: str  # finished, sampling, warming up, stopped, waiting or damaged
     steps: int  # as of the last chunk
     target: int
     acceptance: float | None
     seconds_left: float | None  # of processor time
+    damaged: str | None  # the first chunk that is missing or cut short
 
 
 def chain_statuses(folder: str | os.PathLike[str]) -> list[ChainStatus]:
@@ -26,8 +29,8 @@ def chain_statuses(folder: str | os.PathLike[str]) -> list[ChainStatus]:
             running = is_locked(chain)
             progress = layout.read_progress(chain)
             target = progress.steps if ensemble.record.imported else ensemble.settings["steps"]
-            if not chain.is_dir() or len(layout.chunk_indices(chain)) < progress.chunks:
-                state = "missing"
+            if damaged := _first_damaged(chain, progress.chunks):
+                state = "damaged"
             elif progress.steps >= target:
                 state = "finished"
             elif running:
@@ -37,6 +40,13 @@ def chain_statuses(folder: str | os.PathLike[str]) -> list[ChainStatus]:
             pace = progress.seconds_per_step
             left = None if pace is None else pace * max(0, target - progress.steps)
             statuses.append(
-                ChainStatus(ensemble.name, number, state, progress.steps, target, progress.acceptance, left)
+                ChainStatus(ensemble.name, number, state, progress.steps, target, progress.acceptance, left, damaged)
             )
     return statuses
+
+
+def _first_damaged(chain: Path, chunks: int) -> str | None:
+    if not chain.is_dir():
+        return str(chain)
+    paths = (layout.chunk_path(chain, index) for index in range(chunks))
+    return next((str(path) for path in paths if not zipfile.is_zipfile(path)), None)

@@ -249,6 +249,7 @@ DAMAGE = {
     "empty": lambda path: path.write_bytes(b""),
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-100]),
     "flipped": flip_a_field_bit,
+    "pickled": lambda path: np.savez(path, header=np.array([print])),
     "misplaced": lambda path: shutil.copy2(path.parents[1] / "chain-0001" / "000001.npz", path),
 }
 
@@ -261,6 +262,8 @@ def test_a_bad_chunk_is_named_then_set_aside_and_regenerated(copy, undisturbed, 
     DAMAGE[damage](before[index])
     with pytest.raises(DamageError, match=before[index].name):
         bits(copy)
+    if damage in ("missing", "empty", "truncated"):
+        assert [chain.damaged for chain in chain_statuses(copy)] == [str(before[index]), None]
     run_toy(copy)
     assert str(before[index]) in caplog.text
     assert bits(copy) == bits(undisturbed)
@@ -300,7 +303,7 @@ def test_a_missing_chain_is_named_and_regenerated(copy, undisturbed, caplog):
     shutil.rmtree(copy / "default" / "chain-0001")
     with pytest.raises(DamageError, match="chain-0001 is missing"):
         bits(copy)
-    assert [chain.state for chain in chain_statuses(copy)] == ["finished", "missing"]
+    assert [chain.state for chain in chain_statuses(copy)] == ["finished", "damaged"]
     run_toy(copy)
     assert "chain-0001 is missing" in caplog.text
     assert bits(copy) == bits(undisturbed)
