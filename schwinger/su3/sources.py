@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from schwinger.errors import InputError, NumericalError
+from schwinger.store.layout import RECORD
 from schwinger.store.measuring import map_fields
-from schwinger.store.reading import StoredEnsemble, open_store
+from schwinger.store.reading import StoredEnsemble, ensemble_folders, open_store
 from schwinger.store.stopping import StopRequest
 from schwinger.store.workers import Report, process_count, run_tasks
 from schwinger.su3.chain import MAX_BETA, MODEL
@@ -67,15 +68,25 @@ class FieldFiles:
 
     def map(self, measure: Measure, key: str, jobs: int | None, progress: Progress | None) -> list[np.ndarray]:
         small = len(self.paths) * 576 * np.prod(self.lattice) < _BYTES_WORTH_WORKERS
-        work, values = partial(self._measure, measure), {}
+        work, values, marks = partial(self._measure, measure), {}, {}
         with closing(run_tasks(work, self.paths, 1 if small else process_count(jobs), print, StopRequest())) as results:
-            for index, value in results:
-                values[index] = value
+            for index, (value, mark) in results:
+                values[index], marks[index] = value, mark
                 if progress:
                     progress(len(values), len(self.paths))
+        self._refuse_copies([marks[index] for index in sorted(marks)])
         return [np.array([values[index] for index in sorted(values)])]
 
-    def _measure(self, measure: Measure, path: Path, _report: Report, _stop: StopRequest) -> np.ndarray:
+    def _refuse_copies(self, marks: list[bytes]) -> None:
+        """A rejected step repeats a field at once, which the errors allow for. A later copy would pass for new data."""
+        latest: dict[bytes, int] = {}
+        for index, mark in enumerate(marks):
+            if (earlier := latest.get(mark, index)) < index - 1:
+                raise InputError(f"{self.paths[earlier]} and {self.paths[index]} hold the same field; give it once")
+            latest[mark] = index
+
+    def _measure(self, measure: Measure, path: Path, _report: Report, _stop: StopRequest) -> tuple[np.ndarray, bytes]:
+        """Also returns a mark of the field, coarse enough to be the same in either precision."""
         links = read_links(path)
         if links.shape[1:5] != self.lattice:
             raise InputError(f"{path} has the lattice {links.shape[1:5]}, but {self.paths[0]} has {self.lattice}")
@@ -83,7 +94,7 @@ class FieldFiles:
         if self._forces is not None:
             force = read_force(self._forces / f"{path.name}.npy", self.lattice)
         try:
-            return measure(links, force)
+            return measure(links, force), (links[:, -1, -1, -1, -1, 0].round(3) + 0).tobytes()
         except NumericalError as error:
             raise NumericalError(f"{path}: {error}") from None
 
@@ -109,6 +120,8 @@ def open_fields(
         return FieldFiles(paths, beta, None if forces is None else Path(forces))
     if len(paths) > 1 or forces is not None:
         raise InputError("give one results folder, alone and without --forces, or else only files")
+    if not (paths[0] / RECORD).exists() and not ensemble_folders(paths[0]):
+        raise InputError(f"{paths[0]} is no folder of `su3 run`; name NERSC or ILDG files themselves: {paths[0] / '*'}")
     first, *others = ensembles = open_store(paths[0]).values()
     if others:
         folders = ", ".join(str(ensemble.folder) for ensemble in ensembles)

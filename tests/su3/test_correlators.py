@@ -76,7 +76,8 @@ def test_dos_agrees_with_plain_and_best_is_never_worse(document):
         plain, dos, best = (point[kind] for kind in ("plain", "dos", "best"))
         assert abs(dos["mean"] - plain["mean"]) < 3.5 * np.hypot(dos["error"], plain["error"])
         assert best["error"] <= plain["error"]
-    assert all(point["plain"]["error"] > 1.5 * point["dos"]["error"] for point in document["correlator"][3::4])
+    # At r = 2, τ ≥ 3 the scatter of the slopes about a line allows a gain of 2.1.
+    assert all(point["plain"]["error"] > 1.5 * point["dos"]["error"] for point in document["correlator"][-2:])
 
 
 def test_effective_mass_is_the_logarithm_of_the_ratio(document):
@@ -149,7 +150,7 @@ def test_files_need_an_action_or_plain(files):
     with pytest.raises(InputError, match="--forces"):
         su3.correlator(files)
     point = su3.correlator(files[0], plain=True, **QUICK).as_json()["correlator"][1]
-    expected = twins.correlator(su3.fix_coulomb_gauge(su3.read_links(files[0]))[0], 1, 2)
+    expected = twins.correlator(su3.fix_coulomb_gauge(su3.read_links(files[0]), QUICK["tolerance"])[0], 1, 2)
     assert point["plain"] == {"mean": pytest.approx(expected), "error": None}
     assert "dos" not in point
 
@@ -184,6 +185,21 @@ def test_ensembles_and_lattices_are_not_mixed(files, tmp_path):
     command("run", tmp_path / "scan.yaml", "--out", tmp_path / "scan", "--jobs", 1)
     with pytest.raises(InputError, match="several ensembles"):
         su3.correlator(tmp_path / "scan")
+
+
+def test_a_field_may_repeat_only_as_a_rejected_step_does(files, tmp_path):
+    fields = [su3.read_links(path) for path in files[:2]]
+    for name, links, bits in zip("abcd", (fields[0], fields[0], fields[1], fields[0]), (64, 64, 64, 32), strict=True):
+        (tmp_path / name).write_bytes(twins.nersc_bytes(links, 2, bits))
+    paths = sorted(tmp_path.iterdir())
+    assert su3.correlator(paths[:3], plain=True, **QUICK).fields == 3
+    with pytest.raises(InputError, match=r"b and .*d hold the same field"):
+        su3.correlator(paths, plain=True, **QUICK)
+
+
+def test_a_folder_of_files_is_told_from_a_results_folder(files):
+    with pytest.raises(InputError, match="files themselves"):
+        su3.correlator(files[0].parent, beta=5.0)
 
 
 def test_inspect(files):
