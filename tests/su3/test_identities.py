@@ -12,13 +12,14 @@ def terms(fields, beta):
 
 
 @pytest.mark.parametrize(
-    ("lattice", "count"), [((4, 4, 4, 4), 30), ((4, 4, 4, 4), 12), ((4, 2, 4, 6), 60), ((8,) * 4, 1)]
+    ("lattice", "count"), [((4, 4, 4, 4), 60), ((6, 6, 6, 6), 12), ((4, 2, 4, 6), 120), ((12,) * 4, 1)]
 )
 def test_the_check_passes_and_fails_when_beta_is_off_by_five_percent(lattice, count):
+    """Each case has enough links to put 5 % several errors past the change that fails the check half the time."""
     fields = list(twins.thermal_fields(lattice, 6.0, count, seed=1))
     right = check_action(terms(fields, 6.0))
     assert right.passed
-    assert right.detectable_scale < 0.05
+    assert right.detectable_scale < 0.03
     for beta in (5.7, 6.3):
         wrong = check_action(terms(fields, beta))
         assert not wrong.passed
