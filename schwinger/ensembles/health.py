@@ -1,5 +1,6 @@
 """Guards that need more than one observable's own values: the chain's movement, its slowest mode and its topology."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from schwinger.statistics.gamma import Chains
 SLOWEST_MODE_LENGTH = 25  # in units of the slowest loop's tau_int
 FEWEST_MOVES = guards.TOTAL_LENGTH // 2  # n equally long stays alone make the run 2n times tau_int long
 FEWEST_SECTOR_PROPOSALS = 10
+FEWEST_VISITS, FEWEST_UNEVEN_VISITS = 50, 300  # to Q ≠ 0, counted as if they were equally long
 SYMPTOMS_OF_RARE_SECTORS = ("rarely changes", "rare values")
 UNSEEN_VISITS = 3  # a run that expects three visits sees none once in twenty times
 
@@ -61,19 +63,46 @@ def frozen_topology(charge: Chains, proposals: float | None) -> list[str]:
 
 
 def judged_on_sectors(result: Estimate, charge: Chains, sector_step: float) -> Estimate:
-    """For an observable that moves by up to `sector_step` with Q: would a few more visits to Q ≠ 0 exceed its error?"""
-    if result.obs is None or sector_step == 0 or guards.effective_stays(charge) >= guards.FEWEST_STAYS:
+    """For an observable that moves by up to `sector_step` with Q. That is infinite for a function of Q alone."""
+    if result.obs is None or sector_step == 0:
         return result
     visits = _visit_lengths(charge)
-    length = visits.mean() if len(visits) else 1
-    if UNSEEN_VISITS * length * sector_step / sum(map(len, charge)) < (result.error or 0):
+    if math.isinf(sector_step):
+        found = _uneven_visits(visits)
+    else:
+        found = _unseen_visits(visits, sector_step / sum(map(len, charge)), result.error or 0)
+    if not found:
         return result
-    rare = (
-        f"rare sectors: this depends strongly on Q, and {len(visits)} visit{'s' * (len(visits) != 1)} to Q ≠ 0 cannot "
-        f"fix its share, which takes {2 * guards.FEWEST_STAYS} or more, spread over the whole run; raise steps"
-    )
     rest = [problem for problem in result.problems if guards.kind(problem) not in SYMPTOMS_OF_RARE_SECTORS]
-    return replace(result, problems=(rare, *rest))
+    return replace(result, problems=(*found, *rest))
+
+
+def _unseen_visits(visits: np.ndarray, shift_per_step: float, error: float) -> list[str]:
+    """Would a few more visits to Q ≠ 0 exceed the error? Once there are many, the values show what they add."""
+    length = visits.mean() if len(visits) else 1
+    if len(visits) >= guards.FEWEST_STAYS or UNSEEN_VISITS * length * shift_per_step < error:
+        return []
+    return [_too_few_visits(len(visits), guards.FEWEST_STAYS)]
+
+
+def _uneven_visits(visits: np.ndarray) -> list[str]:
+    """A visit that may end with the same chance on every step has the variance h (h - 1) about its mean length h.
+
+    Much more means that some fields hold the chain. Most runs then miss the longest visits, and give both too low a
+    share of Q ≠ 0 and too small an error.
+    """
+    if not len(visits):
+        return [_too_few_visits(0, FEWEST_VISITS)]
+    effective, length = visits.sum() ** 2 / (visits @ visits), visits.mean()
+    needed = FEWEST_UNEVEN_VISITS if visits.var() > 2 * length * (length - 1) else FEWEST_VISITS
+    return [] if effective >= needed else [_too_few_visits(len(visits), needed * len(visits) / effective)]
+
+
+def _too_few_visits(seen: int, needed: float) -> str:
+    return (
+        f"rare sectors: this depends strongly on Q, and the chains made {seen} visit{'s' * (seen != 1)} to Q ≠ 0 "
+        f"where it takes {math.ceil(needed)} or more; raise steps"
+    )
 
 
 def _visit_lengths(charge: Chains) -> np.ndarray:

@@ -132,6 +132,20 @@ def test_chains_of_unequal_length_all_count_but_history_is_cut(tmp_path):
             assert ensemble.estimate(name).reliable
 
 
+@pytest.mark.parametrize("heavy", [False, True])
+def test_visits_with_heavy_tailed_lengths_are_caught(heavy):
+    rng = np.random.default_rng(2)
+    bare, judged = [], []
+    for _ in range(100):
+        visits = np.floor(1 + rng.pareto(1.5, 200)) if heavy else rng.geometric(0.5, 200)
+        lengths = np.column_stack([rng.geometric(0.05, 200), visits]).ravel().astype(int)
+        charge = [np.repeat(np.tile([0.0, 1.0], 200), lengths)]
+        bare.append(estimate(charge))
+        judged.append(health.judged_on_sectors(bare[-1], charge, np.inf))
+    assert np.mean([result.reliable for result in bare]) > 0.5
+    assert np.mean([result.reliable for result in judged]) == pytest.approx(0 if heavy else 1, abs=0.1)
+
+
 def test_rare_sectors_spoil_only_what_depends_on_them(tmp_path):
     light = toy_run(tmp_path, "light", Toy(charged=0.004, advice=("Try hmc.",)), mass=0.002)
     assert all(result.reliable for result in light.measure(["wilson_loop", "static_potential(1)"]).values())
