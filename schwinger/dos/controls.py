@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,16 @@ MOST_CONTROLS = 120
 MOST_ROWS = 20_000
 
 
-def subtract_controls(
-    values: np.ndarray, controls: Sequence[np.ndarray], chains: Chains, tau_int: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """values - controls·c, and the folds' mean c. `controls` are tables (samples, columns) that stand side by side.
+class Controlled(NamedTuple):
+    samples: np.ndarray
+    coefficients: np.ndarray
+    """The folds' mean."""
+    refits: np.ndarray
+    """[j, k] is the shift of the mean if fold k takes fold j's coefficients in place of the folds' mean."""
+
+
+def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains: Chains, tau_int: float) -> Controlled:
+    """values - controls·c. `controls` are tables (samples, columns) that stand side by side.
 
     Which controls a fold uses, how many, and their c all come from the other folds.
     The regression is on weighted sums over 2 τ_int samples, whose variance is the one that enters the error.
@@ -44,7 +51,12 @@ def subtract_controls(
     for fold, (used, coefficients) in enumerate(paths):
         chosen[fold, used] = coefficients[:, np.delete(losses, fold, axis=0).sum(axis=0).argmin()]
         result[stretches[fold]] -= np.hstack([table[stretches[fold]] for table in controls]) @ chosen[fold, 1:]
-    return result, chosen[:, 1:].mean(axis=0)
+
+    # Each fold sways the others' coefficients, which correlates their sums in a way that no blocks show.
+    mean = chosen[:, 1:].mean(axis=0)
+    refits = (chosen[:, 1:] - mean) @ np.transpose([part[:, 1:-1].sum(axis=0) for part in held_out]) / chains.size
+    np.fill_diagonal(refits, 0)
+    return Controlled(result, mean, refits)
 
 
 def _forward_selection(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """ρ(O) from slope samples, and the means that follow from it."""
 
+import math
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -26,12 +27,17 @@ class Series(NamedTuple):
     samples: np.ndarray
     untested: float = 0.0
     """An error that no resampling shows, because it comes from beyond the samples' range."""
+    refits: np.ndarray | float = 0.0
+    """How the mean moves as each fold takes each other fold's coefficients. The norm is an error."""
+    unseen: np.ndarray | float = 0.0
+    """The norm is what one rare sample would add if it escaped the controls. As arrays, both keep correlations."""
 
     def estimate(self, chains: Chains, least_tau: float = 0.5) -> Mean:
-        """τ_int says how well the error is known, so it counts by the squared share that resampling has in error²."""
+        """τ_int says how well the error is known, so it counts for less where `untested` makes up the error."""
         mean, resampled, tau_int = chains.mean(self.samples, least_tau)
-        error = float(np.hypot(resampled, self.untested))
-        return Mean(mean, error, max(0.5, tau_int * (resampled / error) ** 4) if self.untested else tau_int)
+        measured = math.hypot(resampled, np.linalg.norm(self.refits), np.linalg.norm(self.unseen))
+        error = math.hypot(measured, self.untested)
+        return Mean(mean, error, max(0.5, tau_int * (measured / error) ** 4) if self.untested else tau_int)
 
 
 class Density:

@@ -14,6 +14,8 @@ from schwinger.statistics.blocks import Chains, Mean
 UNKNOWN = Mean(np.nan, np.nan, np.nan)
 # Below this ratio of errors a gain is more than the luck of the draw, which would make the smaller error too small.
 REAL_GAIN = 0.97
+# Two improved estimates are each less sure of their error, so one needs a wider lead over the other.
+CLEAR_GAIN = 0.8
 
 
 @dataclass(frozen=True)
@@ -53,20 +55,27 @@ def improve(
 ) -> Improved:
     """All three estimates of <O>. `controls` have the mean zero: per chain an array (samples, controls).
 
-    `offsets` is one more series with the mean zero, whose coefficient is known: `best` adds it to the values as it is.
+    `offsets` is one more series with the mean zero, which cancels the values of some rare samples. `best` adds it to
+    the values as it is.
     """
     all_values, chains = laid_out(values, "values", weights)
     all_slopes = joined(slopes, "slopes", chains)
     columns = [] if controls is None else [joined(controls, "controls", chains, dimensions=2)]
-    series = {"plain": Series(all_values)}
+    plain = start = Series(all_values)
     try:
         density = Density(all_values, all_slopes, chains)
     except UnusableSlopes as reason:
         # The controls come from the same derivatives, so they are no more to be trusted.
-        return _combine(series, [], chains, None, [str(reason)])
-    columns.insert(0, (all_values - density.series.samples)[:, None])
-    start = all_values if offsets is None else all_values + joined(offsets, "offsets", chains)
-    return _combine({**series, "dos": density.series}, columns, chains, density, [], start)
+        return _choose({"plain": plain}, [], chains, None, [str(reason)])
+    if offsets is not None:
+        # Rare samples make heavy tails, and a run that met too few of them has a shifted mean and a small error.
+        unseen = (all_values - density.plain.mean) * 2 * density.plain.tau_int / chains.size**1.5
+        start = Series(all_values + joined(offsets, "offsets", chains), unseen=unseen)
+    candidates = []
+    if not sampling_problems(chains, density.plain.tau_int):
+        columns.insert(0, (all_values - density.series.samples)[:, None])
+        candidates = [_combined(start, density.series, columns, chains, density.plain.tau_int), density.series]
+    return _choose({"plain": plain, "dos": density.series}, candidates, chains, density, [])
 
 
 def derive(function: Callable[..., float], *observables: Improved) -> Improved:
@@ -87,38 +96,39 @@ def derive(function: Callable[..., float], *observables: Improved) -> Improved:
             "weak signal: the formula is far from linear within the errors of the means; raise steps",
         ]
 
+    tau_int, best = chains.tau_int(estimates["plain"].samples), estimates["best"]
+    if sampling_problems(chains, tau_int):
+        return _choose(estimates, [], chains, None, problems)
+
     # Each argument's best need not make the function's best: the plain errors may cancel where theirs do not.
     # So combine again, about the sharpest means.
     means, gradient = _gradient(function, [observable.series["best"] for observable in observables], chains)
-    start = function(*means) + gradient @ (
-        np.array([each.series["plain"].samples for each in observables]) - means[:, None]
-    )
+    plains = np.array([each.series["plain"].samples for each in observables])
+    start = function(*means) + gradient @ (plains - means[:, None])
     gains = [each.series["plain"].samples - other.samples for each in observables for other in each.series.values()]
-    return _combine(
-        estimates, [np.column_stack([start - estimates["best"].samples, *gains])], chains, None, problems, start
+    again = _combined(Series(start), best, [np.column_stack([start - best.samples, *gains])], chains, tau_int)
+    return _choose(estimates, [best, again], chains, None, problems)
+
+
+def _combined(start: Series, improved: Series, controls: list[np.ndarray], chains: Chains, tau_int: float) -> Series:
+    """The first control leads from the plain estimate to `improved`, and brings a share of its further errors along."""
+    samples, coefficients, refits = subtract_controls(start.samples, controls, chains, tau_int)
+    share = min(1, abs(coefficients[0]))
+    return Series(
+        samples, share * improved.untested, refits + share * improved.refits, start.unseen + share * improved.unseen
     )
 
 
-def _combine(
-    series: dict[str, Series],
-    controls: list[np.ndarray],
-    chains: Chains,
-    density: Density | None,
-    problems: list[str],
-    start: np.ndarray | None = None,
+def _choose(
+    series: dict[str, Series], candidates: list[Series], chains: Chains, density: Density | None, problems: list[str]
 ) -> Improved:
+    """`best` is the plain estimate unless a candidate beats it, and then the first unless a later one clearly does."""
     plain = series["plain"].estimate(chains)
     dos = series["dos"].estimate(chains, plain.tau_int) if "dos" in series else UNKNOWN
-    values = series["plain"].samples if start is None else start
-    # The first control leads from the plain estimate to an improved one, and brings its untested error along.
-    untested = series.get("best", series.get("dos", series["plain"])).untested
-
-    best, best_series = plain, series["plain"]
-    if controls and not sampling_problems(chains, plain.tau_int):
-        samples, coefficients = subtract_controls(values, controls, chains, plain.tau_int)
-        combined = Series(samples, min(1, abs(coefficients[0])) * untested)
-        if (estimate := combined.estimate(chains, plain.tau_int)).error < REAL_GAIN * plain.error:
-            best, best_series = estimate, combined
+    best, best_series, needed = plain, series["plain"], REAL_GAIN
+    for candidate in candidates:
+        if (estimate := candidate.estimate(chains, plain.tau_int)).error < needed * best.error:
+            best, best_series, needed = estimate, candidate, CLEAR_GAIN
     problems = problems or sampling_problems(chains, max(plain.tau_int, best.tau_int))
     return Improved(plain, dos, best, problems, density, chains, {**series, "best": best_series})
 
@@ -136,7 +146,9 @@ def _linearised(function: Callable[..., float], arguments: list[Series], chains:
     deviations = np.array([argument.samples for argument in arguments]) - means[:, None]
     untested = np.linalg.norm(gradient * [argument.untested for argument in arguments])
     with np.errstate(all="ignore"):
-        return Series(function(*means) + gradient @ deviations, float(untested))
+        refits = sum(slope * argument.refits for slope, argument in zip(gradient, arguments, strict=True))
+        unseen = sum(slope * argument.unseen for slope, argument in zip(gradient, arguments, strict=True))
+        return Series(function(*means) + gradient @ deviations, float(untested), refits, unseen)
 
 
 def _is_linear(function: Callable[..., float], arguments: list[Mean]) -> bool:

@@ -41,9 +41,19 @@ def test_a_fold_has_no_say_in_its_own_coefficients():
     controls, chains = rng.normal(size=(1000, 2)), Chains([1000])
     values = controls @ [2.0, -1.0] + 0.1 * rng.normal(size=1000)
     changed = values + 5 * controls[:, 0] * (np.arange(1000) < 100)
-    before, after = (each - subtract_controls(each, [controls], chains, 0.5)[0] for each in (values, changed))
+    before, after = (each - subtract_controls(each, [controls], chains, 0.5).samples for each in (values, changed))
     np.testing.assert_allclose(after[:100], before[:100], atol=1e-9)
     assert np.abs(after[100:] - before[100:]).max() > 0.5
+
+
+def test_refits_measure_the_noise_of_the_coefficients():
+    """Least squares with p controls on n samples adds about p/n to the variance."""
+    rng, chains, shares = np.random.default_rng(11), Chains([1000]), []
+    for controls, noise in zip(rng.normal(size=(20, 1000, 20)), rng.normal(size=(20, 1000)), strict=True):
+        shares.append(
+            1000 * np.sum(subtract_controls(controls.sum(axis=1) + noise, [controls], chains, 0.5).refits ** 2)
+        )
+    assert np.mean(shares) == pytest.approx(20 / 1000, rel=0.25)
 
 
 @given(strategies.integers(0, 2**32))
@@ -67,11 +77,11 @@ def test_repeated_and_constant_controls_do_no_harm():
     assert abs(result.best.mean) < 3 * result.best.error < result.dos.error
 
 
-def test_offsets_count_in_best_alone():
+def test_offsets_count_in_best_alone_and_one_sample_may_escape_them():
     rng = np.random.default_rng(5)
     values, slopes = normal(rng, 2000, noise=10)
-    result = improve(values, slopes, offsets=0.05 * rng.normal(size=2000) - values)
-    assert result.best.error == pytest.approx(0.05 / np.sqrt(2000), rel=0.2)
+    result = improve(values, slopes, offsets=0.02 * rng.normal(size=2000) - values)
+    assert result.best.error == pytest.approx(np.hypot(0.02 / np.sqrt(2000), 1 / 2000), rel=0.15)
     assert (result.plain, result.dos) == (improve(values, slopes).plain, improve(values, slopes).dos)
 
 

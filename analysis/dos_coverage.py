@@ -1,0 +1,91 @@
+"""How often the two-error intervals of plain, dos and best cover the truth, over independent repetitions."""
+
+import argparse
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+from scipy.special import ive
+
+import schwinger
+from schwinger.dos import improve, systems
+from schwinger.ensembles.dos import Request, densities
+from schwinger.statistics.guards import kind
+
+ESTIMATES = ("plain", "dos", "best")
+DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
+QUENCHED = {"lattice": 8, "beta": 3, "staggered_fields": 0}
+SMALL_SYSTEMS = {
+    "quartic": lambda count, rng: (systems.quartic(count, 2000, rng), systems.QUARTIC_MEAN),
+    "quartic_1e5": lambda count, rng: (systems.quartic(count, 100_000, rng), systems.QUARTIC_MEAN),
+    "quartic_slow": lambda count, rng: (systems.quartic(count, 10_000, rng, trajectory=0.146), systems.QUARTIC_MEAN),
+    "su3_1e5": lambda count, rng: (systems.su3_trace(count, 100_000, rng), systems.su3_trace_expectation()),
+}
+RUNS = {
+    "quenched": QUENCHED | DIRECT | {"steps": 500},
+    "quenched_slow": QUENCHED | {"steps": 1000, "proposal": {"sweeps": 1}},
+    "paper": {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 2, "steps": 500} | DIRECT,
+}
+
+
+def small_system(name, repetitions):
+    (values, derivatives), truth = SMALL_SYSTEMS[name](repetitions, np.random.default_rng(1))
+    results = list(map(improve, values, derivatives.slopes, derivatives.identity[..., None]))
+    return {"O": results}, {"O": truth}
+
+
+def lattice(name, repetitions, folder, jobs):
+    """With fermions there is no closed form, and the mean of all repetitions stands in for it."""
+    run = RUNS[name]
+    seeds = {f"seed{seed}": {"seed": seed} for seed in range(repetitions)}
+    ensembles = schwinger.run(run | {"variants": seeds}, out=folder / name, jobs=jobs)
+    results, refused = defaultdict(list), 0
+    for seed in seeds:
+        found = densities(Request.of(ensembles[seed]), jobs=jobs)
+        refused += bool(found.refusal)
+        for side, result in enumerate(found.observables.values(), 1):
+            results[f"W({side},{side})"].append(result)
+        for (r, t), result in found.potentials.items():
+            results[f"V({r},{t})"].append(result)
+    print(f"\nThe action check refused {refused} of {repetitions}.")
+    if run["staggered_fields"]:
+        return results, {key: np.mean([result.best.mean for result in each]) for key, each in results.items()}
+
+    bessel, volume = ive(np.arange(-50, 52), run["beta"]) / ive(0, run["beta"]), run["lattice"] ** 2
+    sums = [np.sum(bessel[:-1] ** (volume - area) * bessel[1:] ** area) for area in range(volume)]
+    truths = {f"W({side},{side})": sums[side**2] / sums[0] for side in range(1, run["lattice"])}
+    return results, truths | {f"V({r},{t})": np.log(sums[r * t] / sums[r * t + r]) for r, t in found.potentials}
+
+
+def report(name, results, truths):
+    print(f"\n{name}: share covered, and in brackets the scatter about the truth over the rms error")
+    print(
+        f"{'':8}{'truth':>11}{'tau_int':>8}", *(f"{each:>13}" for each in ESTIMATES), " errors of dos and best, gains"
+    )
+    covered = []
+    for key, each in results.items():
+        means, errors, taus = np.array([[getattr(result, name) for name in ESTIMATES] for result in each]).T
+        misses, error = means - truths[key], np.sqrt(np.nanmean(errors**2, axis=1))
+        scatter = np.sqrt(np.nanmean(misses**2, axis=1))
+        covered.append(np.mean(np.abs(misses) <= 2 * errors, axis=1))
+        cells = (f"{share:6.1%} ({ratio:.2f})" for share, ratio in zip(covered[-1], scatter / error, strict=True))
+        gains = (f"{gain:5.1f}" for gain in scatter[0] / scatter[1:])
+        print(f"{key:8}{truths[key]:11.6f}{taus[0].mean():8.1f}", *cells, f"{error[1]:9.2g}{error[2]:9.2g}", *gains)
+    print(f"{'all':27}", *(f"{share:6.1%}{'':7}" for share in np.mean(covered, axis=0)))
+    everything = [result for each in results.values() for result in each]
+    problems = Counter(kind(problem) for result in everything for problem in result.problems)
+    print(f"Problems among {len(everything)} results, all of which count above: {dict(problems)}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", choices=[*SMALL_SYSTEMS, *RUNS])
+    parser.add_argument("--repetitions", type=int, default=100)
+    parser.add_argument("--out", type=Path, default=Path("results/dos_coverage"))
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    for case in arguments.cases:
+        if case in RUNS:
+            report(case, *lattice(case, arguments.repetitions, arguments.out, arguments.jobs))
+        else:
+            report(case, *small_system(case, arguments.repetitions))
