@@ -34,8 +34,9 @@ def test_an_array_gives_the_bits_of_a_local_run_and_is_submitted_once(tmp_path):
     run = (sys.executable, "-m", "schwinger", "run", tmp_path / "run.yaml", "--out")
     submit = (*run, tmp_path / "sur la grappe é", "--slurm", "--time", "0:10:00", "--account", "physics")
     assert "invalid partition" in call(*submit, "--partition", "none", code=1).lower()
-    assert "Submitted 3 chains" in call(*submit, "--partition", "test", "--sbatch", "hold")
+    assert "Submitted 3 chains" in call(*submit, "--partition", "test", "--sbatch", "hold", "--sbatch", "mem=1G")
     held = queue()
+    assert call("squeue", "--noheader", "--format=%P %a %l %m").split() == ["test", "physics", "10:00", "1G"]
     assert "Submitted 0 chains; 3 were in the queue" in call(*submit)
     assert queue() == held
     call("scontrol", "release", ",".join(held))
