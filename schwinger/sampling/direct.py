@@ -16,11 +16,13 @@ _SECTOR = len(Sector._fields)
 class DirectProposal:
     """Reversible with respect to the flow's density q, so its offset is S_g + log q."""
 
-    def __init__(self, target: Target, guide: Guide, refresh: float = 1.0) -> None:
+    def __init__(self, target: Target, guide: Guide, refresh: float = 1.0, keeps_sector: bool = False) -> None:
         """The Gaussian noise moves as ξ' = ρ ξ + sqrt(1 - ρ²) η, with ρ = 1 - `refresh`."""
         self._shape = target.shape
         self._flow = Flow(target, guide)
         self.refresh = refresh
+        # A partial move keeps its sector half of the time, or the sector's own scatter would cap the acceptance.
+        self._keeping_share = 1.0 if keeps_sector else 0.5
 
     def draw(self, rng: np.random.Generator) -> Point:
         """An independent field."""
@@ -33,8 +35,7 @@ class DirectProposal:
         if self.refresh < 1:
             kept = 1 - self.refresh
             noise = kept * point.latent[_SECTOR:].reshape(self._shape) + sqrt(1 - kept**2) * noise
-        # A small move keeps its sector half of the time, or the sector's own scatter would cap the acceptance.
-        if self.refresh < 1 and rng.random() < 0.5:
+        if self.refresh < 1 and rng.random() < self._keeping_share:
             sector = Sector(*point.latent[:_SECTOR].tolist())
         else:
             sector = self._flow.draw_sector(rng)

@@ -26,13 +26,16 @@ class Swept(NamedTuple):
 class LocalProposal:
     """Reversible with respect to exp(-S_g - S_guide), so its offset is -S_guide."""
 
-    def __init__(self, target: Target, guide: Guide | None, sweeps: int, step_size: float, patch_side: int) -> None:
+    def __init__(
+        self, target: Target, guide: Guide | None, sweeps: int, step_size: float, patch_side: int, jumps: bool = True
+    ) -> None:
         """The guide has one harmonic, which the sweeps take as a shift of beta. The rest is tested after each patch."""
         self._guide = guide
         self._beta = float(target.beta + (0 if guide is None else guide.harmonics[0]))
         self._tables = _guide_tables(target.shape, guide)
         self._later, self._right = (np.roll(np.arange(size), -1) for size in target.shape)
         self._sweeps = sweeps
+        self._jump_probability = _JUMP_PROBABILITY if jumps else 0.0
         self._step_size = float(step_size)
         self._patch = make_patch(target.shape, max(target.shape) if guide is None else patch_side)
 
@@ -55,7 +58,7 @@ class LocalProposal:
         phases = holonomy(links) / (2 * np.pi)
         modes = np.empty(0) if self._guide is None else hartley(field * (2 * np.pi / TURN)).ravel()
         # A jump is as likely after the last sweep as before the first, so the sequence is as likely backwards.
-        jumps = np.flatnonzero(rng.random(self._sweeps + 1) < _JUMP_PROBABILITY)
+        jumps = np.flatnonzero(rng.random(self._sweeps + 1) < self._jump_probability)
         tally = run_sweeps(
             field,
             phases,

@@ -1,7 +1,7 @@
 """For each kind of proposal: how warm-up tunes it and finds its first field."""
 
 from collections.abc import Callable
-from math import exp, log, pi, sqrt
+from math import ceil, exp, log, pi, sqrt
 from numbers import Real
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from schwinger.lattice.gauge import as_links, gauge_action, starting_links, topo
 from schwinger.sampling.direct import DirectProposal
 from schwinger.sampling.fitting import GuideFit
 from schwinger.sampling.guide import no_guide
+from schwinger.sampling.lingering import SMALL_RENEWAL, Lingering, lingering_share
 from schwinger.sampling.local import LocalProposal
 from schwinger.sampling.step import Point, Proposal, State, global_step
 from schwinger.sampling.target import Target
@@ -47,10 +48,16 @@ class LocalMethod:
         if self._fit:
             self.stages += [self._fit.advance, self._tune_patch]
 
-    def proposal(self, memory: Memory, sweeps: int | None = None) -> LocalProposal:
+    def proposal(self, memory: Memory) -> Proposal:
+        whole, few = self._local(memory, self._sweeps), ceil(SMALL_RENEWAL * self._relaxation)
+        if not self._fit or few >= self._sweeps:
+            return whole
+        return Lingering(whole, self._local(memory, few, jumps=False), lingering_share(memory["excess_scatter"]))
+
+    def _local(self, memory: Memory, sweeps: int, jumps: bool = True) -> LocalProposal:
         guide = self._fit.sweep_guide(memory) if self._fit and "sweep_guide" in memory else None
         tuning = memory["tuning"]
-        return LocalProposal(self._target, guide, sweeps or self._sweeps, tuning["step_size"], tuning["patch_side"])
+        return LocalProposal(self._target, guide, sweeps, tuning["step_size"], tuning["patch_side"], jumps)
 
     def _thermalise(self, memory: Memory, piece: int, rng: np.random.Generator) -> bool:
         """Pure gauge sweeps with no global test, which would never let go of a cold start's large determinant."""
@@ -75,7 +82,7 @@ class LocalMethod:
         return piece + 1 == self._PIECES
 
     def _sweep(self, memory: Memory, sweeps: int, rng: np.random.Generator) -> float:
-        proposal = self.proposal(memory, sweeps)
+        proposal = self._local(memory, sweeps)
         swept = proposal.sweep(memory["links"], rng)
         memory.update(proposal.point(swept.links)._asdict())
         tuning = memory["tuning"]
@@ -93,9 +100,16 @@ class DirectMethod:
         self._fit = GuideFit(target) if guided and target.staggered_fields else None
         self.stages: list[Stage] = [self._fit.advance, self._tune_refresh] if self._fit else [self._tune_refresh]
 
-    def proposal(self, memory: Memory) -> DirectProposal:
+    def proposal(self, memory: Memory) -> Proposal:
+        whole = self._direct(memory, memory["tuning"]["refresh"])
+        if not self._fit or whole.refresh <= SMALL_RENEWAL:
+            return whole
+        small = self._direct(memory, SMALL_RENEWAL, keeps_sector=True)
+        return Lingering(whole, small, lingering_share(memory["excess_scatter"]))
+
+    def _direct(self, memory: Memory, refresh: float, keeps_sector: bool = False) -> DirectProposal:
         guide = self._fit.flow_guide(memory) if self._fit else no_guide(self._target.shape)
-        return DirectProposal(self._target, guide, memory["tuning"]["refresh"])
+        return DirectProposal(self._target, guide, refresh, keeps_sector)
 
     def _tune_refresh(self, memory: Memory, piece: int, rng: np.random.Generator) -> bool:
         """Run with the exact determinant, and lower the refresh fraction from 1 only while too little is accepted.
@@ -105,7 +119,7 @@ class DirectMethod:
         tuning = memory["tuning"]
         if piece == 0:
             tuning["refresh"], memory["log_refresh"] = 1.0, 0.0
-        proposal = self.proposal(memory)
+        proposal = self._direct(memory, tuning["refresh"])
         point = remembered_point(memory) if piece else proposal.draw(rng)
         state = State(point, *self._target.exact_estimate(point.links, rng))
         steps = max(5, min(40, 2**18 // self._target.volume))

@@ -7,7 +7,7 @@ import pytest
 
 from schwinger.ensembles.chain import make_chain
 from schwinger.ensembles.settings import Settings
-from schwinger.sampling import pointwise, samplers, step, target
+from schwinger.sampling import lingering, methods, pointwise, samplers, step, target
 from schwinger.statistics.estimate import estimate
 from tests.reference import quenched_loop, reference_observables
 
@@ -86,6 +86,14 @@ def test_quenched_closed_form(lattice, beta, proposal):
 def test_partial_refresh_is_exact(monkeypatch):
     monkeypatch.setattr("schwinger.sampling.methods.DirectMethod._ACCEPTANCE", 0.8)
     assert small_point_pull(20_000, proposal={"method": "direct"}, determinant={"method": "exact"}) < LIMIT
+
+
+@pytest.mark.parametrize("proposal", [{"method": "direct"}, {"sweeps": 30}])
+def test_lingering_is_exact_only_with_its_shift(proposal, monkeypatch):
+    monkeypatch.setattr(methods, "lingering_share", lambda scatter: 0.6)
+    assert small_point_pull(8000, proposal=proposal, determinant={"method": "exact"}) < LIMIT
+    monkeypatch.setattr(lingering, "log1p", lambda share: 0.0)
+    assert small_point_pull(4000, proposal=proposal, determinant={"method": "exact"}) > LIMIT
 
 
 def test_a_halved_determinant_is_caught(monkeypatch):
