@@ -38,12 +38,14 @@ def gaps(distinct: np.ndarray) -> list[float]:
 
 
 def pole(values: np.ndarray, slopes: np.ndarray, residuals: np.ndarray) -> float | None:
-    """The value about which the largest residuals gather, if they do, and if there are samples on both sides."""
+    """The value about which the largest residuals and most of their variance gather, if samples lie on both sides."""
     distinct, first = np.unique(values, return_index=True)
     if len(distinct) < 2 * FEWEST_SAMPLES:
         return None
     loudest = np.argpartition(np.abs(residuals[first]), -LOUDEST)[-LOUDEST:]
     steepest = loudest[np.abs(slopes[first[loudest]]).argmax()]
-    gathered = np.sum(np.abs(loudest - steepest) <= max(LOUDEST, 0.02 * len(distinct))) > LOUDEST / 2
+    near = np.abs(np.arange(len(distinct)) - steepest) <= max(LOUDEST, 0.02 * len(distinct))
+    squares = residuals[first] ** 2
+    gathered = near[loudest].sum() > LOUDEST / 2 and squares[near].sum() > squares.sum() / 2
     inside = FEWEST_SAMPLES <= steepest <= len(distinct) - FEWEST_SAMPLES
     return float(distinct[steepest]) if gathered and inside else None

@@ -121,7 +121,10 @@ class Density:
         return FittedPiece(values, self.slopes[members], weights, folds, 2 * self.plain.tau_int, self._family)
 
     def _split_at_poles(self, members: np.ndarray) -> list[tuple[np.ndarray, FittedPiece | CountedPiece]]:
-        """Cut at a pole if the samples next to it carry most of the variance."""
+        """Cut at a pole unless that doubles the error.
+
+        To cut only where it pays would be to cut only when a sample came close, and keep the runs that lack one.
+        """
         values = self.values[members]
         whole = self._piece(members)
         series = whole.series(np.positive, values)[0]
@@ -129,7 +132,7 @@ class Density:
             return [(members, whole)]
         pieces = [piece for side in (values < cut, values >= cut) for piece in self._split_at_poles(members[side])]
         cut_series = np.concatenate([piece.series(np.positive, self.values[part])[0] for part, piece in pieces])
-        return pieces if cut_series.var() < series.var() / 2 else [(members, whole)]
+        return pieces if cut_series.std() < 2 * series.std() else [(members, whole)]
 
 
 def sampling_problems(chains: Chains, tau_int: float) -> list[str]:

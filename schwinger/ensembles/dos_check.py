@@ -12,7 +12,8 @@ from schwinger.ensembles.ensemble import Ensemble
 from schwinger.lattice.propagator import log_det_gradient
 
 MOST_PROBED_FIELDS = 32
-MASS_FACTORS = 2.0 ** np.arange(1, 11)
+MASS_RISES = 2.0 ** np.arange(1, 12) - 1  # in units of the mass, or of LIGHTEST if that is more
+LIGHTEST = 1e-3
 
 
 class ActionCheck(NamedTuple):
@@ -61,8 +62,8 @@ def _detectable_mass(mass: float, reach: Callable[[float], float]) -> float:
     `reach(m)` is the multiple of the change that m makes to the identities at which the check would fail.
     """
     rise, previous = 0.0, 0.0
-    for factor in MASS_FACTORS:
-        new_rise, share = mass * (factor - 1), 1 / reach(mass * factor)
+    for new_rise in max(mass, LIGHTEST) * MASS_RISES:
+        share = 1 / reach(mass + new_rise)
         if share >= 1:
             return float(np.interp(1, [previous, share], [rise, new_rise]))
         rise, previous = new_rise, share

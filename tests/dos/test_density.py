@@ -25,6 +25,12 @@ def test_su3_beats_the_papers_error_across_its_poles():
     assert abs(mean.imag - systems.su3_trace_expectation(np.sin)) < 3 * error.imag < 1e-3
 
 
+def test_a_pole_is_cut_whether_or_not_a_sample_came_close_to_it():
+    """Otherwise the runs that lack a large slope stay uncut, with a low mean and a small error."""
+    values, derivatives = systems.su3_trace(4, 100_000, np.random.default_rng(2))
+    assert sum(len(result.fits) > 1 for result in map(reconstruct, values, derivatives.slopes)) >= 3
+
+
 @pytest.mark.parametrize("dimensions", [1, 2, 3, 10])
 def test_the_gaussian_whose_density_diverges_jumps_or_vanishes_at_zero(dimensions):
     values, derivatives = systems.gaussian(dimensions, 1, 10_000, np.random.default_rng(dimensions))
@@ -42,10 +48,10 @@ def test_exact_slopes_do_not_pass_for_a_long_autocorrelation():
     assert all(result.reliable for result in map(reconstruct, values, derivatives.slopes))
 
 
-@pytest.mark.parametrize(("fit", "name"), [("polynomial", "polynomial"), ("spline", "spline"), ("local", "local")])
-def test_each_family_of_curves(fit, name):
+@pytest.mark.parametrize("fit", ["polynomial", "spline", "local"])
+def test_each_family_of_curves(fit):
     result = reconstruct(*normal(np.random.default_rng(6), 4000), fit=fit)
-    assert name in result.fits[0]
+    assert fit in result.fits[0]
     assert abs(result.mean) < 3 * result.error < 1.5 * result.plain.error
     np.testing.assert_allclose(result.slope([-1, 0, 1]), [1, 0, -1], atol=0.06)
 
