@@ -90,6 +90,8 @@ def derive(function: Callable[..., float], *observables: Improved) -> Improved:
     if "plain" not in estimates or "best" not in estimates:
         problems = [*problems, "undefined: the formula has no value at the measured means"]
         return Improved(UNKNOWN, UNKNOWN, UNKNOWN, problems, None, chains, {})
+    if not _is_linear(function, [observable.dos for observable in observables]):
+        estimates.pop("dos", None)
     if not _is_linear(function, [observable.best for observable in observables]):
         problems = [
             *problems,

@@ -22,6 +22,8 @@ FEWEST_SAMPLES = 40
 TAIL_NODES = 48
 TAIL_E_FOLDS = 12
 OUTERMOST = 20
+# The rms of τ in units of σ_f σ_O. For f = O it is 1 if ρ is Gaussian, and √2 if it is exponential.
+LARGEST_KERNEL = 3
 # A tail that would hold more independent samples than this, yet holds none, is not there: ρ stops short.
 MOST_MISSING = 8
 # No sample tests a fitted tail, so its pull on the mean counts as error: only this share if ρ is nearly Gaussian.
@@ -82,8 +84,14 @@ class FittedPiece:
         kernel = (np.where(lower_half, from_below, from_above) / self.densities)[:, core]
         tangent = -excess[:, core] - kernel * self.fit.slopes
 
-        # A cubic through τ and τ' has an exact derivative, so the quadrature's error is no bias either.
+        # Very noisy slopes can give a ρ that lies beside the samples, and a huge τ. A multiple of τ is no bias.
         left = np.searchsorted(grid[1:-1], self.values)
+        size = np.sqrt(kernel**2 @ np.bincount(left, minlength=len(grid))[:, None] / len(left))
+        limit = LARGEST_KERNEL * plain.std() * self.values.std()
+        shrink = np.divide(limit, size, out=np.ones_like(size), where=size > limit)
+        kernel, tangent = shrink * kernel, shrink * tangent
+
+        # A cubic through τ and τ' has an exact derivative, so the quadrature's error is no bias either.
         width = np.diff(grid)[left]
         t = (self.values - grid[left]) / width
         start, first, last = kernel[self.folds, left], tangent[self.folds, left], tangent[self.folds, left + 1]

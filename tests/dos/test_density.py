@@ -69,6 +69,12 @@ def test_no_single_extreme_sample_spoils_an_error():
     assert max(errors) < 2 * np.median(errors)
 
 
+def test_slopes_that_are_nearly_all_noise_give_no_wild_density():
+    rng = np.random.default_rng(16)
+    results = [reconstruct(*normal(rng, 300, noise=20)) for _ in range(40)]
+    assert max(result.error for result in results) < 5 * 20 / np.sqrt(300)
+
+
 def test_a_zero_inside_the_range_hides_the_weights_of_its_sides():
     """ρ = c± |O| exp(-O²/2), and the slope 1/O - O knows nothing of c±."""
     rng = np.random.default_rng(9)

@@ -110,6 +110,13 @@ def test_a_function_of_a_mean_that_is_lost_in_noise_is_flagged():
         assert problem in derive(np.log, improve(values - values.mean() + mean, slopes)).problems[0]
 
 
+def test_a_function_has_no_dos_estimate_where_that_alone_is_lost_in_noise():
+    values, slopes = normal(np.random.default_rng(12), 1000, noise=10)
+    result = derive(np.log, improve(values + 0.5, slopes))
+    assert np.isnan(result.dos.mean)
+    assert result.reliable
+
+
 def test_the_action_check_fails_half_the_time_at_its_stated_reach():
     rng = np.random.default_rng(9)
     draws = rng.normal(size=(60, 1000, 3))
