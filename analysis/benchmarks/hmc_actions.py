@@ -12,7 +12,7 @@ from schwinger.sampling.hmc import HybridMonteCarlo
 from schwinger.sampling.hmc_fermions import ExactFermions, Pseudofermions
 from schwinger.statistics.estimate import estimate
 
-POINTS = [(16, 0.01, 2000), (32, 0.1, 600), (32, 0.4, 600), (64, 0.05, 300), (64, 0.15, 300), (64, 0.4, 300)]
+POINTS = [(16, 0.01, 1500), (32, 0.1, 600), (32, 0.4, 600), (64, 0.1, 300), (64, 0.4, 300)]
 
 
 def main():

@@ -12,6 +12,7 @@ and is told the fewest Lanczos steps that bring these very vectors as close to t
 import os
 import sys
 from bisect import bisect_left
+from functools import partial
 
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # before jax sizes its thread pool
@@ -98,26 +99,23 @@ def compare(size):
     hop = dirac_matrix(links, 0.0)
     matrix = (MASS**2 * sparse.eye_array(size**2) - hop @ hop).tocsr()
 
-    def ours():
-        return schwinger.action_samples(links, MASS, SAMPLES, np.random.default_rng(2))
-
+    ours = partial(schwinger.action_samples, links, MASS, SAMPLES, np.random.default_rng(2))  # first draws `noise`
     blocks = [(matrix[sites][:, sites], noise[:, sites]) for sites in sites_by_parity((size, size))]
     exact = sum(dense_samples(part, z) for part, z in blocks)
     error, contestants = np.abs(ours() - exact).max(), {"schwinger": ours}
+    steps = fewest_steps(blocks, exact, error)
     for layout, parts in {"whole": [(matrix, noise)], "blocks": blocks}.items():
-        steps = fewest_steps(parts, exact, error)
         products = [(gathering_product(part), z) for part, z in parts] if layout == "blocks" else None
-        contestants[f"scikit-primate, {layout}, {steps} steps"] = with_primate(parts, steps)
-        contestants[f"imate, {layout}, {steps} steps"] = with_imate(parts, steps)
-        contestants[f"matfree, {layout}, {steps} steps"] = with_matfree(
-            products or [(stencil_product(links), noise)], steps
-        )
+        contestants[f"scikit-primate, {layout}"] = with_primate(parts, steps)
+        contestants[f"imate, {layout}"] = with_imate(parts, steps)
+        contestants[f"matfree, {layout}"] = with_matfree(products or [(stencil_product(links), noise)], steps)
 
     seconds = seconds_per_call(contestants, rounds=7 if size <= 32 else 3)
-    print(f"{size} x {size}")
+    print(f"{size} x {size}: our largest error is {error:.1e}, and the peers take {steps} steps")
     for name, contestant in contestants.items():
-        apart = "" if name.startswith("imate") else f"  error {np.abs(contestant() - exact).max():.1e}"
-        print(f"  {name:36} {1e3 * seconds[name]:9.2f} ms {seconds[name] / seconds['schwinger']:6.1f} x{apart}")
+        same_noise = name.startswith(("scikit-primate", "matfree"))
+        apart = f"  error {np.abs(contestant() - exact).max():.1e}" if same_noise else ""
+        print(f"  {name:24} {1e3 * seconds[name]:9.2f} ms {seconds[name] / seconds['schwinger']:6.1f} x{apart}")
 
 
 if __name__ == "__main__":
