@@ -12,8 +12,8 @@ from schwinger.su3.chain import HeatBathChain, Settings
 PUBLISHED, PUBLISHED_ERROR = 0.593678, 0.000024
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--updates", type=int, default=800)
-settings = Settings(lattice=16, beta=6.0, steps=parser.parse_args().updates, updates=1)
+parser.add_argument("--updates", type=int, default=400)
+settings = Settings(lattice=16, beta=6.0, steps=parser.parse_args().updates, updates=1, warmup=100)
 
 chain = HeatBathChain(settings, 0, np.random.default_rng(1))
 while not chain.warm:

@@ -1,8 +1,10 @@
 """SU(3): link updates against plain numpy, the cost of the DOS measurement, and with --memory a 32³ x 8 field."""
 
 import argparse
-import resource
-import time
+import os
+import subprocess
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from timing import seconds_per_call
@@ -13,7 +15,6 @@ from schwinger.su3.field import unit_links
 from schwinger.su3.heatbath import sweep, update
 from schwinger.su3.identities import identity_terms
 from schwinger.su3.lines import WilsonLines
-from schwinger.su3.measurement import Measurement
 
 BETA = 6.0
 rng = np.random.default_rng(1)
@@ -67,12 +68,15 @@ def thermalised(lattice, updates):
 
 def compare_updates(links):
     ours, theirs = links.copy(), links.copy()
+    rates = {}
     for name, overrelax in (("heat bath", False), ("overrelaxation", True)):
         contestants = {
             "compiled": lambda overrelax=overrelax: sweep(ours, BETA, rng, overrelax=overrelax),
             "numpy": lambda overrelax=overrelax: numpy_sweep(theirs, overrelax),
         }
-        fast, slow = (links.size / 9 / seconds for seconds in seconds_per_call(contestants, rounds=5).values())
+        rates[name] = links.size / 9 / np.array([*seconds_per_call(contestants, rounds=5).values()])
+    rates["the default mix, 1 + 4"] = 5 / (1 / rates["heat bath"] + 4 / rates["overrelaxation"])
+    for name, (fast, slow) in rates.items():
         print(f"{name}: {fast:.3g} link updates a second, numpy {slow:.3g}, ratio {fast / slow:.1f}")
     print(f"plaquettes afterwards: {su3.plaquette(ours):.4f} and {su3.plaquette(theirs):.4f}")
 
@@ -100,12 +104,20 @@ def compare_measurements(links):
 
 
 def measure_large_field():
-    links, start = thermalised((8, 32, 32, 32), 8), time.process_time()
-    force = su3.wilson_force(links, BETA)
-    identity_terms(links, force)
-    Measurement(tuple(r * r for r in range(1, 17)), 8, True, 0.125, 1e-12)(links, force)
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"32³ x 8, r = 1 ... 16, with flow: {time.process_time() - start:.0f} s, at most {megabytes:.0f} MB")
+    """Through the commands themselves, with the default options."""
+    with tempfile.TemporaryDirectory() as scratch:
+        file, folder = Path(scratch, "large.yaml"), Path(scratch, "large")
+        file.write_text(
+            f"{{lattice: [8, 32, 32, 32], beta: {BETA}, steps: 1, chains: 1, updates: 1, warmup: 25, seed: 1}}"
+        )
+        for command in (["run", file, "--out", folder], ["correlator", folder]):
+            process = subprocess.Popen(["schwinger", "su3", *command, "--jobs", "1"], stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                raise SystemExit(f"su3 {command[0]} failed")
+            print(
+                f"su3 {command[0]}, 32³ x 8: {usage.ru_utime + usage.ru_stime:.0f} s, {usage.ru_maxrss / 1024:.0f} MB"
+            )
 
 
 parser = argparse.ArgumentParser(description=__doc__)
