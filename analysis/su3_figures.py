@@ -27,14 +27,18 @@ def draw_masses(axes, r, names):
     for index, name in enumerate(names):
         masses = [point.flowed if name == "flowed" else getattr(point.unflowed, name) for point in points]
         means, errors = np.array([(mass.mean, mass.error) for mass in masses], float).T
-        axes.errorbar([point.tau + 0.15 * index for point in points], means, errors, fmt="os"[index], label=name)
-    label_masses(axes, r)
+        if name == "flowed":  # the flow lowers the lines' self-energy, which is a constant
+            shift = points[len(points) // 4].unflowed.best.mean - means[len(points) // 4]
+            means, name = means + shift, f"flowed + {shift:.3f}"
+        taus = [point.tau + 0.15 * index for point in points]
+        axes.errorbar(taus, means, errors, fmt="os"[index], markersize=4, label=name)
 
 
-def label_masses(axes, r):
+def label_masses(axes, figure_number, r, reach):
     first = at(result.effective_mass, r)[0].unflowed.plain.mean
-    axes.set(title=f"r = {r}", xlabel="τ", ylabel="effective mass", ylim=(0.4 * first, 1.4 * first))
-    axes.legend()
+    limits = (1 - reach) * first, (1 + reach / 2) * first
+    axes.set(title=f"Figure {figure_number}: r = {r}", ylabel="effective mass", ylim=limits)
+    axes.legend(loc="lower left")
 
 
 point = at(result.correlator, near)[round(0.7 * result.lattice[0]) - 1]  # the paper has τ = 14 of 20
@@ -49,12 +53,13 @@ print(save_figure(figure, arguments.out / "su3_density.png"))
 figure, ((masses, flowed), (gains, distant)) = new_figure(2, 2, (9, 6.4), sharex=True)
 points = at(result.effective_mass, near)
 draw_gain(masses, gains, [point.tau for point in points], [point.unflowed for point in points])
-label_masses(masses, near)
 draw_masses(flowed, near, ("best", "flowed"))
 draw_masses(distant, far, ("dos", "plain"))
-masses.set_title(f"Figure 7: r = {near}")
-flowed.set_title(f"Figure 8: r = {near}")
+label_masses(masses, 7, near, 0.25)
+label_masses(flowed, 8, near, 0.25)
+label_masses(distant, 8, far, 1.0)
 gains.set_xlabel("τ")
+distant.set_xlabel("τ")
 print(save_figure(figure, arguments.out / "su3_masses.png"))
 
 for title, points in (("correlator", result.correlator), ("effective mass", result.effective_mass)):
@@ -62,12 +67,11 @@ for title, points in (("correlator", result.correlator), ("effective mass", resu
     print(f"\nThe {title}: plain error / dos error, and plain error / best error\n")
     print("| τ |", " | ".join(f"r = {r:g}" for r in distances), "|\n|" + "---|" * (1 + len(distances)))
     for row in zip(*(at(points, r) for r in distances), strict=True):
-        cells = ("{dos:.1f} / {best:.1f}".format(**point.unflowed.error_ratios).replace("nan", "-") for point in row)
+        cells = ("{dos:.2f} / {best:.2f}".format(**point.unflowed.error_ratios).replace("nan", "-") for point in row)
         print(f"| {row[0].tau} |", " | ".join(cells), "|")
-
-estimates = [point.unflowed for point in result.correlator]
-pulls = np.array([(each.dos.mean - each.plain.mean) / np.hypot(each.dos.error, each.plain.error) for each in estimates])
-print(
-    f"\n(dos - plain) / their errors in quadrature: rms {np.sqrt(np.mean(pulls**2)):.2f}, at most {abs(pulls).max():.2f}"
-)
+    estimates = [point.unflowed for point in points if np.isfinite(point.unflowed.dos.error)]
+    pulls = np.array(
+        [(each.dos.mean - each.plain.mean) / np.hypot(each.dos.error, each.plain.error) for each in estimates]
+    )
+    print(f"\n(dos - plain) / errors in quadrature: rms {np.sqrt(np.mean(pulls**2)):.2f}, most {abs(pulls).max():.2f}")
 print(result.action_check)

@@ -3,7 +3,7 @@
 #   schwinger su3 correlator results/su3
 lattice: [12, 12, 12, 12]  # T, X, Y, Z
 beta: 6.0
-steps: 200                 # stored fields per chain, 4 MB each
+steps: 160                 # stored fields per chain, 4 MB each
 chains: 2
 seed: 1
 
