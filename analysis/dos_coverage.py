@@ -14,7 +14,6 @@ from schwinger.statistics.guards import kind
 
 ESTIMATES = ("plain", "dos", "best")
 DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
-QUENCHED = {"lattice": 8, "beta": 3, "staggered_fields": 0}
 SMALL_SYSTEMS = {
     "quartic": lambda count, rng: (systems.quartic(count, 2000, rng), systems.QUARTIC_MEAN),
     "quartic_1e5": lambda count, rng: (systems.quartic(count, 100_000, rng), systems.QUARTIC_MEAN),
@@ -22,8 +21,7 @@ SMALL_SYSTEMS = {
     "su3_1e5": lambda count, rng: (systems.su3_trace(count, 100_000, rng), systems.su3_trace_expectation()),
 }
 RUNS = {
-    "quenched": QUENCHED | DIRECT | {"steps": 500},
-    "quenched_slow": QUENCHED | {"steps": 1000, "proposal": {"sweeps": 1}},
+    "quenched": {"lattice": 8, "beta": 3, "staggered_fields": 0, "steps": 500} | DIRECT,
     "paper": {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 2, "steps": 500} | DIRECT,
 }
 

@@ -32,21 +32,17 @@ def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains
     fold_starts = np.split(starts, np.flatnonzero(np.diff(fold_of(len(starts)))) + 1)
     stretches = [slice(*ends) for ends in pairwise([*(each[0] for each in fold_starts), chains.size])]
     tables = [np.ones((chains.size, 1)), *controls, (values - chains.average(values))[:, None]]
-    held_out = [
-        np.add.reduceat(np.hstack([table[stretch] for table in tables]) * chains.weights[stretch, None], each - each[0])
-        for stretch, each in zip(stretches, fold_starts, strict=True)
-    ]
-    grams = [part.T @ part for part in held_out]
+    grams, sums = [], []
+    for stretch, each in zip(stretches, fold_starts, strict=True):
+        rows = np.hstack([table[stretch] for table in tables]) * chains.weights[stretch, None]
+        rows = np.add.reduceat(rows, each - each[0])
+        grams.append(rows.T @ rows)
+        sums.append(rows[:, 1:-1].sum(axis=0))
     total = np.sum(grams, axis=0)
 
     most = min(len(total) - 2, len(starts) // ROWS_PER_CONTROL, MOST_CONTROLS)
     paths = [_forward_selection(total - gram, most) for gram in grams]
-    losses = np.array(
-        [
-            np.sum((part[:, [-1]] - part[:, used] @ coefficients) ** 2, axis=0)
-            for part, (used, coefficients) in zip(held_out, paths, strict=True)
-        ]
-    )
+    losses = np.array([_squared_residuals(gram, *path) for gram, path in zip(grams, paths, strict=True)])
     result, chosen = values.copy(), np.zeros((len(paths), len(total) - 1))
     for fold, (used, coefficients) in enumerate(paths):
         chosen[fold, used] = coefficients[:, np.delete(losses, fold, axis=0).sum(axis=0).argmin()]
@@ -54,9 +50,14 @@ def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains
 
     # Each fold sways the others' coefficients, which correlates their sums in a way that no blocks show.
     mean = chosen[:, 1:].mean(axis=0)
-    refits = (chosen[:, 1:] - mean) @ np.transpose([part[:, 1:-1].sum(axis=0) for part in held_out]) / chains.size
+    refits = (chosen[:, 1:] - mean) @ np.transpose(sums) / chains.size
     np.fill_diagonal(refits, 0)
     return Controlled(result, mean, refits)
+
+
+def _squared_residuals(gram: np.ndarray, used: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Of the last column, for each column of coefficients."""
+    return gram[-1, -1] + np.sum(coefficients * (gram[np.ix_(used, used)] @ coefficients - 2 * gram[used, -1:]), axis=0)
 
 
 def _forward_selection(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ def densities_table(result: Densities) -> TextTable:
         [
             name,
             *(with_error(estimate.mean, estimate.error) for estimate in (entry.plain, entry.dos, entry.best)),
-            " ".join(UNKNOWN if math.isnan(ratio) else f"{ratio:.1f}" for ratio in entry.error_ratios.values()),
+            UNKNOWN if math.isnan(gain := entry.error_ratios["best"]) else f"{gain:.1f}",
             "yes" if entry.reliable else "NO",
         ]
         for name, entry in entries.items()
@@ -27,10 +27,10 @@ def densities_table(result: Densities) -> TextTable:
     lead = [physics_line(ensemble.settings.model_dump(mode="json")), f"{result.fields} fields, metric: {result.metric}"]
     if result.check:
         lead.append(_check_line(result.check, ensemble.settings.staggered_fields > 0))
-    notes = ["gain: the plain error over that of dos, and over that of best"]
+    notes = ["gain: the plain error over that of best"]
     notes += ["V(r,t) = log W(r,t)/W(r,t+1)"] * bool(potentials)
     notes += problem_lines({name: entry.problems for name, entry in entries.items()})
-    return TextTable(ensemble.name, lead, ["observable", "plain", "dos", "best", "gain", "reliable"], rows, notes)
+    return TextTable(ensemble.name, lead, ["observable", "plain", "dos", "best", "gain", "ok"], rows, notes)
 
 
 def _check_line(check: ActionCheck, has_fermions: bool) -> str:
