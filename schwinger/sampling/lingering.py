@@ -11,7 +11,7 @@ SMALL_RENEWAL = 0.4  # the share of the field that a small move renews
 
 
 def lingering_share(excess_scatter: float) -> float:
-    """A half where the log weights of Q ≠ 0 scatter by 1.2 more than those of Q = 0, and none where they are as even."""
+    """A half where the log weights of Q ≠ 0 scatter by 1.2 more than those of Q = 0, and none if they are as even."""
     return excess_scatter**2 / (excess_scatter**2 + 1.5)
 
 
