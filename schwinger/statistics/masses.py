@@ -50,7 +50,9 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None) -> Est
         result = result.with_problems([f"too short: too few measurements to judge a fit from t = {first}; raise steps"])
     elif p_value < POOR_FIT:
         problem = f"poor fit: one state does not describe t = {first} to {last} (p = {p_value:.1g})"
-        result = result.with_problems([f"{problem}; start later or use a lattice that is longer in time"])
+        result = result.with_problems(
+            [f"{problem}; {'start later or ' * (first < latest)}use a longer lattice in time"]
+        )
     return replace(result, details={"fit_range": [first, last], "p_value": p_value})
 
 
