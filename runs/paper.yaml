@@ -3,7 +3,7 @@ lattice: [16, 16]       # time, space
 beta: 5.0
 mass: 0.01
 staggered_fields: 2     # the weight det(D†D): the paper's two flavours, which are four in the continuum
-steps: 800              # per chain
+steps: 1200             # per chain
 chains: 2
 seed: 1
 
