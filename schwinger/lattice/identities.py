@@ -43,14 +43,15 @@ class PairedFermions:
         own, twin = (log_det_with_derivatives(links + twist, self.mass) for twist in self._twists)
         power = self.staggered_fields
         action = -np.logaddexp(power * own.value, power * twin.value)
-        gradient = sum(np.exp(power * each.value + action) * each.gradient for each in (own, twin))
+        gradient = np.sum([np.exp(power * each.value + action) * each.gradient for each in (own, twin)], axis=0)
         return FermionForces(-power * own.gradient, -power * gradient, action)
 
     def action(self, links: np.ndarray, added_flux: int = 0) -> float:
         if not self.staggered_fields:
             return 0.0
         links = links + added_flux * self._flux
-        return -np.logaddexp(*(self.staggered_fields * log_det(links + twist, self.mass) for twist in self._twists))
+        own, twin = (self.staggered_fields * log_det(links + twist, self.mass) for twist in self._twists)
+        return -np.logaddexp(own, twin)
 
 
 class ModeIdentities:

@@ -108,7 +108,7 @@ def widened(guide: Guide, target: Target, excess_scatter: float) -> Guide:
     A lump of flux draws the near-zero modes together and splits them, which can raise the determinant a thousandfold.
     Such fields are too rare for a fit to see. Left to it, they are missed by most runs and hold the chain in the rest.
     """
-    squared = sum(_squared_momenta(target.shape))
+    squared = np.sum(_squared_momenta(target.shape), axis=0)
     squared[0, 0] = np.inf
     scale = 1 + _WIDENING * excess_scatter * (squared.min() / squared) ** 1.5
     stiffness = 1 / PointwiseMap(guide.harmonics, target.beta).variance
@@ -141,4 +141,4 @@ def _corner_kernels(target: Target) -> tuple[np.ndarray, np.ndarray]:
     time, space = target.shape
     corners = np.zeros(target.shape)
     corners[time // 2, 0] = corners[0, space // 2] = 1
-    return corners, sum(np.roll(corners, step, axis) for step in (1, -1) for axis in (0, 1)) + 0.0
+    return corners, np.sum([np.roll(corners, step, axis) for step in (1, -1) for axis in (0, 1)], axis=0)

@@ -149,12 +149,15 @@ class CustomMethod:
 
     def propose(self, point: Point, rng: np.random.Generator) -> tuple[Point | None, int]:
         match self._move(point.links.copy(), rng):
-            case (candidate, Real() as log_ratio) if np.shape(candidate) == point.links.shape and log_ratio < np.inf:
+            case (candidate, log_ratio) if np.shape(candidate) == point.links.shape and _is_log_ratio(log_ratio):
                 links = as_links(candidate).copy()
             case _:
-                raise InputError(
-                    f"a proposal must return links of the shape {point.links.shape} and a finite log ratio"
-                )
+                raise InputError(f"a proposal must return links of the shape {point.links.shape} and a log ratio")
         change = gauge_action(links, self._beta) - gauge_action(point.links, self._beta) - float(log_ratio)
         crossed = topological_charge(links) != topological_charge(point.links)
         return Point(links, point.offset + change), int(crossed)
+
+
+def _is_log_ratio(value: object) -> bool:
+    """-∞ is one too: it marks a move that cannot be undone, and is rejected."""
+    return isinstance(value, Real) and float(value) < np.inf

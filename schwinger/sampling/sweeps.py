@@ -160,7 +160,7 @@ def move_sublattice(
         block[patch.seams[sublattice, link, 2]] -= shift
         seam_moves += shift != 0
         seam_shift += shift
-    return accepted + seam_moves, seam_shift
+    return int(accepted + seam_moves), seam_shift
 
 
 @kernel(fastmath=FAST_MATH)
@@ -201,7 +201,7 @@ def _flux_jump(angles: np.ndarray, jumped: np.ndarray, change: np.ndarray, direc
     slope, flux = 0.0, 0.0
     for site in range(angles.size):
         jumped[site] = angles[site] + direction * (each + (site < remainder))
-        slope += sine(np.int32(angles[site] + direction * (each // 2)))
+        slope += np.float64(sine(np.int32(angles[site] + direction * (each // 2))))
         difference = np.float64(jumped[site]) - np.float64(angles[site])
         change[site] = np.float32(difference) * _RADIANS
         flux += difference
