@@ -20,10 +20,16 @@ FAST_MATH = {"contract", "reassoc", "nsz", "arcp", "afn"}
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
-    """`numba.njit`, cached on disk wherever numba finds a writable folder."""
+    """`numba.njit`, cached on disk wherever numba finds a writable folder.
+
+    Its rounding must not depend on what the process has compiled or loaded before. So a kernel does not inherit
+    `fastmath` from its first caller, and is always inlined: a call would go to whichever copy of it came first, and
+    the copies are optimised differently.
+    """
+    options = {"error_model": "numpy", "fastmath": False, "forceinline": True} | options
 
     def compile_lazily(function: Function) -> Function:
-        dispatcher = numba.njit(error_model="numpy", **options)(function)
+        dispatcher = numba.njit(**options)(function)
         with suppress(RuntimeError):  # numba's "no locator available": both the install and the home are read-only
             dispatcher._cache = _SharedCache(function)
         return dispatcher

@@ -78,3 +78,19 @@ def test_a_cache_that_cannot_be_saved_costs_only_time_and_compiling_is_not_count
     counted, whole = jit.processor_seconds(), jit.time.process_time()
     assert triple(2) == 6
     assert jit.processor_seconds() - counted < 0.5 * (jit.time.process_time() - whole)
+
+
+SWEEP = """
+import numpy as np
+from schwinger.su3 import field, heatbath
+
+links = field.unit_links((2, 2, 2, 2))
+heatbath.sweep(links, 5.0, np.random.default_rng(1))
+print(links.tobytes().hex())
+"""
+
+
+def test_code_rounds_alike_whether_just_compiled_or_loaded(tmp_path):
+    (script := tmp_path / "sweep.py").write_text(SWEEP)
+    compiled, loaded = (start(script, "", NUMBA_CACHE_DIR=str(tmp_path)).communicate()[0] for _ in range(2))
+    assert compiled == loaded != ""

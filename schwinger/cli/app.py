@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from schwinger.cli import dos, exchange, measure, noise, report, run, su3
+from schwinger.cli import dos, exchange, measure, noise, output, report, run, su3
 from schwinger.errors import SchwingerError
 
 app = typer.Typer(
@@ -22,4 +22,6 @@ def main() -> None:
         app()
     except SchwingerError as error:
         print(f"error: {error}", file=sys.stderr)
+        if error.exit_code == 1 and "--json" in sys.argv and not output.json_printed:
+            output.print_json({"error": str(error)})
         sys.exit(error.exit_code)

@@ -26,6 +26,8 @@ def noise(
     from schwinger.report import figures, noise_plots, noise_tables, tables
     from schwinger.store.runfile import read_run_file
 
+    plot = out or Path("results") / f"{file.stem}_noise.png"
+    figures.figure_format(plot)
     with progress_bar("sampling the noise") as progress:
         points = survey_points(read_run_file(file, Settings, overrides or ()), progress)
     if as_json:
@@ -33,9 +35,8 @@ def noise(
     else:
         for point in points:
             tables.show(results, noise_tables.noise_tables(point))
-    plot = out or Path("results") / f"{file.stem}_noise.png"
     for point in points:
-        path = plot if len(points) == 1 else plot.parent / f"{plot.stem}_{point.ensembles[0]}.png"
+        path = plot if len(points) == 1 else plot.parent / f"{plot.stem}_{point.ensembles[0]}{plot.suffix}"
         messages.print(f"Plot: {figures.save_figure(noise_plots.noise_figure(point), path)}")
     if not as_json:
         results.print(*(line for point in points for line in noise_tables.conclusion(point)), sep="\n", soft_wrap=True)

@@ -14,10 +14,15 @@ results = Console(markup=False, highlight=False, emoji=False)
 messages = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
+json_printed = False
+
+
 def print_json(document: Any) -> None:
     """Print strict JSON: NaN and infinities become null."""
     from pydantic_core import to_json
 
+    global json_printed
+    json_printed = True
     print(
         json.dumps(json.loads(to_json(document, inf_nan_mode="null", fallback=lambda value: value.tolist())), indent=2)
     )

@@ -63,24 +63,19 @@ def correlator(
     max_tau: Annotated[int | None, typer.Option(help="The longest line. Default: the time extent.")] = None,
     flow_time: Annotated[float, typer.Option(help="Of the Wilson-flowed comparison; 0 leaves it out.")] = 0.125,
     tolerance: Annotated[float, typer.Option(help="Of the Coulomb gauge condition, on every time slice.")] = 1e-12,
+    discard: Annotated[int, typer.Option(min=0, metavar="N", help="Leave out the first N fields of each chain.")] = 0,
     jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """The Coulomb-gauge correlator and its effective mass: plain, by density of states, and combined."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.errors import SchwingerError
     from schwinger.report.su3_tables import correlator_tables
     from schwinger.report.tables import show
     from schwinger.su3 import correlators
 
     options: dict[str, Any] = {"beta": beta, "forces": forces, "plain": plain, "r": r, "max_tau": max_tau, "jobs": jobs}
-    try:
-        with progress_bar("Measuring") as progress:
-            result = correlators.correlator(
-                sources, flow_time=flow_time, tolerance=tolerance, progress=progress, **options
-            )
-    except SchwingerError as error:
-        if as_json and error.exit_code == 1:
-            print_json({"error": str(error)})
-        raise
+    with progress_bar("Measuring") as progress:
+        result = correlators.correlator(
+            sources, flow_time=flow_time, tolerance=tolerance, discard=discard, progress=progress, **options
+        )
     print_json(result.as_json()) if as_json else show(results, correlator_tables(result.as_json()))

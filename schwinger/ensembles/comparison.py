@@ -1,7 +1,7 @@
 """Does a raw chain give the same Wilson loops as an exact one with the same physics?"""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from schwinger.statistics.estimate import from_obs
 from schwinger.statistics.gamma import fluctuations
 from schwinger.statistics.guards import one_of_each_kind, weight_share
 from schwinger.statistics.joint import equal_means_p_value
+from schwinger.store.reading import StoredChain
 from schwinger.store.runfile import value_text
 from schwinger.store.settings import dotted
 
@@ -70,20 +71,28 @@ def compare_pairs(ensembles: Mapping[str, Ensemble], pairs: Mapping[str, str]) -
 def _gather(folders: Iterable[str | os.PathLike[str]], discard: int) -> dict[str, Ensemble]:
     """By name, with the folder in front where names repeat. Of ensembles that share chains, the longest is kept."""
     found = [(Path(folder), ensemble) for folder in folders for ensemble in load(folder, discard).values()]
-    seen: set[Any] = set()
+    seen: defaultdict[str, list[StoredChain]] = defaultdict(list)
     copies = set()
     for _, ensemble in sorted(found, key=lambda item: -item[1].steps):
-        streams = {chain.stream for chain in ensemble.stored.chains}
-        if streams & seen:
-            copies.add(ensemble)
-        seen |= streams
+        for chain in ensemble.stored.chains:
+            if any(_same_course(chain, other) for other in seen[chain.stream]):
+                copies.add(ensemble)
+            seen[chain.stream].append(chain)
     found = [(folder, ensemble) for folder, ensemble in found if ensemble not in copies]
     uses = Counter(ensemble.name for _, ensemble in found)
     return {str(folder / item.name) if uses[item.name] > 1 else item.name: item for folder, item in found}
 
 
+def _same_course(chain: StoredChain, other: StoredChain) -> bool:
+    """Equal random streams need not give equal chains: a plug-in or the code may have changed between two runs."""
+    steps = min(chain.steps, other.steps)
+    return np.allclose(chain.histories["plaquette"][:steps], other.histories["plaquette"][:steps])
+
+
 def _point(ensemble: Ensemble) -> tuple[Any, ...]:
-    return tuple(ensemble.settings.physics.values())
+    """A quenched run's mass is only for measuring."""
+    physics = ensemble.settings.physics
+    return tuple(value for key, value in physics.items() if key != "mass" or physics["staggered_fields"])
 
 
 def _doubts(ensemble: Ensemble) -> tuple[bool, ...]:

@@ -1,7 +1,9 @@
 """Densities of states and sharper means from a stored ensemble's fields."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,14 +16,16 @@ from schwinger.ensembles.dos_fields import FieldMeasurement, Loop
 from schwinger.ensembles.dos_sectors import Sectors
 from schwinger.ensembles.ensemble import Ensemble, Progress
 from schwinger.ensembles.results import describe
-from schwinger.errors import InputError
+from schwinger.errors import InputError, SchwingerError
 from schwinger.lattice.derivatives import METRICS
 from schwinger.lattice.loops import largest_square
 from schwinger.statistics import guards
-from schwinger.store.measuring import is_cached, map_fields
+from schwinger.store.files import replacing
+from schwinger.store.measuring import CACHE, is_cached, map_fields
 
 NOT_SMOOTH = ("charge", "charge_squared", "topological_susceptibility", "charge_histogram")
 MOST_LOOPS = 100
+LAST_REQUEST = f"{CACHE}/dos.json"
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,6 @@ class Request:
     def measurement(self) -> FieldMeasurement:
         """The default loops are always measured: they are control variates for the others, and share one cache."""
         return FieldMeasurement(self.ensemble.settings, sorted(self.loops | Request.of(self.ensemble).loops))
-
-    @property
-    def is_cached(self) -> bool:
-        return is_cached(self.ensemble.stored, self.measurement().key)
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,8 @@ def densities(
         return Densities(request, metric, 0, None, "no data: no fields are stored yet; run more steps", {}, {})
     tables = map_fields(ensemble.stored, measurement, measurement.key, jobs, progress)
     tables = [table[len(table) - len(kept) :] for table, kept in zip(tables, weights, strict=True) if len(kept)]
+    with suppress(SchwingerError), replacing(ensemble.stored.folder / LAST_REQUEST) as file:  # it may be read-only
+        file.write(json.dumps([list(request.named), request.potentials, metric]).encode())
     check = check_action(ensemble, measurement, tables)
     if not check.passed:
         return Densities(request, metric, fields, check, _wrong_action(check, ensemble), {}, {})
@@ -125,6 +127,16 @@ def densities(
     potentials = {(r, t): derive(_log_ratio, results[r, t], results[r, t + 1]) for r, t in request.potentials}
     named = {name: results[loop] for name, loop in request.named.items()}
     return Densities(request, metric, fields, check, "", named, potentials)
+
+
+def last_densities(ensemble: Ensemble) -> Densities | None:
+    """The answer to the last request, if there was one and it takes no new measuring."""
+    try:
+        names, potentials, metric = json.loads((ensemble.stored.folder / LAST_REQUEST).read_bytes())
+    except (OSError, ValueError):
+        return None
+    request = Request(ensemble, {name: _loop(name, ensemble) for name in names}, [(r, t) for r, t in potentials])
+    return densities(request, metric) if is_cached(ensemble.stored, request.measurement().key) else None
 
 
 def _loop(name: str, ensemble: Ensemble) -> Loop:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
@@ -21,6 +21,7 @@ from schwinger.ensembles.settings import IMPORTED, MODEL, Settings
 from schwinger.errors import InputError
 from schwinger.lattice.gauge import plaquette_angles
 from schwinger.store import layout, planning
+from schwinger.store.files import by_numbers
 from schwinger.store.runfile import Entry, check_name, validate
 from schwinger.store.writing import ChainWriter
 
@@ -156,11 +157,7 @@ def _in_natural_order(files: Sequence[Path], tell: Callable[[str], None]) -> Seq
     repeated, times = Counter(map(os.path.realpath, files)).most_common(1)[0]
     if times > 1:
         raise InputError(f"{repeated} is given twice")
-
-    def pieces(file: Path) -> list[Any]:
-        return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split("([0-9]+)", str(file)))]
-
-    natural = sorted(files, key=pieces)
+    natural = sorted(files, key=by_numbers)
     # Most locales' collation ignores punctuation.
     shell_orders = sorted(files, key=str), sorted(files, key=lambda file: re.sub(r"[\W_]", "", str(file)).lower())
     if list(files) == natural or list(files) not in shell_orders:
@@ -209,7 +206,7 @@ def _foreign_files(files: Sequence[Path], description: Description, tell: Callab
     except ValidationError:
         raise InputError(f"--chain-per-file: {len(groups)} files are past the limit on chains") from None
     chains = ((ChainNotes(number=number), steps(group)) for number, group in enumerate(groups))
-    return _Source(IMPORTED, planning.identity(MODEL, digests, settings.physics), settings, chains, sum(counts))
+    return _Source(IMPORTED, layout.identity(MODEL, digests, settings.physics), settings, chains, sum(counts))
 
 
 def _survey(files: Sequence[Path], arrangement: foreign.Layout, separate: bool) -> tuple[list[int], list[str], float]:

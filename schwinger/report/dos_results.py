@@ -25,7 +25,9 @@ def densities_table(result: Densities) -> TextTable:
         for name, entry in entries.items()
     ]
     lead = [physics_line(ensemble.settings.model_dump(mode="json")), f"{result.fields} fields, metric: {result.metric}"]
-    if result.check:
+    if result.refusal:
+        lead.append(result.refusal)
+    elif result.check:
         lead.append(_check_line(result.check, ensemble.settings.staggered_fields > 0))
     notes = ["gain: the plain error over that of best"]
     notes += ["V(r,t) = log W(r,t)/W(r,t+1)"] * bool(potentials)

@@ -6,7 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from schwinger.errors import InputError, SchwingerError
+from schwinger.errors import InputError
+from schwinger.store.files import replacing, write_errors
 
 MARKERS = "os^Dv<>PX*"
 FORMATS = (".png", ".pdf", ".svg")
@@ -38,11 +39,10 @@ def figure_bytes(figure: Figure, form: str = "png") -> bytes:
 
 
 def write_file(content: bytes, path: Path) -> Path:
-    try:
+    with write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise SchwingerError(f"cannot write {path}: {error.strerror}") from None
+    with replacing(path) as file:
+        file.write(content)
     return path
 
 

@@ -31,7 +31,8 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
         for result, extra in zip(results, scanned, strict=True):
             result["observables"] |= extra["observables"]
     comparisons = compare_pairs(ensembles, pair_up(ensembles))
-    health = [_health(result) for result in results]
+    densities = _densities(ensembles)
+    health = [_health(result, densities.get(result["name"])) for result in results]
     worst_first = sorted(health, key=lambda entry: entry["reliable"] - entry["count"])
     chosen = {entry["name"] for entry in worst_first[:MOST_ILLUSTRATED]}
     illustrated = {name: ensemble for name, ensemble in ensembles.items() if name in chosen}
@@ -65,17 +66,21 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
             }
         ),
         chains={name: _chain_images(ensemble) for name, ensemble in illustrated.items()},
-        densities=_densities(ensembles),
+        densities=[
+            (dos_results.densities_table(result), _images(dos_results.densities_figures(result)))
+            for result in densities.values()
+        ],
     )
 
 
-def _health(result: Mapping[str, Any]) -> dict[str, Any]:
+def _health(result: Mapping[str, Any], densities: dos.Densities | None) -> dict[str, Any]:
     entries = result["observables"]
+    refusals = [f"dos: {densities.refusal}"] if densities and densities.refusal else []
     return {
         "name": result["name"],
         "count": len(entries),
         "reliable": sum(entry["reliable"] for entry in entries.values()),
-        "problems": tables.problem_lines({name: entry["problems"] for name, entry in entries.items()}),
+        "problems": refusals + tables.problem_lines({name: entry["problems"] for name, entry in entries.items()}),
     }
 
 
@@ -110,13 +115,10 @@ def _chain_images(ensemble: Ensemble) -> dict[str, str]:
     )
 
 
-def _densities(ensembles: Mapping[str, Ensemble]) -> list[tuple[tables.TextTable, dict[str, str]]]:
-    """For the ensembles whose slopes `schwinger dos` has measured."""
-    cached = (request for request in map(dos.Request.of, ensembles.values()) if request.is_cached)
-    return [
-        (dos_results.densities_table(result), _images(dos_results.densities_figures(result)))
-        for result in map(dos.densities, islice(cached, MOST_ILLUSTRATED))
-    ]
+def _densities(ensembles: Mapping[str, Ensemble]) -> dict[str, dos.Densities]:
+    """What `schwinger dos` last found in each ensemble."""
+    found = filter(None, map(dos.last_densities, ensembles.values()))
+    return {result.request.ensemble.name: result for result in islice(found, MOST_ILLUSTRATED)}
 
 
 def _images(figures: Mapping[str, Figure | None]) -> dict[str, str]:

@@ -54,8 +54,7 @@ class GlobalSampler(Sampler):
         state, outcome = global_step(self._state, self._proposal, self._estimate, self._rng)
         if outcome.accepted:
             self._enter(state)
-        accepted = float(outcome.accepted)
-        return {"accepted": accepted, "moved": accepted, "sector_proposals": outcome.sector_proposals, **self._audit}
+        return {"accepted": float(outcome.accepted), "sector_proposals": outcome.sector_proposals, **self._audit}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         super().restore(state)
@@ -114,14 +113,8 @@ class HybridSampler(Sampler):
         super().__init__([self._adapt, self._settle] if self._settling_steps else [self._adapt], rng)
 
     def step(self) -> dict[str, float]:
-        before, info = self.links, self._trajectory()
-        moved = float(self.links is not before)
-        return {
-            "accepted": info["accepted"],
-            "moved": moved,
-            "sector_proposals": info["jumps"],
-            "delta_h": info["delta_h"],
-        }
+        info = self._trajectory()
+        return {"accepted": info["accepted"], "sector_proposals": info["jumps"], "delta_h": info["delta_h"]}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         super().restore(state)

@@ -30,7 +30,10 @@ class DamageError(SchwingerError):
         self.finding = f"{path} {fault}"
 
     def __str__(self) -> str:
-        return f"{self.finding}. The `run` command that made it will regenerate it and the chunks after it"
+        return (
+            f"{self.finding}. The `run` command that made it will regenerate it and the chunks after it; "
+            "if it was imported, import the fields again"
+        )
 
 
 class Header(BaseModel):

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -33,6 +34,11 @@ def write_errors(target: Path) -> Iterator[None]:
             f"cannot write {target}: {cause}. What was saved before is intact; "
             "once that is mended, give the same command again"
         ) from None
+
+
+def by_numbers(path: Path) -> list[str | int]:
+    """A key that sorts cfg2 before cfg10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
 
 
 def temporary_beside(path: Path) -> Path:

@@ -1,11 +1,12 @@
 """Where things lie in a results folder, and its two small JSON files. docs/storage.md describes the format."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, computed_field
 
 from schwinger.errors import InputError, SchwingerError
 from schwinger.store.files import replacing
@@ -28,6 +29,11 @@ class Record(BaseModel):
     imported: bool = False  # then its chunks hold no state to go on from
     settings: dict[str, Any]
 
+    @computed_field
+    def digest(self) -> str:
+        """Fields that were measured with edited settings would give results for an action that never made them."""
+        return identity(self.identity, self.settings | {"steps": None, "chains": None})
+
 
 class Progress(BaseModel):
     """How far a chain has come. Written after each chunk, so that the loss of the last chunks shows."""
@@ -46,6 +52,10 @@ class Progress(BaseModel):
     @property
     def seconds_per_step(self) -> float | None:
         return self.sampling_seconds / self.steps if self.steps else (self.notes or {}).get("seconds_per_step")
+
+
+def identity(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def chain_folder(ensemble: Path, number: int) -> Path:
@@ -88,7 +98,10 @@ def read_record(ensemble: Path) -> Record:
     try:
         document = json.loads(path.read_bytes())
         check_format(document, path)
-        return Record.model_validate(document)
+        record = Record.model_validate(document)
+        if record.model_dump()["digest"] != document["digest"]:
+            raise InputError(f"{path} was edited, and no longer describes the stored fields; undo the change")
+        return record
     except InputError:
         raise
     except OSError as error:

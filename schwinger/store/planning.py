@@ -1,7 +1,5 @@
 """Fits a run to its folder: refuses what would lose or mix results, sets up the ensembles, finds what is left."""
 
-import hashlib
-import json
 import os
 import secrets
 import shutil
@@ -51,10 +49,6 @@ def disk_bytes(settings: RunSettings, steps: int, progress: layout.Progress, acc
         state = max(0, progress.state_bytes - settings.field_bytes() * (settings.save_every == 1))
         total += -(-steps // steps_per_checkpoint(pace)) * (state + CHUNK_FRAME_BYTES)
     return round(total)
-
-
-def identity(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def stored_ensembles(folder: Path, model: str) -> dict[str, StoredEnsemble]:
@@ -184,7 +178,7 @@ def _set_up(
 ) -> layout.Record:
     resolved = settings.model_dump(mode="json")
     if stored is None:
-        streams = identity(model, folder.name, settings.defining_keys())
+        streams = layout.identity(model, folder.name, settings.defining_keys())
         record = layout.Record(model=model, identity=streams, position=position, settings=resolved)
         with new_ensemble(folder, record):
             return record

@@ -26,7 +26,7 @@ class StoredChain:
 
     @property
     def stream(self) -> str:
-        """Equal for copies of a chain, and for nothing else."""
+        """Equal for chains that drew the same random numbers, such as copies."""
         return f"{self.chunks[-1].header.ensemble}-{self.number}"
 
     @property

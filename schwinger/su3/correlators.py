@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any, cast
 
@@ -101,6 +101,7 @@ def correlator(
     max_tau: int | None = None,
     flow_time: float = FLOW_TIME,
     tolerance: float = TOLERANCE,
+    discard: int = 0,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Correlators:
@@ -108,6 +109,7 @@ def correlator(
 
     Files need `beta` (the Wilson action), `forces` (a folder with <file name>.npy for each) or `plain`.
     `r` lists lengths or is "all"; by default it is 1, 2, ... up to half the smallest spatial extent.
+    `discard` leaves out the first fields of each chain.
     """
     check_flow_time(flow_time)
     check_tolerance(tolerance)
@@ -122,13 +124,19 @@ def correlator(
         raise InputError(f"--max-tau must lie between 1 and the time extent {extent}, not {max_tau}")
     measurement = Measurement(_squares(tuple(space), r), max_tau or extent, not plain, float(flow_time), tolerance)
 
-    check = None if plain else _checked_action(fields, jobs, progress)
-    chains = fields.map(measurement, repr(measurement), jobs, progress)
+    check = None if plain else _checked_action(fields, discard, jobs, progress)
+    chains = _after(discard, fields.map(measurement, repr(measurement), jobs, progress))
     series = {name: [chain[:, index] for chain in chains] for index, name in enumerate(measurement.names)}
-    correlators = _correlator_points(series, measurement)
-    masses = [_effective_mass(point, after) for point, after in pairwise(correlators) if point.r == after.r]
     plaquette = estimate([chain[:, 0, 0] for chain in series["plaquette"]])
+    correlators = _correlator_points(series, measurement, plaquette.problems)
+    masses = [_effective_mass(point, after) for point, after in pairwise(correlators) if point.r == after.r]
     return Correlators(fields.lattice, sum(map(len, chains)), measurement, check, plaquette, correlators, masses)
+
+
+def _after(discard: int, chains: list[np.ndarray]) -> list[np.ndarray]:
+    if not 0 <= discard < max(map(len, chains)):
+        raise InputError(f"discard: must lie between 0 and {max(map(len, chains)) - 1}, so that a field is left")
+    return [chain[discard:] for chain in chains if len(chain) > discard]
 
 
 def _squares(space: tuple[int, ...], r: Sequence[float | str] | float | str | None) -> tuple[int, ...]:
@@ -142,16 +150,22 @@ def _squares(space: tuple[int, ...], r: Sequence[float | str] | float | str | No
     return tuple(sorted({squared_length(space, length) for length in lengths}))
 
 
-def _checked_action(fields: StoredFields | FieldFiles, jobs: int | None, progress: Progress | None) -> ActionCheck:
+def _checked_action(
+    fields: StoredFields | FieldFiles, discard: int, jobs: int | None, progress: Progress | None
+) -> ActionCheck:
     """It needs no gauge fixing, so a wrong action is refused before the long measurement."""
-    check = check_action(fields.map(cast(Measure, identity_terms), "action identities", jobs, progress))
+    check = check_action(
+        _after(discard, fields.map(cast(Measure, identity_terms), "action identities", jobs, progress))
+    )
     if not check.passed:
         raise WrongAction(check, fields.beta)
     return check
 
 
-def _correlator_points(series: dict[str, list[np.ndarray]], measurement: Measurement) -> list[Point]:
-    """`series` holds, by name and chain, arrays [field, r, τ - 1]."""
+def _correlator_points(
+    series: dict[str, list[np.ndarray]], measurement: Measurement, problems: Sequence[str]
+) -> list[Point]:
+    """`series` holds, by name and chain, arrays [field, r, τ - 1]. Every point gets the chains' `problems`."""
     slopes, identities = [], []
     if measurement.with_derivatives:
         derivatives = list(map(dos.Derivatives, *(series[name] for name in dos.Derivatives._fields)))
@@ -163,11 +177,16 @@ def _correlator_points(series: dict[str, list[np.ndarray]], measurement: Measure
             return [chain[:, r, t] for chain in chains]
 
         values = at(series["value"])
+        plain = estimate(values).with_problems(problems)
+        unflowed: dos.Improved | Estimate = plain
+        if slopes:
+            improved = dos.improve(values, at(slopes), identities)
+            unflowed = replace(improved, problems=list(plain.with_problems(improved.problems).problems))
         return Point(
             r=math.sqrt(measurement.squares[r]),
             tau=t + 1,
-            unflowed=dos.improve(values, at(slopes), identities) if slopes else estimate(values),
-            flowed=estimate(at(series["flowed"])) if "flowed" in series else None,
+            unflowed=unflowed,
+            flowed=estimate(at(series["flowed"])).with_problems(problems) if "flowed" in series else None,
         )
 
     return [point(r, t) for r, t in np.ndindex(len(measurement.squares), measurement.max_tau)]

@@ -1,7 +1,6 @@
 """Where fields come from, each with its force: a stored ensemble, or other programs' files."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property, partial
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from schwinger.errors import InputError, NumericalError
+from schwinger.store.files import by_numbers
 from schwinger.store.layout import RECORD
 from schwinger.store.measuring import map_fields
 from schwinger.store.reading import StoredEnsemble, ensemble_folders, open_store
@@ -57,7 +57,7 @@ class FieldFiles:
 
     def __init__(self, paths: Sequence[Path], beta: float | None = None, forces: Path | None = None):
         # A shell lists conf.100 before conf.20, and that order would hide the autocorrelation.
-        self.paths = sorted({os.path.realpath(path): path for path in paths}.values(), key=_by_numbers)
+        self.paths = sorted({os.path.realpath(path): path for path in paths}.values(), key=by_numbers)
         self.beta, self._forces = beta, forces
         if forces is not None and len({path.name for path in self.paths}) < len(self.paths):
             raise InputError("two of the files have the same name, so they would get the same force")
@@ -97,10 +97,6 @@ class FieldFiles:
             return measure(links, force), (links[:, -1, -1, -1, -1, 0].round(3) + 0).tobytes()
         except NumericalError as error:
             raise NumericalError(f"{path}: {error}") from None
-
-
-def _by_numbers(path: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
 
 
 def open_fields(

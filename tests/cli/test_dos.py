@@ -68,3 +68,13 @@ def test_fields_of_another_action_give_exit_code_1_and_no_number(tmp_path):
     assert result["action_check"]["p_value"] < 1e-4
     assert result["observables"]["plaquette"]["best"] == {"mean": None, "error": None}
     assert not list(tmp_path.glob("*.png"))
+    invoke("report", tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "wrong action" in page.partition('id="settings"')[0] and "check passed" not in page
+
+
+def test_the_report_shows_the_last_request(folder, tmp_path):
+    invoke("dos", folder, "-o", "wilson_loop(3,1)", "--metric", "links", "--out", tmp_path)
+    invoke("report", folder, "--out", tmp_path / "page.html")
+    section = (tmp_path / "page.html").read_text(encoding="utf-8").partition('id="densities"')[2]
+    assert "wilson_loop(3,1)" in section and "metric: links" in section and "action check passed" in section

@@ -103,3 +103,25 @@ def test_report_is_self_contained_and_names_stay_text(folder):
     verdict, problem = page.text.index(f"{ODD_NAME} against exact: agrees"), page.text.index("one field gives")
     assert verdict < problem < page.text.index("tau_int")
     assert "polyakov_loop" in page.text
+
+
+def test_a_failure_still_prints_json(tmp_path):
+    toy_run(tmp_path, steps=5)
+    (tmp_path / "exact" / "chain-0000" / "000000.npz").write_bytes(b"")
+    process = subprocess.run([sys.executable, "-m", "schwinger", "measure", tmp_path, "--json"], capture_output=True)
+    assert process.returncode == 1
+    assert "000000.npz" in json.loads(process.stdout)["error"]
+
+
+def test_edited_settings_are_not_measured(tmp_path):
+    toy_run(tmp_path, steps=5)
+    record = tmp_path / "exact" / "ensemble.json"
+    record.write_text(record.read_text().replace('"mass": 0.1', '"mass": 0.5'))
+    with pytest.raises(InputError, match="was edited"):
+        invoke("measure", tmp_path, "-o", "condensate")
+
+
+def test_help_imports_neither_numba_nor_pyerrors():
+    command = [sys.executable, "-X", "importtime", "-m", "schwinger", "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "typer" in imports and "numba" not in imports and "pyerrors" not in imports

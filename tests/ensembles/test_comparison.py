@@ -94,3 +94,17 @@ def test_a_short_run_of_the_unaided_recipe_is_inconclusive(tmp_path):
     comparisons = schwinger.compare(tmp_path)
     assert [item.verdict for item in comparisons] == ["inconclusive"] * 2
     assert all(item.problems[item.name][0].startswith("rarely changes") for item in comparisons)
+
+
+def test_a_changed_sampler_with_the_same_seed_is_no_copy(tmp_path):
+    for version, width in (("first", 0.25), ("second", 0.27)):
+        toy_run(tmp_path / version)
+        toy_run(tmp_path / version, "mine", Toy(width=width), **STOCHASTIC)
+    comparisons = schwinger.compare(tmp_path / "first", tmp_path / "second")
+    assert [item.verdict for item in comparisons] == ["agrees", "differs"]
+
+
+def test_quenched_ensembles_pair_whatever_mass_they_are_measured_at(tmp_path):
+    toy_run(tmp_path, "exact", staggered_fields=0, mass=0.1, steps=5)
+    toy_run(tmp_path, "other", staggered_fields=0, mass=0.2, steps=5)
+    assert pairs(tmp_path) == {"other": "exact"}

@@ -13,6 +13,7 @@ from schwinger.statistics.blocks import Chains
 from schwinger.store.reading import open_store
 from schwinger.su3.correlators import WrongAction
 from schwinger.su3.measurement import Measurement
+from schwinger.su3.sources import StoredFields
 from tests.reference import OUTSIDE_DATA
 from tests.su3 import twins
 
@@ -112,7 +113,23 @@ def test_tables_show_every_estimate(folder, document):
 def test_beta_off_by_five_percent_is_an_error(folder, beta):
     result = command("correlator", folder, "--beta", beta, "--jobs", 1, "--json")
     assert result.exception.exit_code == 1
-    assert "action check failed" in json.loads(result.stdout)["error"]
+    assert "action check failed" in str(result.exception)
+
+
+def test_every_point_knows_that_the_chains_disagree(folder, monkeypatch):
+    def shifted(*arguments, measure=StoredFields.map):
+        first, second = measure(*arguments)
+        if isinstance(measurement := arguments[1], Measurement):
+            second[:, measurement.names.index("plaquette")] += 0.1
+        return [first, second]
+
+    def problems(**options):
+        result = su3.correlator(folder, tolerance=1e-6, jobs=1, **options).as_json()
+        return result["fields"], {"chains disagree" in str(point["problems"]) for point in result["effective_mass"]}
+
+    assert problems(discard=5) == (150, {False})
+    monkeypatch.setattr(StoredFields, "map", shifted)
+    assert problems() == (160, {True})
 
 
 def test_supplied_forces_give_what_beta_gives_in_any_order_of_files(files):
