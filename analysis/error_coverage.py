@@ -1,6 +1,6 @@
-"""How often the two-error intervals of reliable results cover the truth, over many seeds of three small runs.
+"""How often the two-error intervals of reliable results cover the truth, over many seeds of four small runs.
 
-Usage: python analysis/error_coverage.py [SEEDS [FOLDER]]. It resumes, and 200 seeds take 300 MB.
+Usage: python analysis/error_coverage.py [SEEDS [FOLDER]]. It resumes, and 200 seeds take 400 MB.
 """
 
 import json
@@ -26,6 +26,15 @@ RUNS = {
         "save_every": 3,
         "proposal": {"method": "direct"},
         "determinant": {"method": "exact"},
+    },
+    # The paper's algorithm with its aids, as by default.
+    "default": {
+        "lattice": [8, 8],
+        "beta": 3,
+        "mass": 0.05,
+        "staggered_fields": 2,
+        "steps": 400,
+        "proposal": {"sweeps": 100},
     },
     # The paper's algorithm with plain noise: a chain that sticks, and uneven audit weights.
     "noisy": {

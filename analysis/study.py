@@ -1,9 +1,9 @@
 """The worked study: the pion mass against the quark mass, and the static potential for 0, 1 and 2 staggered fields.
 
-Usage: python analysis/study.py [FOLDER]. It resumes, and writes its plots to FOLDER, by default results/.
+It resumes, and writes its runs and plots to the folder.
 """
 
-import sys
+import argparse
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,7 +19,9 @@ from schwinger.report.plots import HOLLOW_NOTE, draw_points
 from schwinger.statistics.estimate import Estimate
 
 RUNS = Path(__file__).parents[1] / "runs"
-FOLDER = Path(sys.argv[1] if len(sys.argv) > 1 else "results")
+PARSER = argparse.ArgumentParser(description=__doc__)
+PARSER.add_argument("folder", nargs="?", type=Path, default="results")
+FOLDER = PARSER.parse_args().folder
 PION_COEFFICIENT = 2.008  # M/g = 2.008 (m/g)^(2/3) for two light flavours in infinite volume
 DISTANCES = np.arange(1, 9)
 EARLY, LATE = 3, 7  # the t of ln W(r,t)/W(r,t+1)

@@ -3,7 +3,7 @@ lattice: [16, 16]       # time, space
 beta: 5.0
 mass: 0.01
 staggered_fields: 1     # two continuum flavours
-steps: 20000            # per chain
+steps: 5000             # per chain
 chains: 2
 
 proposal:

@@ -1,5 +1,6 @@
 """Results as tables of text, which the terminal and the HTML page both show."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -25,13 +26,15 @@ class TextTable(NamedTuple):
 
 def physics_line(config: Mapping[str, Any]) -> str:
     fields = config["staggered_fields"]
-    matter = f"{fields:g} staggered field{'s' * (fields != 1)} ({2 * fields:g} continuum flavours)"
+    matter = (
+        f"{fields:g} staggered field{'s' * (fields != 1)} ({2 * fields:g} continuum flavour{'s' * (fields != 0.5)})"
+    )
     mass = f", mass {config['mass']:g}" if config["mass"] else ""
     return f"{value_text(config['lattice'])}, beta {config['beta']:g}{mass}, {matter if fields else 'quenched'}"
 
 
 def problem_lines(problems: Mapping[str, Iterable[str]]) -> list[str]:
-    """One line for each kind of problem, in the words of the first observable that has it."""
+    """One line for each kind of problem, in the words of the observable that asks for most steps, or else the first."""
     by_kind: dict[str, dict[str, str]] = {}
     for name, own in problems.items():
         for problem in own:
@@ -42,9 +45,15 @@ def problem_lines(problems: Mapping[str, Iterable[str]]) -> list[str]:
         if len(names) == len(problems) > 1:
             whom = "all"
         else:
-            whom = ", ".join(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} more"
-        lines.append(f"{whom}: {affected[names[0]]}")
+            whom = "; ".join(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} more"
+        speaker = max(names, key=lambda name: _steps_wanted(affected[name]))
+        whose = f" (the figures are those of {speaker})" if len(set(affected.values())) > 1 else ""
+        lines.append(f"{whom}: {affected[speaker]}{whose}")
     return lines
+
+
+def _steps_wanted(problem: str) -> int:
+    return max(map(int, re.findall(r"raise steps to (\d+)", problem)), default=0)
 
 
 def results_table(result: Mapping[str, Any]) -> TextTable:

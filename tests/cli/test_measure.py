@@ -10,6 +10,7 @@ from schwinger.cli.app import app
 from schwinger.cli.measure import summarise
 from schwinger.ensembles.observables import FAMILIES
 from schwinger.errors import InputError
+from schwinger.report.tables import problem_lines
 from tests.ensembles.toy import Toy, toy_run
 
 ODD_NAME = "_<img src=x onerror=f()>[bold]$x^$ é"
@@ -125,3 +126,8 @@ def test_help_imports_neither_numba_nor_pyerrors():
     command = [sys.executable, "-X", "importtime", "-m", "schwinger", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "typer" in imports and "numba" not in imports and "pyerrors" not in imports
+
+
+def test_a_merged_problem_asks_for_the_most_steps():
+    problems = {"a": ["too short: raise steps to 146 or more"], "b": ["too short: raise steps to 740 or more"], "c": []}
+    assert problem_lines(problems) == ["a; b: too short: raise steps to 740 or more (the figures are those of b)"]

@@ -57,7 +57,9 @@ def test_warm_up_lowers_the_refresh_only_where_full_redraws_fail():
 
 
 def test_warm_up_shrinks_the_patch_of_a_large_lattice():
-    chain = warm_chain(lattice=48, beta=2, staggered_fields=3, warmup=2, proposal={"sweeps": 3}, determinant={"method": "exact"})
+    chain = warm_chain(
+        lattice=48, beta=2, staggered_fields=3, warmup=2, proposal={"sweeps": 3}, determinant={"method": "exact"}
+    )
     assert chain.notes()["tuning"]["patch_side"] < 32
 
 
