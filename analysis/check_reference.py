@@ -3,16 +3,13 @@
 Each line gives (mean - reference) / combined error for every observable. A star marks an unreliable one.
 """
 
-import json
 import tempfile
-from pathlib import Path
 
 import numpy as np
+from known import PHYSICS, POINTS
 
 import schwinger
 
-POINTS = json.loads((Path(__file__).parents[1] / "tests" / "reference.json").read_text())["ensembles"]
-PHYSICS = ("lattice", "beta", "mass", "staggered_fields")
 PAPER, SMALL = POINTS[0], POINTS[2]
 
 EXACT, UNREDUCED = {"method": "exact"}, {"noise_reduction": False}

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-from scipy.special import ive
+from known import quenched_loop
 
 import schwinger
 from schwinger.dos import improve, systems
@@ -49,10 +49,10 @@ def lattice(name, repetitions, folder, jobs):
     if run["staggered_fields"]:
         return results, {key: np.mean([result.best.mean for result in each]) for key, each in results.items()}
 
-    bessel, volume = ive(np.arange(-50, 52), run["beta"]) / ive(0, run["beta"]), run["lattice"] ** 2
-    sums = [np.sum(bessel[:-1] ** (volume - area) * bessel[1:] ** area) for area in range(volume)]
-    truths = {f"W({side},{side})": sums[side**2] / sums[0] for side in range(1, run["lattice"])}
-    return results, truths | {f"V({r},{t})": np.log(sums[r * t] / sums[r * t + r]) for r, t in found.potentials}
+    volume = run["lattice"] ** 2
+    loops = [quenched_loop(run["beta"], volume, area) for area in range(volume)]
+    truths = {f"W({side},{side})": loops[side**2] for side in range(1, run["lattice"])}
+    return results, truths | {f"V({r},{t})": np.log(loops[r * t] / loops[r * t + r]) for r, t in found.potentials}
 
 
 def report(name, results, truths):

@@ -1,10 +1,10 @@
 """What `dos` gains on the square loops at the paper's point with 8000 fields, and how it agrees with the reference."""
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
+from known import reference
 
 import schwinger
 from schwinger.ensembles.dos import Request, densities
@@ -19,17 +19,15 @@ RUN = PHYSICS | {"steps": 4000, "seed": 1, "proposal": {"method": "direct"}, "de
 def main(out, overrides, jobs):
     (ensemble,) = schwinger.run(RUN, out=out, overrides=overrides, jobs=jobs).values()
     action, links = (densities(Request.of(ensemble), metric, jobs) for metric in ("action", "links"))
-    points = json.loads((Path(__file__).parents[1] / "tests" / "reference.json").read_text())["ensembles"]
-    physics = ensemble.settings.model_dump(mode="json")
-    reference = next(point["observables"] for point in points if all(point[key] == physics[key] for key in PHYSICS))
+    known = reference(ensemble.settings.model_dump(mode="json"))
 
     print(action.check, action.refusal)
     print("| loop | plain | best | reference | pull | gain: dos, links | dos | best |\n" + "|---" * 8 + "|")
     gains = []
     for name, result in action.observables.items():
         gains.append([links.observables[name].error_ratios["dos"], *result.error_ratios.values()])
-        numbers = [with_error(*each[:2]) for each in (result.plain, result.best, reference[name])]
-        pull = (result.best.mean - reference[name][0]) / np.hypot(result.best.error, reference[name][1])
+        numbers = [with_error(*each[:2]) for each in (result.plain, result.best, known[name])]
+        pull = (result.best.mean - known[name][0]) / np.hypot(result.best.error, known[name][1])
         print("|", " | ".join([name, *numbers, f"{pull:+.1f}", *(f"{gain:.1f}" for gain in gains[-1])]), "|")
     print("| geometric mean | | | | |", " | ".join(f"{gain:.1f}" for gain in np.exp(np.log(gains).mean(axis=0))), "|")
     print(

@@ -3,25 +3,22 @@
 Usage: python analysis/error_coverage.py [SEEDS [FOLDER]]. It resumes, and 200 seeds take 400 MB.
 """
 
-import json
 import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-from scipy.special import ive
+from known import quenched_loop, reference
 
 import schwinger
 
 SEEDS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
 FOLDER = Path(sys.argv[2] if len(sys.argv) > 2 else "results/error_coverage")
+EIGHT_SQUARED = {"lattice": [8, 8], "beta": 3, "mass": 0.05, "staggered_fields": 2}
 RUNS = {
     # Nearly independent fields, of which 4 % have Q ≠ 0.
     "direct": {
-        "lattice": [8, 8],
-        "beta": 3,
-        "mass": 0.05,
-        "staggered_fields": 2,
+        **EIGHT_SQUARED,
         "steps": 1500,
         "save_every": 3,
         "proposal": {"method": "direct"},
@@ -29,10 +26,7 @@ RUNS = {
     },
     # The paper's algorithm with its aids, as by default.
     "default": {
-        "lattice": [8, 8],
-        "beta": 3,
-        "mass": 0.05,
-        "staggered_fields": 2,
+        **EIGHT_SQUARED,
         "steps": 400,
         "proposal": {"sweeps": 100},
     },
@@ -61,12 +55,9 @@ RUNS = {
 def truths(run: dict) -> dict[str, tuple[float, float]]:
     """Means with their errors: the closed form without fermions, and otherwise an independent implementation's."""
     if run["staggered_fields"] == 0:
-        bessel, volume = ive(np.arange(-50, 52), run["beta"]) / ive(0, run["beta"]), np.prod(run["lattice"])
-        sums = [np.sum(bessel[:-1] ** (volume - side**2) * bessel[1:] ** side**2) for side in range(9)]
-        return {f"wilson_loop({side},{side})": (sums[side] / sums[0], 0) for side in range(1, 9)}
-    points = json.loads((Path(__file__).parents[1] / "tests" / "reference.json").read_text())["ensembles"]
-    physics = ("lattice", "beta", "mass", "staggered_fields")
-    return next(point["observables"] for point in points if all(point[key] == run[key] for key in physics))
+        volume = np.prod(run["lattice"])
+        return {f"wilson_loop({side},{side})": (quenched_loop(run["beta"], volume, side**2), 0) for side in range(1, 9)}
+    return reference(run)
 
 
 def pulls(label: str, run: dict) -> dict[str, list[tuple[bool, float]]]:

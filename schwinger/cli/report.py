@@ -28,8 +28,8 @@ def report(
     """Write one self-contained HTML page: verdicts and problems, settings, tables and plots."""
     from schwinger.cli.progress import progress_bar
     from schwinger.ensembles.ensemble import load
-    from schwinger.report.figures import write_file
     from schwinger.report.html import render_report
+    from schwinger.store.files import write_file
 
     if out is not None and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out: {out} must end in .html")

@@ -109,15 +109,12 @@ def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path
     import shlex
     from importlib.resources import files
 
-    from schwinger.store.files import replacing, write_errors
+    from schwinger.store.files import write_file
 
     file = file / "run.yaml" if file.is_dir() else file
     if file.exists():
         raise InputError(f"{file} exists already; give another name")
-    with write_errors(file):
-        file.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(file) as target:
-        target.write(files("schwinger.ensembles").joinpath("template.yaml").read_bytes())
+    write_file(files("schwinger.ensembles").joinpath("template.yaml").read_bytes(), file)
     messages.print(f"Wrote {file}. Next: schwinger run {shlex.quote(str(file))}")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from schwinger.errors import InputError
-from schwinger.store.files import replacing, write_errors
+from schwinger.store.files import write_file
 
 MARKERS = "os^Dv<>PX*"
 FORMATS = (".png", ".pdf", ".svg")
@@ -36,14 +36,6 @@ def figure_bytes(figure: Figure, form: str = "png") -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=form, metadata={"Software": None} if form == "png" else None)
     return buffer.getvalue()
-
-
-def write_file(content: bytes, path: Path) -> Path:
-    with write_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(content)
-    return path
 
 
 def save_figure(figure: Figure, path: str | Path) -> Path:

@@ -1,10 +1,11 @@
 """Small moves among the fields with Q ≠ 0, mixed into a proposal that renews the whole field."""
 
-from math import log1p, pi
+from math import log1p
 
 import numpy as np
 
 from schwinger.lattice.gauge import plaquette_angles
+from schwinger.sampling.guide import absolute_charge
 from schwinger.sampling.step import Point, Proposal
 
 SMALL_RENEWAL = 0.4  # the share of the field that a small move renews
@@ -35,4 +36,4 @@ class Lingering:
 
 
 def _is_charged(point: Point) -> bool:
-    return abs(plaquette_angles(point.links).sum()) > pi
+    return absolute_charge(plaquette_angles(point.links)) > 0

@@ -69,6 +69,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
+def write_file(content: bytes, path: Path) -> Path:
+    with write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(content)
+    return path
+
+
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
