@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+import small_systems as systems
 from known import quenched_loop
 
 import schwinger
-from schwinger.dos import improve, systems
-from schwinger.ensembles.dos import Request, densities
+from schwinger.dos import improve
+from schwinger.ensembles.densities.results import Request, densities
 from schwinger.statistics.guards import kind
 
 ESTIMATES = ("plain", "dos", "best")

@@ -7,7 +7,7 @@ import numpy as np
 from known import reference
 
 import schwinger
-from schwinger.ensembles.dos import Request, densities
+from schwinger.ensembles.densities.results import Request, densities
 from schwinger.report.dos_results import densities_figures
 from schwinger.report.figures import save_figure
 from schwinger.report.numbers import with_error

@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import small_systems as systems
 from scipy import stats
 
-from schwinger.dos import improve, reconstruct, systems
+from schwinger.dos import improve, reconstruct
 from schwinger.report.dos_plots import draw_density, draw_slopes
 from schwinger.report.figures import new_figure, save_figure
 from schwinger.report.numbers import UNKNOWN, with_error

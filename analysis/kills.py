@@ -22,11 +22,11 @@ from pathlib import Path
 from schwinger.ensembles.running import start_chain
 from schwinger.ensembles.settings import MODEL, Settings
 from schwinger.errors import SchwingerError
-from schwinger.store import advance
+from schwinger.runfile.reading import read_run_file
+from schwinger.runner import advance
+from schwinger.runner.local import run_ensembles
+from schwinger.runner.status import chain_statuses
 from schwinger.store.reading import open_store
-from schwinger.store.runfile import read_run_file
-from schwinger.store.runner import run_ensembles
-from schwinger.store.status import chain_statuses
 
 LOST_A_WORKER = 3
 RUN = {

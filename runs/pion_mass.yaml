@@ -1,5 +1,5 @@
 # The pion mass against the quark mass, for one staggered field (two continuum flavours).
-# `python analysis/study.py` runs this file and potential.yaml, and draws the plots of docs/study.md.
+# `python analysis/study.py` runs this file and potential.yaml, and draws the plots of docs/guides/study.md.
 staggered_fields: 1
 steps: 4000
 save_every: 8                 # the correlator costs far more than a step

@@ -1,5 +1,5 @@
 # The static potential with 0, 1 and 2 staggered fields (0, 2 and 4 continuum flavours).
-# `python analysis/study.py` runs this file and pion_mass.yaml, and draws the plots of docs/study.md.
+# `python analysis/study.py` runs this file and pion_mass.yaml, and draws the plots of docs/guides/study.md.
 lattice: [32, 32]
 beta: 5
 mass: 0.025

@@ -13,15 +13,15 @@ _HOMES = {
     "load": "ensembles.ensemble",
     "compare": "ensembles.comparison",
     "log_det": "lattice.determinant",
-    "wilson_loop": "lattice.loops",
+    "wilson_loop": "observables.loops",
     "topological_charge": "lattice.gauge",
     "gauge_action": "lattice.gauge",
-    "action_samples": "estimators.samples",
-    "order_statistic": "estimators.selectors",
+    "action_samples": "determinants.samples",
+    "order_statistic": "determinants.selectors",
     "InputError": "errors",
     "SchwingerError": "errors",
 }
-_SUBPACKAGES = ("dos", "su3")
+_SUBPACKAGES = ("dos", "lattice", "su3")
 
 __all__ = ["__version__", *_HOMES, *_SUBPACKAGES]
 

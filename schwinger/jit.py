@@ -1,12 +1,17 @@
 """The one way that kernels are compiled.
 
-numba's cache only watches a kernel's own file, so a kernel calls only kernels of that file.
+numba's own cache watches only a kernel's file, and would go on running old code after an edit to a kernel that it
+calls. Ours is stamped with the compile options and with every source file that the kernel can reach.
 """
 
 import hashlib
+import inspect
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar
 
@@ -31,10 +36,23 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     def compile_lazily(function: Function) -> Function:
         dispatcher = numba.njit(**options)(function)
         with suppress(RuntimeError):  # numba's "no locator available": both the install and the home are read-only
-            dispatcher._cache = _SharedCache(function)
+            dispatcher._cache = _SharedCache(function, options)
         return dispatcher
 
     return compile_lazily
+
+
+@cache
+def _source_stamp(file: Path) -> str:
+    """A digest of this file and of the package's files that it imports at its top level, directly or not."""
+    root, files = Path(__file__).parent, [file]
+    for path in files:
+        imports = re.findall(r"(?m)^from schwinger([\w.]*) import (\([^)]*\)|.*)", path.read_text("utf-8"))
+        for module, names in imports:
+            base = root.joinpath(*module.split("."))
+            candidates = [base, base / "__init__", *(base / name for name in re.findall(r"\w+", names))]
+            files += [new for each in candidates if (new := each.with_suffix(".py")) not in files and new.is_file()]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 class _SharedCache(caching.FunctionCache):
@@ -45,9 +63,11 @@ class _SharedCache(caching.FunctionCache):
     the same number, and one then runs the other's code. So each version of the code gets an index of its own.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         super().__init__(function)
-        self._stamp = self._impl.locator.get_source_stamp()  # now, in case the file is edited while this process runs
+        flags = {name: sorted(value) if isinstance(value, set) else value for name, value in options.items()}
+        # Taken now, in case a file is edited while this process runs.
+        self._stamp = _source_stamp(Path(inspect.getfile(function))), repr(flags)
 
     def _choose_files(self, signature: Any, codegen: Any) -> None:
         stamp = self._stamp

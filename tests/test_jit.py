@@ -1,13 +1,8 @@
-import importlib
 import os
-import pkgutil
+import shutil
 import subprocess
 import sys
-import types
 
-from numba.core.dispatcher import Dispatcher
-
-import schwinger
 from schwinger import jit
 
 KERNELS = """
@@ -27,26 +22,34 @@ def start(script, argument, **environment):
     return subprocess.Popen([sys.executable, script, argument], stdout=subprocess.PIPE, text=True, env=environment)
 
 
-def foreign_kernels(function):
-    """The kernels of other files among the names that a function uses, also as `module.name`."""
-    names, codes = set(), [function.__code__]
-    for code in codes:
-        names |= set(code.co_names)
-        codes += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    used = [function.__globals__.get(name) for name in names] + [
-        cell.cell_contents for cell in function.__closure__ or ()
-    ]
-    used += [vars(module).get(name) for module in used if isinstance(module, types.ModuleType) for name in names]
-    return [one for one in used if isinstance(one, Dispatcher) and one.py_func.__module__ != function.__module__]
+CALLER = """
+import os
+from schwinger.jit import kernel
+from schwinger.outer import outer
+
+@kernel(fastmath=bool(os.environ["FAST"]))
+def caller(x):
+    return outer(x)
+
+print(caller(1), sum(caller.stats.cache_hits.values()))
+"""
+OUTER = "from schwinger import inner, jit\n@jit.kernel()\ndef outer(x):\n    return inner.FACTOR * x"
 
 
-def test_no_kernel_calls_a_kernel_of_another_file():
-    names = [module.name for module in pkgutil.walk_packages(schwinger.__path__, "schwinger.")]
-    modules = [importlib.import_module(name) for name in names if name != "schwinger.__main__"]
-    kernels = {value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)}
-    assert {kernel: found for kernel in kernels if (found := foreign_kernels(kernel.py_func))} == {}
-    planted = next(iter(kernels))
-    assert foreign_kernels(lambda: planted()) == [planted]
+def test_an_edit_two_files_away_or_another_option_compiles_a_kernel_again(tmp_path):
+    package = tmp_path / "schwinger"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    shutil.copy(jit.__file__, package)
+    (package / "outer.py").write_text(OUTER)
+
+    def result_and_hits(factor, fast=""):
+        (package / "inner.py").write_text(f"FACTOR = {factor}")
+        return start(tmp_path / "caller.py", "", FAST=fast).communicate()[0].split()
+
+    (tmp_path / "caller.py").write_text(CALLER)
+    assert [result_and_hits(factor) for factor in (2, 2, 30)] == [["2", "0"], ["2", "1"], ["30", "0"]]
+    assert result_and_hits(30, fast="yes") == ["30", "0"]
 
 
 def test_processes_that_start_together_on_a_cold_cache_keep_their_code_apart(tmp_path):
@@ -82,7 +85,8 @@ def test_a_cache_that_cannot_be_saved_costs_only_time_and_compiling_is_not_count
 
 SWEEP = """
 import numpy as np
-from schwinger.su3 import field, heatbath
+from schwinger.su3 import field
+from schwinger.su3 import heatbath
 
 links = field.unit_links((2, 2, 2, 2))
 heatbath.sweep(links, 5.0, np.random.default_rng(1))

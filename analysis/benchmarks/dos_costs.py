@@ -8,8 +8,8 @@ from splu_unit import smooth_field, splu_unit
 from timing import seconds_per_call
 
 import schwinger
-from schwinger.ensembles.dos import Request, densities
-from schwinger.ensembles.dos_fields import FieldMeasurement
+from schwinger.ensembles.densities.fields import FieldMeasurement
+from schwinger.ensembles.densities.results import Request, densities
 from schwinger.ensembles.settings import Settings
 from schwinger.jit import processor_seconds
 

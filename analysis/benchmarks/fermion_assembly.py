@@ -5,8 +5,7 @@ from collections import Counter
 
 import numba
 
-from schwinger.estimators import krylov
-from schwinger.lattice import cholesky, conjugate_gradient
+from schwinger.linalg import cholesky, conjugate_gradient, krylov
 
 ROWS, INDICES, SPLIT = "float64[:, ::1]", "uint32[::1]", "float64[:, :, ::1]"
 PLAN = f"{INDICES}, {INDICES}, {INDICES}, uint32[:, ::1], {INDICES}, int64[:, ::1]"

@@ -7,11 +7,11 @@ from scipy.sparse.linalg import splu
 from splu_unit import smooth_field, splu_unit
 from timing import seconds_per_call
 
-from schwinger.lattice.cholesky import cholesky_for
 from schwinger.lattice.determinant import log_det
 from schwinger.lattice.dirac import even_block
 from schwinger.lattice.propagator import log_det_gradient, pion_correlator
 from schwinger.lattice.spectrum import lowest_eigenvalues
+from schwinger.linalg.cholesky import cholesky_for
 
 MASS = 0.01
 # What SuperLU recommends for a positive matrix: a symmetric order and no pivoting.

@@ -7,7 +7,7 @@ from splu_unit import splu_unit
 from threadpoolctl import threadpool_limits
 from timing import seconds_per_call
 
-from schwinger.lattice.loops import wilson_loop
+from schwinger.observables.loops import wilson_loop
 from schwinger.sampling.hmc import HybridMonteCarlo
 from schwinger.sampling.hmc_fermions import ExactFermions, Pseudofermions
 from schwinger.statistics.estimate import estimate

@@ -27,9 +27,9 @@ from scipy import sparse
 from timing import seconds_per_call
 
 import schwinger
-from schwinger.estimators.hopping import sites_by_parity
-from schwinger.estimators.samples import z2_noise
+from schwinger.determinants.samples import z2_noise
 from schwinger.lattice.dirac import dirac_matrix, hopping_terms
+from schwinger.lattice.staggered.hopping import sites_by_parity
 from schwinger.sampling.typical import typical_fields
 
 jax.config.update("jax_enable_x64", True)

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from schwinger.ensembles.settings import MODEL, Settings
-from schwinger.store.chain import Step
-from schwinger.store.runner import run_ensembles
+from schwinger.runner.chain import Step
+from schwinger.runner.local import run_ensembles
 
 LOOPS = ["plaquette", *(f"wilson_loop({k},{k})" for k in range(2, 9))]
 FERMIONS = ["-o", "condensate", "-o", "pion_mass", "-o", "dirac_eigenvalue"]

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from timing import seconds_per_call
 
 from schwinger import log_det, order_statistic
-from schwinger.estimators.stochastic import StochasticAction
+from schwinger.determinants.stochastic import StochasticAction
 from schwinger.lattice.dirac import even_block
 from schwinger.sampling.typical import typical_fields
 

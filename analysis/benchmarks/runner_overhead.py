@@ -8,8 +8,8 @@ import numpy as np
 from timing import seconds_per_call
 
 from schwinger.ensembles.settings import Settings
-from schwinger.store.chain import Step
-from schwinger.store.runner import run_ensembles
+from schwinger.runner.chain import Step
+from schwinger.runner.local import run_ensembles
 
 STEPS = 50_000
 

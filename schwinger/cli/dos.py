@@ -42,7 +42,7 @@ def dos(
 ) -> None:
     """Densities of states and means with smaller errors, from derivatives on the stored fields."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.dos import Request, densities
+    from schwinger.ensembles.densities.results import Request, densities
     from schwinger.ensembles.ensemble import load
     from schwinger.report import dos_results, figures, tables
 

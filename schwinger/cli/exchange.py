@@ -39,8 +39,8 @@ def export(
 ) -> None:
     """Write results as CSV, histories as pyerrors JSON, or fields as npy or HDF5."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles import exporting
     from schwinger.ensembles.ensemble import load
+    from schwinger.exchange import exporting
     from schwinger.store.files import write_errors
 
     out, names = out or folder / "export", observable or []
@@ -97,7 +97,7 @@ def import_(
     unchecked: Annotated[bool, typer.Option("--unchecked", help="Accept a plaquette far too low for beta.")] = False,
 ) -> None:
     """Make an ensemble of fields from another program, or from `export --format npy`, which needs no options."""
-    from schwinger.ensembles.importing import Description, import_fields
+    from schwinger.exchange.importing import Description, import_fields
 
     description = Description(
         lattice, beta, mass, staggered_fields, order, first_direction, pairs, weights, chain_per_file, unchecked

@@ -68,7 +68,7 @@ def measure(
 
 
 def _list_observables(as_json: bool) -> None:
-    from schwinger.ensembles.observables import FAMILIES
+    from schwinger.observables.catalogue import FAMILIES
     from schwinger.report import tables
 
     if as_json:

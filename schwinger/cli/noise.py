@@ -24,7 +24,7 @@ def noise(
     from schwinger.ensembles.noise import survey_points
     from schwinger.ensembles.settings import Settings
     from schwinger.report import figures, noise_plots, noise_tables, tables
-    from schwinger.store.runfile import read_run_file
+    from schwinger.runfile.reading import read_run_file
 
     plot = out or Path("results") / f"{file.stem}_noise.png"
     figures.figure_format(plot)

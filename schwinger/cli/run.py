@@ -9,8 +9,8 @@ from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, r
 from schwinger.errors import InputError
 
 if TYPE_CHECKING:
-    from schwinger.store.advance import MakeChain
-    from schwinger.store.settings import RunSettings
+    from schwinger.runfile.keys import RunSettings
+    from schwinger.runner.advance import MakeChain
 
 commands = typer.Typer()
 
@@ -53,10 +53,10 @@ def sample(
 ) -> Path | None:
     """Run a model's run file here and return the folder, or submit it and return None."""
     from schwinger.cli.watching import announce, watching
-    from schwinger.store import cluster
-    from schwinger.store.runfile import read_run_file
-    from schwinger.store.runner import output_folder, run_ensembles
-    from schwinger.store.stopping import Stopped
+    from schwinger.runfile.reading import read_run_file
+    from schwinger.runner import cluster
+    from schwinger.runner.local import output_folder, run_ensembles
+    from schwinger.runner.stopping import Stopped
 
     if any(slurm) and not slurm.wanted:
         raise InputError("--partition, --time, --account and --sbatch go with --slurm")
@@ -124,7 +124,7 @@ def status(folder: Annotated[Path, typer.Argument(help="A results folder.")], as
     from rich.table import Column, Table
 
     from schwinger.cli.progress import duration
-    from schwinger.store.status import chain_statuses
+    from schwinger.runner.status import chain_statuses
 
     chains = chain_statuses(folder)
     if as_json:

@@ -11,9 +11,9 @@ from rich.table import Table
 
 from schwinger.cli.output import messages
 from schwinger.cli.progress import duration
-from schwinger.store.advance import Update
-from schwinger.store.planning import Plan, disk_bytes
-from schwinger.store.runner import Watcher
+from schwinger.runner.advance import Update
+from schwinger.runner.local import Watcher
+from schwinger.runner.planning import Plan, disk_bytes
 
 _LOG_SECONDS = 30.0
 _ROWS = 16

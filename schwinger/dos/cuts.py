@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from schwinger.dos.pieces import FEWEST_SAMPLES
+from schwinger.dos.stretches import FEWEST_SAMPLES
 
 WINDOW = 16
 LOUDEST = 6

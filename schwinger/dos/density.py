@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from schwinger.dos.checks import SLOPE_THRESHOLD, slope_identities, zero_means
 from schwinger.dos.cuts import gaps, pole
 from schwinger.dos.fits import Family
-from schwinger.dos.pieces import FEWEST_SAMPLES, CountedPiece, FittedPiece, Function
 from schwinger.dos.samples import PerChain, fold_of, joined, laid_out
+from schwinger.dos.stretches import FEWEST_SAMPLES, CountedPiece, FittedPiece, Function
 from schwinger.errors import InputError
 from schwinger.statistics.blocks import Chains, Mean
 

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from schwinger.determinants.selectors import SELECTORS
+from schwinger.determinants.stochastic import StochasticAction
 from schwinger.ensembles.advice import advice
 from schwinger.ensembles.settings import DETERMINANTS, Settings
 from schwinger.errors import InputError
-from schwinger.estimators.selectors import SELECTORS
-from schwinger.estimators.stochastic import StochasticAction
 from schwinger.lattice.gauge import gauge_transform
-from schwinger.lattice.loops import largest_square, square_loops_and_charge
+from schwinger.observables.loops import largest_square, square_loops_and_charge
+from schwinger.runner.chain import Step
 from schwinger.sampling.methods import CustomMethod, DirectMethod, LocalMethod, Method
 from schwinger.sampling.samplers import Determinant, GlobalSampler, HybridSampler
 from schwinger.sampling.target import Target
 from schwinger.sampling.warmup import Sampler
-from schwinger.store.chain import Step
 
 Plugins = Mapping[str, Callable[..., Any]]
 

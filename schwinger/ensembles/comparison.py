@@ -11,16 +11,16 @@ import numpy as np
 from scipy.special import chdtrc
 
 from schwinger.ensembles.ensemble import Ensemble, load
-from schwinger.ensembles.observables import loop_names
 from schwinger.ensembles.settings import PROPOSALS
 from schwinger.errors import InputError
+from schwinger.observables.catalogue import loop_names
+from schwinger.runfile.keys import dotted
+from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import from_obs
 from schwinger.statistics.gamma import fluctuations
 from schwinger.statistics.guards import one_of_each_kind, weight_share
 from schwinger.statistics.joint import equal_means_p_value
 from schwinger.store.reading import StoredChain
-from schwinger.store.runfile import value_text
-from schwinger.store.settings import dotted
 
 SIGNIFICANCE = 0.001
 

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from schwinger.ensembles import health, observables
-from schwinger.ensembles.observables import Derived, FieldFunction, Measured
+from schwinger.ensembles import health
 from schwinger.ensembles.settings import MODEL, Settings
 from schwinger.errors import InputError
+from schwinger.observables import catalogue as observables
+from schwinger.observables.catalogue import Derived, FieldFunction, Measured
+from schwinger.runner.measuring import map_fields
 from schwinger.statistics.estimate import Estimate, estimate
 from schwinger.statistics.gamma import Obs
 from schwinger.statistics.guards import one_of_each_kind
-from schwinger.store.measuring import map_fields
 from schwinger.store.reading import StoredEnsemble, open_store
 
 Observable = str | Callable[[np.ndarray], Any]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from schwinger.determinants.selectors import order_statistic
+from schwinger.determinants.stochastic import StochasticAction
+from schwinger.determinants.survey import SAMPLE_COUNTS, Survey, field_count, survey
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
-from schwinger.estimators.selectors import order_statistic
-from schwinger.estimators.stochastic import StochasticAction
-from schwinger.estimators.survey import SAMPLE_COUNTS, Survey, field_count, survey
 from schwinger.sampling.typical import typical_fields
 
 

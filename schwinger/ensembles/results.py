@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from schwinger.ensembles import observables
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.errors import InputError
+from schwinger.observables import catalogue as observables
 from schwinger.statistics.estimate import Estimate
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from schwinger.ensembles.settings import DETERMINANTS, IMPORTED, MODEL, PROPOSALS, Settings
 from schwinger.errors import InputError
-from schwinger.store.chain import Chain
-from schwinger.store.runfile import Source, read_run_file
-from schwinger.store.runner import output_folder, run_ensembles
-from schwinger.store.settings import canonical
-from schwinger.store.stopping import Stopped
+from schwinger.runfile.keys import canonical
+from schwinger.runfile.reading import Source, read_run_file
+from schwinger.runner.chain import Chain
+from schwinger.runner.local import output_folder, run_ensembles
+from schwinger.runner.stopping import Stopped
 
 if TYPE_CHECKING:
     from schwinger.ensembles.ensemble import Ensemble

@@ -2,11 +2,11 @@
 
 import difflib
 import math
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from schwinger.store.settings import (
+from schwinger.runfile.keys import (
     CountOrAuto,
     Name,
     Number,
@@ -16,6 +16,9 @@ from schwinger.store.settings import (
     canonical,
     lattice_sizes,
 )
+
+if TYPE_CHECKING:
+    from schwinger.lattice.action import Action
 
 MODEL = "schwinger"
 PROPOSALS = ("local", "direct", "hmc")
@@ -74,6 +77,9 @@ class Settings(RunSettings):
         for prefix in ("", "n", "n_", "num_", "number_of_")
         for word in ("flavors", "flavours", "flavor", "flavour")
     } | {"nf": _FLAVOURS, "n_f": _FLAVOURS}
+    first_keys: ClassVar[set[str]] = RunSettings.first_keys | {
+        *("lattice", "beta", "mass", "staggered_fields", "warmup", "proposal", "determinant")
+    }
 
     lattice: tuple[int, int]
     beta: Number = Field(ge=0, le=10**6)
@@ -108,6 +114,14 @@ class Settings(RunSettings):
     def is_exact(self) -> bool:
         """Whether the chain samples the weight with no estimate of the determinant."""
         return self.staggered_fields == 0 or self.proposal.method == "hmc" or self.determinant.method == "exact"
+
+    @property
+    def action(self) -> "Action":
+        """The import waits until here, so that reading a run file loads no compiled code."""
+        from schwinger.lattice.action import Action, Fermion
+        from schwinger.lattice.staggered.operator import Staggered
+
+        return Action(self.lattice, self.beta, (Fermion(Staggered(self.mass), self.staggered_fields),))
 
     @property
     def physics(self) -> dict[str, Any]:

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from schwinger.lattice.cholesky import Cholesky, cholesky_for
 from schwinger.lattice.dirac import as_mass
 from schwinger.lattice.gauge import as_links
-from schwinger.lattice.pivoted import PivotedLU
-from schwinger.lattice.stencil import forward_couplings, split_hops
+from schwinger.lattice.staggered.stencil import forward_couplings, split_hops
+from schwinger.linalg.cholesky import Cholesky, cholesky_for
+from schwinger.linalg.pivoted import PivotedLU
 
 # Rounding moves the eigenvalues m² + λ² of M by about 1e-16, so above this one each keeps eight digits.
 SMALLEST_SAFE_EIGENVALUE = 1e-8

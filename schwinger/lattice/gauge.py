@@ -25,21 +25,46 @@ def wrap(angles: np.ndarray) -> np.ndarray:
 
 
 @kernel()
-def plaquette_angles(links: np.ndarray) -> np.ndarray:
-    """p(n) = links_0(n) + links_1(n + t̂) - links_0(n + x̂) - links_1(n), wrapped."""
-    time, space = links.shape[1:]
+def curl(links: np.ndarray) -> np.ndarray:
+    """p(n) = links_0(n) + links_1(n + t̂) - links_0(n + x̂) - links_1(n), not wrapped, and so a linear map."""
+    _, time, space = links.shape
     angles = np.empty((time, space))
     for t in range(time):
-        later = (t + 1) % time
+        for x in range(space):  # a negative index counts from the end, which is the periodic boundary
+            angles[t, x] = links[0, t, x] + links[1, t + 1 - time, x] - links[0, t, x + 1 - space] - links[1, t, x]
+    return angles
+
+
+@kernel()
+def curl_adjoint(plaquettes: np.ndarray) -> np.ndarray:
+    """The transpose of `curl`: it turns a derivative by the plaquette angles into one by the links."""
+    time, space = plaquettes.shape
+    links = np.empty((2, time, space))
+    for t in range(time):
         for x in range(space):
-            angle = links[0, t, x] + links[1, later, x] - links[0, t, x + 1 - space] - links[1, t, x]
-            angles[t, x] = angle - 2 * np.pi * np.floor(angle / (2 * np.pi) + 0.5)
+            links[0, t, x] = plaquettes[t, x] - plaquettes[t, x - 1]
+            links[1, t, x] = plaquettes[t - 1, x] - plaquettes[t, x]
+    return links
+
+
+@kernel()
+def plaquette_angles(links: np.ndarray) -> np.ndarray:
+    """The curl of the links, taken into [-π, π)."""
+    angles = curl(links)
+    flat = angles.reshape(angles.size)
+    for site in range(flat.size):
+        flat[site] -= 2 * np.pi * np.floor(flat[site] / (2 * np.pi) + 0.5)
     return angles
 
 
 def gauge_action(links: ArrayLike, beta: float) -> float:
     """S_g = beta Σ (1 - cos p)."""
     return float(2 * beta * np.sum(np.sin(plaquette_angles(as_links(links)) / 2) ** 2))
+
+
+def gauge_force(links: np.ndarray, beta: float) -> np.ndarray:
+    """∂S_g / ∂links."""
+    return curl_adjoint(beta * np.sin(curl(links)))
 
 
 def topological_charge(links: ArrayLike) -> int:

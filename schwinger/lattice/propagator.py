@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from schwinger.jit import FAST_MATH, kernel
-from schwinger.lattice.cholesky import cholesky_for
 from schwinger.lattice.determinant import factorise_if_safe
 from schwinger.lattice.dirac import as_mass, even_sites, hopping_terms
 from schwinger.lattice.gauge import as_links
-from schwinger.lattice.pivoted import PivotedLU
-from schwinger.lattice.stencil import gradient_from_inverse, split_hops
+from schwinger.lattice.staggered.stencil import gradient_from_inverse, split_hops
+from schwinger.linalg.cholesky import cholesky_for
+from schwinger.linalg.pivoted import PivotedLU
 
 LARGEST_VOLUME_WITH_ALL_SOURCES = 2048
 SOURCES_ON_LARGE_LATTICES = 256

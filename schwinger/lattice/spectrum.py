@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 
 from schwinger.errors import InputError, NumericalError
-from schwinger.lattice.cholesky import cholesky_for
 from schwinger.lattice.dirac import even_to_odd
 from schwinger.lattice.gauge import as_links
-from schwinger.lattice.stencil import forward_couplings, split_hops
+from schwinger.lattice.staggered.stencil import forward_couplings, split_hops
+from schwinger.linalg.cholesky import cholesky_for
 
 SHIFT = 1e-7
 TOLERANCE = 1e-11

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from schwinger.ensembles.ensemble import Ensemble
-from schwinger.ensembles.observables import loop_names
 from schwinger.lattice.gauge import plaquette_angles, topological_charge
+from schwinger.observables.catalogue import loop_names
 from schwinger.report.figures import new_figure
 from schwinger.statistics.gamma import autocorrelation
 

@@ -4,8 +4,8 @@ import math
 
 from matplotlib.figure import Figure
 
-from schwinger.ensembles.dos import Densities
-from schwinger.ensembles.dos_check import ActionCheck
+from schwinger.ensembles.densities.check import ActionCheck
+from schwinger.ensembles.densities.results import Densities
 from schwinger.report.dos_plots import densities_figure, potential_figure
 from schwinger.report.numbers import UNKNOWN, with_error
 from schwinger.report.tables import TextTable, physics_line, problem_lines

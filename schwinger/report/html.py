@@ -8,15 +8,15 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from schwinger.ensembles import dos
 from schwinger.ensembles.comparison import compare_pairs, pair_up
+from schwinger.ensembles.densities import results as dos
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import measure_document
 from schwinger.report import diagnostics, dos_results, plots, tables
 from schwinger.report.figures import figure_bytes
 from schwinger.report.numbers import UNKNOWN
-from schwinger.store.runfile import value_text
-from schwinger.store.settings import dotted
+from schwinger.runfile.keys import dotted
+from schwinger.runfile.reading import value_text
 from schwinger.version import __version__
 
 MOST_ILLUSTRATED = 12  # ensembles with plots of their own, each of which takes a second and 200 kB

@@ -4,9 +4,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from schwinger.determinants.stochastic import TOLERANCE
+from schwinger.determinants.survey import MOST_BIAS_SPREAD, MOST_SCATTER, Survey
 from schwinger.ensembles.noise import PointNoise
-from schwinger.estimators.stochastic import TOLERANCE
-from schwinger.estimators.survey import MOST_BIAS_SPREAD, MOST_SCATTER, Survey
 from schwinger.report.figures import MARKERS, new_figure
 from schwinger.report.noise_tables import label
 from schwinger.report.tables import physics_line

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from schwinger.determinants.survey import MOST_BIAS_SPREAD, MOST_SCATTER, Survey
 from schwinger.ensembles.noise import PointNoise
-from schwinger.estimators.survey import MOST_BIAS_SPREAD, MOST_SCATTER, Survey
 from schwinger.report.numbers import UNKNOWN, with_error
 from schwinger.report.tables import TextTable, physics_line
 

@@ -11,12 +11,12 @@ from matplotlib.ticker import MaxNLocator
 
 from schwinger.ensembles.comparison import Comparison
 from schwinger.ensembles.ensemble import Ensemble
-from schwinger.ensembles.observables import loop_names
 from schwinger.errors import InputError
+from schwinger.observables.catalogue import loop_names
 from schwinger.report.figures import MARKERS, new_figure, plain
 from schwinger.report.tables import physics_line
-from schwinger.store.runfile import value_text
-from schwinger.store.settings import canonical, dotted
+from schwinger.runfile.keys import canonical, dotted
+from schwinger.runfile.reading import value_text
 
 HOLLOW_NOTE = "hollow points are not reliable"
 LONGEST_LEGEND = 12

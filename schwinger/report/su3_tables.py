@@ -8,9 +8,9 @@ from typing import Any
 
 from schwinger.report.numbers import UNKNOWN, with_error
 from schwinger.report.tables import TextTable, problem_lines
+from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import estimate
 from schwinger.store.reading import open_store
-from schwinger.store.runfile import value_text
 
 
 def run_lines(folder: Path) -> Iterator[str]:

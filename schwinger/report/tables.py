@@ -10,10 +10,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from schwinger.ensembles.comparison import Comparison
-from schwinger.ensembles.observables import Family
+from schwinger.observables.catalogue import Family
 from schwinger.report.numbers import UNKNOWN, rounded, with_error
+from schwinger.runfile.reading import value_text
 from schwinger.statistics.guards import kind
-from schwinger.store.runfile import value_text
 
 
 class TextTable(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import fft
 
-from schwinger.jit import kernel
+from schwinger.lattice.gauge import curl, curl_adjoint
 from schwinger.sampling.target import Target
 
 # Keeps the plaquettes' speed near one turn per trajectory as beta goes to zero.
@@ -37,13 +37,13 @@ class Dynamics:
 
     def velocities(self, momenta: np.ndarray) -> np.ndarray:
         constant = momenta.sum(axis=(1, 2), keepdims=True) / (self._constant_mass * self.target.volume)
-        return self._filtered(_curl(momenta), self._mobility) + constant
+        return self._filtered(curl(momenta), self._mobility) + constant
 
     def kinetic_energy(self, momenta: np.ndarray) -> float:
         return float(np.sum(momenta * self.velocities(momenta))) / 2
 
     def gauge_gradient(self, links: np.ndarray) -> np.ndarray:
-        return _curl_adjoint(self.target.beta * np.sin(_curl(links)))
+        return curl_adjoint(self.target.beta * np.sin(curl(links)))
 
     def integrate(
         self,
@@ -62,26 +62,4 @@ class Dynamics:
         return links + LAMBDA * step * self.velocities(momenta), momenta
 
     def _filtered(self, plaquettes: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        return _curl_adjoint(fft.irfft2(factors * fft.rfft2(plaquettes), overwrite_x=True))
-
-
-@kernel()
-def _curl(links: np.ndarray) -> np.ndarray:
-    """The plaquette angles, not wrapped: a linear map."""
-    _, time, space = links.shape
-    angles = np.empty((time, space))
-    for t in range(time):
-        for x in range(space):
-            angles[t, x] = links[0, t, x] + links[1, t + 1 - time, x] - links[0, t, x + 1 - space] - links[1, t, x]
-    return angles
-
-
-@kernel()
-def _curl_adjoint(plaquettes: np.ndarray) -> np.ndarray:
-    time, space = plaquettes.shape
-    links = np.empty((2, time, space))
-    for t in range(time):
-        for x in range(space):
-            links[0, t, x] = plaquettes[t, x] - plaquettes[t, x - 1]
-            links[1, t, x] = plaquettes[t - 1, x] - plaquettes[t, x]
-    return links
+        return curl_adjoint(fft.irfft2(factors * fft.rfft2(plaquettes), overwrite_x=True))

@@ -5,11 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from schwinger.lattice.conjugate_gradient import EvenBlock
 from schwinger.lattice.determinant import SMALLEST_SAFE_EIGENVALUE
-from schwinger.lattice.dissection import FORWARD_STEPS, neighbours
 from schwinger.lattice.propagator import log_det_gradient
-from schwinger.lattice.stencil import gradient_from_inverse, split_hops
+from schwinger.lattice.staggered.stencil import gradient_from_inverse, split_hops
+from schwinger.linalg.conjugate_gradient import EvenBlock
+from schwinger.linalg.dissection import FORWARD_STEPS, neighbours
 from schwinger.sampling.target import Target
 
 # The force may be rough, because any function of the links gives a reversible, area-preserving update.

@@ -1,1 +1,1 @@
-"""Run files, chunks, locks and the runner. Knows no physics."""
+"""The stored format."""

@@ -1,4 +1,4 @@
-"""Where things lie in a results folder, and its two small JSON files. docs/storage.md describes the format."""
+"""Where things lie in a results folder, and its small JSON files. See docs/reference/storage.md for the format."""
 
 import hashlib
 import json

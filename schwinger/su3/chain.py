@@ -3,13 +3,13 @@
 import math
 import time
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from schwinger.store.chain import Step
-from schwinger.store.settings import CountOrAuto, Number, RunSettings, WholeNumber, lattice_sizes
+from schwinger.runfile.keys import CountOrAuto, Number, RunSettings, WholeNumber, lattice_sizes
+from schwinger.runner.chain import Step
 from schwinger.su3.field import MAX_VOLUME, from_two_rows, plaquette, unit_links
 from schwinger.su3.heatbath import update
 
@@ -19,6 +19,8 @@ MAX_BETA = 1e6
 
 class Settings(RunSettings):
     """An update is one heat-bath sweep and `overrelaxation` reflecting sweeps. A step is `updates` of them."""
+
+    first_keys: ClassVar[set[str]] = RunSettings.first_keys | {"lattice", "beta", "updates", "overrelaxation", "warmup"}
 
     lattice: Annotated[tuple[int, int, int, int], BeforeValidator(lambda value: lattice_sizes(value, 4, MAX_VOLUME))]
     beta: Number = Field(ge=0, le=MAX_BETA)

@@ -10,8 +10,8 @@ import numpy as np
 
 from schwinger import dos
 from schwinger.errors import InputError, SchwingerError
+from schwinger.runfile.keys import number
 from schwinger.statistics.estimate import Estimate, derive, estimate
-from schwinger.store.settings import number
 from schwinger.su3.coulomb import TOLERANCE, check_tolerance
 from schwinger.su3.flow import check_flow_time
 from schwinger.su3.identities import ActionCheck, check_action, identity_terms

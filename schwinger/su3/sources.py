@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from schwinger.errors import InputError, NumericalError
+from schwinger.runner.measuring import map_fields
+from schwinger.runner.stopping import StopRequest
+from schwinger.runner.workers import Report, process_count, run_tasks
 from schwinger.store.files import by_numbers
 from schwinger.store.layout import RECORD
-from schwinger.store.measuring import map_fields
 from schwinger.store.reading import StoredEnsemble, ensemble_folders, open_store
-from schwinger.store.stopping import StopRequest
-from schwinger.store.workers import Report, process_count, run_tasks
 from schwinger.su3.chain import MAX_BETA, MODEL
 from schwinger.su3.field import from_two_rows, wilson_force
 from schwinger.su3.files import read_force, read_links

@@ -12,7 +12,7 @@ from schwinger.statistics.gamma import pyerrors
 from tests.cli.test_measure import invoke
 from tests.ensembles.toy import Toy, toy_run
 from tests.reference import OUTSIDE_DATA
-from tests.store.toy import bits
+from tests.runner.toy import bits
 
 FORMULA = "=cmd|' é"
 ACTION = ("--beta", "4", "--staggered-fields", "0")

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from schwinger.cli.app import app
 from schwinger.cli.measure import summarise
-from schwinger.ensembles.observables import FAMILIES
 from schwinger.errors import InputError
+from schwinger.observables.catalogue import FAMILIES
 from schwinger.report.tables import problem_lines
 from tests.ensembles.toy import Toy, toy_run
 

@@ -8,9 +8,9 @@ import yaml
 import schwinger
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
-from schwinger.store.runfile import read_run_file
+from schwinger.runfile.reading import read_run_file
 from tests.cli.test_measure import invoke
-from tests.store.toy import bits
+from tests.runner.toy import bits
 
 SMALL = ["lattice=4", "beta=2", "mass=0.2", "steps=30", "warmup=20", "proposal.sweeps=5", "seed=1"]
 

@@ -4,7 +4,8 @@ from hypothesis import given, settings, strategies
 from scipy import stats
 
 import schwinger
-from schwinger.dos import UnusableSlopes, reconstruct, systems
+from analysis import small_systems as systems
+from schwinger.dos import UnusableSlopes, reconstruct
 from schwinger.errors import InputError
 from tests.dos.normal import normal
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from schwinger.dos import Derivatives, curvature_by_difference, systems
+from analysis import small_systems as systems
+from schwinger.dos import Derivatives, curvature_by_difference
 from schwinger.statistics.blocks import Chains
 
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 import schwinger
-from schwinger.ensembles.dos import Request, densities
-from schwinger.ensembles.dos_fields import FieldMeasurement
-from schwinger.ensembles.dos_sectors import Sectors
-from schwinger.ensembles.importing import Description, import_fields
+from schwinger.ensembles.densities.fields import FieldMeasurement
+from schwinger.ensembles.densities.results import Request, densities
+from schwinger.ensembles.densities.sectors import Sectors
 from schwinger.errors import InputError
-from schwinger.lattice import identities
+from schwinger.exchange.importing import Description, import_fields
 from schwinger.lattice.gauge import gauge_action, topological_charge, unit_flux
+from schwinger.observables import identities
 from tests.reference import quenched_loop, reference_observables
 
 DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}, "seed": 1}

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from schwinger.ensembles.dos_fields import FieldMeasurement
+from schwinger.ensembles.densities.fields import FieldMeasurement
 from schwinger.ensembles.settings import Settings
-from schwinger.lattice import derivatives
 from schwinger.lattice.flux import holonomy
 from schwinger.lattice.gauge import gauge_action, gauge_transform, topological_charge, unit_flux, wrap
-from schwinger.lattice.loops import wilson_loop
-from schwinger.lattice.polyakov import polyakov_correlator
+from schwinger.observables import derivatives
+from schwinger.observables.loops import wilson_loop
+from schwinger.observables.polyakov import polyakov_correlator
 from tests.lattice.dense import dense_log_det
 
 SHAPE, VOLUME, BETA, MASS = (4, 6), 24, 2.5, 0.07

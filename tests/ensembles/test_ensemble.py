@@ -6,9 +6,9 @@ import pytest
 
 import schwinger
 from schwinger.ensembles import health
-from schwinger.ensembles.observables import FAMILIES
 from schwinger.ensembles.results import measure_document
 from schwinger.errors import InputError
+from schwinger.observables.catalogue import FAMILIES
 from schwinger.statistics.estimate import estimate
 from schwinger.statistics.guards import kind
 from tests.ensembles.toy import Toy, toy_loop, toy_run

@@ -11,11 +11,11 @@ import pytest
 import schwinger
 from schwinger.ensembles.running import start_chain
 from schwinger.ensembles.settings import MODEL, Settings
-from schwinger.store.runfile import read_run_file
-from schwinger.store.runner import run_ensembles
-from schwinger.store.stopping import Stopped
-from tests.store.test_processes import wait_until
-from tests.store.toy import bits
+from schwinger.runfile.reading import read_run_file
+from schwinger.runner.local import run_ensembles
+from schwinger.runner.stopping import Stopped
+from tests.runner.test_processes import wait_until
+from tests.runner.toy import bits
 
 POINT = {"lattice": 4, "beta": 2, "mass": 0.2, "staggered_fields": 2, "steps": 30, "seed": 1, "warmup": 10, "chains": 1}
 

@@ -8,8 +8,8 @@ from schwinger.ensembles.chain import default_measurements
 from schwinger.ensembles.ensemble import load
 from schwinger.ensembles.settings import MODEL, Settings
 from schwinger.lattice.gauge import unit_flux
-from schwinger.store.chain import Step
-from schwinger.store.runner import run_ensembles
+from schwinger.runner.chain import Step
+from schwinger.runner.local import run_ensembles
 
 WIDTH = 0.25
 

@@ -10,8 +10,8 @@ from schwinger.errors import InputError, NumericalError
 from schwinger.lattice.determinant import log_det
 from schwinger.lattice.dirac import dirac_matrix, even_block, even_sites, hopping_terms
 from schwinger.lattice.gauge import gauge_transform
-from schwinger.lattice.stencil import split_hops
-from schwinger.lattice.tiling import make_plan
+from schwinger.lattice.staggered.stencil import split_hops
+from schwinger.linalg.tiling import make_plan
 from tests.lattice.dense import (
     dense_dirac,
     dense_log_det,

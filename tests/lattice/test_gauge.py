@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import schwinger
 from schwinger.lattice.flux import holonomy, links_from_flux
 from schwinger.lattice.gauge import gauge_transform, plaquette_angles, unit_flux, wrap
-from schwinger.lattice.loops import square_loops_and_charge, wilson_loops
+from schwinger.observables.loops import square_loops_and_charge, wilson_loops
 from tests.reference import FIXED_VALUES, fixed_field
 
 sides = st.integers(1, 6).map(lambda half: 2 * half)

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, strategies
 
 from schwinger.errors import NumericalError
-from schwinger.lattice import conjugate_gradient
-from schwinger.lattice.conjugate_gradient import EvenBlock
 from schwinger.lattice.determinant import log_det
 from schwinger.lattice.dirac import dirac_matrix, even_block, even_sites
 from schwinger.lattice.gauge import gauge_action, plaquette_angles, topological_charge
-from schwinger.lattice.loops import wilson_loop
-from schwinger.lattice.stencil import split_hops
+from schwinger.lattice.staggered.stencil import split_hops
+from schwinger.linalg import conjugate_gradient
+from schwinger.linalg.conjugate_gradient import EvenBlock
+from schwinger.observables.loops import wilson_loop
 from schwinger.sampling.hmc import HybridMonteCarlo
 from schwinger.sampling.hmc_dynamics import Dynamics
 from schwinger.sampling.hmc_fermions import ExactFermions, Pseudofermions, cheaper_fermions

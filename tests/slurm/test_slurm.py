@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from schwinger.store.layout import read_progress
-from tests.store.test_processes import wait_until
-from tests.store.toy import bits, run_toy
+from tests.runner.test_processes import wait_until
+from tests.runner.toy import bits, run_toy
 
 pytestmark = pytest.mark.slurm
 
@@ -50,7 +50,7 @@ def test_a_task_saves_and_requeues_before_its_time_limit_and_saves_when_cancelle
     (tmp_path / "toy.yaml").write_text(
         "{steps: 100000, seed: 1, chains: 1, pause: 0.02, chunk_fields: 100000, checkpoint_seconds: 1000}"
     )
-    call(sys.executable, "-m", "tests.store.toy", tmp_path / "toy.yaml", "--out", tmp_path / "out", "--slurm")
+    call(sys.executable, "-m", "tests.runner.toy", tmp_path / "toy.yaml", "--out", tmp_path / "out", "--slurm")
     chain, (job,) = tmp_path / "out" / "default" / "chain-0000", queue()
     wait_until(lambda: read_progress(chain).notes)
     call("scontrol", "update", f"JobId={job}", "TimeLimit=2")  # which brings SLURM's own warning forward to now

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import schwinger
-from schwinger.store.status import chain_statuses
-from tests.store.toy import bits
+from schwinger.runner.status import chain_statuses
+from tests.runner.toy import bits
 
 SAMPLE = Path(__file__).with_name("format1")
 
@@ -47,7 +47,9 @@ def test_run_finds_format_1_sound_and_finished(results):
 
 
 def test_the_manuals_reader_needs_only_numpy(results, tmp_path, monkeypatch):
-    (code,) = re.findall("```python\n(.*?)```", (SAMPLE.parents[2] / "docs" / "storage.md").read_text("utf-8"), re.S)
+    (code,) = re.findall(
+        "```python\n(.*?)```", (SAMPLE.parents[2] / "docs" / "reference" / "storage.md").read_text("utf-8"), re.S
+    )
     ensemble = schwinger.load((results / "n8").rename(results / "n40"))["n40"]
     monkeypatch.chdir(tmp_path)
     exec(code, found := {})

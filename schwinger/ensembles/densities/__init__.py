@@ -1,0 +1,1 @@
+"""The density of states on a stored ensemble."""

@@ -1,0 +1,1 @@
+"""Kogut-Susskind fermions."""

@@ -1,0 +1,1 @@
+"""Sparse factorisations, conjugate gradients, Lanczos and vector types. No physics."""

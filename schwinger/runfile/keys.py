@@ -1,0 +1,148 @@
+"""The keys that every run has, and field types that read values as people type them.
+
+A run file hands every value over as text, so the rules here are the only ones, for files, `--set` and dicts alike.
+"""
+
+import math
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+MAX_CHAINS = 10_000
+MAX_STEPS = 10**12
+
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
+
+
+def canonical(name: str) -> str:
+    """A key or a method's name without regard to letter case, hyphens and spaces."""
+    return re.sub(r"[-\s]+", "_", name.strip().lower())
+
+
+def _decimal(value: Any) -> Decimal:
+    if value is None:
+        raise ValueError("has no value")
+    if isinstance(value, list | tuple | np.ndarray):
+        raise ValueError("must be one number, not a list; several values belong under `scan`")
+    if isinstance(value, bool) or not isinstance(value, str | Real):
+        raise ValueError(f"must be a number, not {value!r:.40}")
+    text = str(value).strip().lower()
+    if re.fullmatch(r"[+-]?[0-9.]*,[0-9.,e+-]+", text):
+        raise ValueError(f"{text!r:.40} has a comma; use a decimal point (0.01) and no comma for thousands (10000)")
+    if text.lstrip("+-.") in ("nan", "inf", "infinity"):
+        raise ValueError(f"must be a finite number, not {value}")
+    text = text.replace("_", "").replace("d", "e")  # Fortran writes 1d-2
+    if not _NUMBER.fullmatch(text):
+        raise ValueError(f"must be a number, not {value!r:.40}")
+    return Decimal(text)
+
+
+def number(value: Any) -> float:
+    return float(_decimal(value)) + 0.0  # -0 is 0
+
+
+def whole_number(value: Any) -> int:
+    if isinstance(value, str) and re.fullmatch(r"[1-9][0-9]{0,2}\.000", value.strip()):
+        raise ValueError(f"{value} could mean {value.replace('.000', '')} or {value.replace('.', '')}; write either")
+    exact = _decimal(value)
+    if exact != exact.to_integral_value():
+        raise ValueError(f"must be a whole number, not {value!s:.40}")
+    return int(exact)
+
+
+def lattice_sizes(value: Any, dimensions: int, max_sites: int) -> tuple[int, ...]:
+    """Even sizes from `16`, `[16, 16]` or `16x16`."""
+    if isinstance(value, str):
+        value = re.split(r"\s*[x×,]\s*|\s+", value.strip("()[] ").lower())
+    sizes = [whole_number(size) for size in (value if isinstance(value, list | tuple | np.ndarray) else [value])]
+    if len(sizes) == 1:
+        sizes *= dimensions
+    if len(sizes) != dimensions:
+        raise ValueError(f"needs one size or {dimensions}, time first, not {len(sizes)}")
+    if any(size < 2 or size % 2 for size in sizes):
+        raise ValueError(f"every size must be even and at least 2, not {sizes!s:.60}")
+    if math.prod(sizes) > max_sites:
+        raise ValueError(f"{sizes!s:.60} is past the limit of {max_sites} sites")
+    return tuple(sizes)
+
+
+def _count_or_auto(value: Any) -> int | str:
+    if isinstance(value, str) and canonical(value) == "auto":
+        return "auto"
+    try:
+        count = whole_number(value)
+    except ValueError as error:
+        raise ValueError(f"{error} (it is `auto` or a number of steps)") from None
+    if not 0 <= count <= MAX_STEPS:
+        raise ValueError(f"must be `auto` or a number of steps from 0 to {MAX_STEPS}")
+    return count
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("has no value" if value is None else f"must be a name, not {value!r:.40}")
+    return canonical(value)
+
+
+Number = Annotated[float, BeforeValidator(number)]
+WholeNumber = Annotated[int, BeforeValidator(whole_number)]
+CountOrAuto = Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)]
+Name = Annotated[str, BeforeValidator(_name)]
+
+
+class Section(BaseModel):
+    """A group of keys in a run file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class RunSettings(Section):
+    """One ensemble's settings. A model adds its keys, and overrides `field_bytes` and, if need be, `ignored_keys`."""
+
+    # Keys that people try, with what to tell them in place of a guess at the nearest key.
+    explanations: ClassVar[dict[str, str]] = {}
+    # The top-level keys of the first release. Any other key counts as absent while it has its default.
+    first_keys: ClassVar[set[str]] = {"steps", "chains", "seed", "save_every"}
+
+    steps: WholeNumber = Field(ge=1, le=MAX_STEPS)
+    chains: WholeNumber = Field(default=2, ge=1, le=MAX_CHAINS)
+    seed: WholeNumber | None = Field(default=None, ge=0, lt=2**128)
+    save_every: WholeNumber = Field(default=1, ge=1, le=MAX_STEPS)
+
+    def field_bytes(self) -> int:
+        """The size of one stored field."""
+        raise NotImplementedError
+
+    def ignored_keys(self) -> set[str]:
+        """The dotted keys that the chosen methods do not use."""
+        return set()
+
+    def defining_keys(self) -> dict[str, Any]:
+        """The dotted keys, with their values, that decide which fields a chain visits."""
+        left_out = {"steps", "chains", "save_every"} | self.ignored_keys()
+        return {key: value for key, value in dotted(self.model_dump(mode="json")).items() if key not in left_out}
+
+    def config(self) -> dict[str, Any]:
+        """The settings as they are stored and shown. Adding a key to the model leaves those of older files alone."""
+        unused = {name for name, field in type(self).model_fields.items() if getattr(self, name) == field.default}
+        return self.model_dump(mode="json", exclude=unused - self.first_keys)
+
+    def stream_keys(self) -> dict[str, Any]:
+        """The defining keys that seed the chains. A new key at its default is not among them."""
+        stated = dotted(self.config())
+        return {key: value for key, value in self.defining_keys().items() if key in stated}
+
+
+def dotted(nested: dict[str, Any]) -> dict[str, Any]:
+    """{"a": {"b": 1}} → {"a.b": 1}."""
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, dict):
+            flat.update({f"{key}.{inner}": item for inner, item in dotted(value).items()})
+        else:
+            flat[key] = value
+    return flat

@@ -1,0 +1,264 @@
+"""From a run file or a dict to the settings of each ensemble: the file's keys, then a variant's, then a scan's."""
+
+import difflib
+import itertools
+import math
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+
+from schwinger.errors import InputError
+from schwinger.runfile.keys import RunSettings, Section, canonical, dotted
+from schwinger.runfile.yaml_text import located, parse_yaml
+from schwinger.store.layout import RECORD
+
+MAX_FILE_BYTES = 256 * 1024
+MAX_ENSEMBLES = 10_000
+MAX_ALL_CHAINS = 100_000
+MAX_NAME_BYTES = 200
+ONLY_ENSEMBLE = "default"
+
+S = TypeVar("S", bound=RunSettings)
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class Entry(NamedTuple):
+    value: Any
+    where: str
+
+
+Entries = dict[str, Entry]  # by dotted key
+
+
+class _Layers(NamedTuple):
+    base: Entries
+    variants: dict[str, Entries]
+    scan: Entries
+
+
+def read_run_file(
+    source: Source, model: type[S], overrides: Iterable[str] = (), context: Mapping[str, Any] | None = None
+) -> dict[str, S]:
+    """Each ensemble's settings by name. `overrides` are `key=value` texts; `context` reaches the model's validators."""
+    if isinstance(source, Mapping):
+        origin, document = "the settings", source
+    else:
+        origin, document = os.fspath(source), _read_document(source)
+    layers = _split(document, model, origin)
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        _apply_override(layers, override, model)
+
+    variants = layers.variants or {"": {}}
+    ensembles: dict[str, S] = {}
+    taken: dict[str, str] = {}
+    for (variant, own), point in itertools.product(variants.items(), _scan_points(layers.scan, len(variants))):
+        settings = validate(model, layers.base | own | point, origin, context)
+        name = _ensemble_name(variant, point, settings)
+        where = next((entry.where for entry in point.values()), getattr(variant, "where", origin))
+        check_name(name, where)
+        # Some file systems ignore letter case, and the way an accent is encoded.
+        folded = unicodedata.normalize("NFKC", name).casefold()
+        if folded in taken:
+            raise InputError(f"{where}: the ensembles `{taken[folded]}` and `{name}` collide; is a value repeated?")
+        taken[folded] = name
+        ensembles[name] = settings
+    if sum(settings.chains for settings in ensembles.values()) > MAX_ALL_CHAINS:
+        raise InputError(f"{origin}: chains: all ensembles together are past the limit of {MAX_ALL_CHAINS} chains")
+    return ensembles
+
+
+def check_name(name: str, where: str) -> None:
+    """An ensemble's name is also its folder's."""
+    if not name or name != name.strip() or name.startswith(".") or set(name) & set("/\\") or not name.isprintable():
+        raise InputError(
+            f"{where}: {name!r:.80} cannot name a variant, because it must name one folder inside the output folder: "
+            "no slash, control character, leading dot or outer space"
+        )
+    if name.casefold() == RECORD:
+        raise InputError(f"{where}: `{name}` cannot name a variant, because the results have files of that name")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise InputError(f"{where}: the name {name:.40}... is past the limit of {MAX_NAME_BYTES} bytes")
+
+
+def validate(model: type[S], entries: Entries, origin: str, context: Mapping[str, Any] | None = None) -> S:
+    """The settings, or an error that names the place and the key of each fault."""
+    nested: dict[str, Any] = {}
+    for key, entry in entries.items():
+        *sections, last = key.split(".")
+        target = nested
+        for section in sections:
+            target = target.setdefault(section, {})
+        target[last] = entry.value
+    try:
+        return model.model_validate(nested, context=dict(context or {}))
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            key = ".".join(map(str, fault["loc"]))
+            if fault["type"] == "missing":
+                cause = "this key is required"
+            elif fault["type"] == "value_error":
+                cause = str(fault["ctx"]["error"])
+            else:
+                cause = f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!s:.40}"
+            if not key:  # a check across keys starts its message with the one to change
+                key, cause = cause.split(": ", 1)
+            faults.append(f"{entries[key].where if key in entries else origin}: {key}: {cause}")
+        raise InputError("\n".join(faults)) from None
+
+
+def _read_document(path: str | os.PathLike[str]) -> Mapping[str, Any]:
+    name = os.fspath(path)
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{name}: cannot read the run file: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{name}: the file is past the limit of {MAX_FILE_BYTES // 1024} kB for a run file")
+    document = parse_yaml(data, name)
+    if document is None:
+        raise InputError(f"{name}, line 1: the file is empty; `schwinger init` writes one to start from")
+    if not isinstance(document, dict):
+        raise InputError(f"{name}, line 1: a run file has lines that read `key: value`, with a space after the colon")
+    return document
+
+
+@cache
+def _keys(model: type[Section]) -> dict[str, bool]:
+    """Each dotted key of a model, and whether it is a section."""
+    keys = {}
+    for name, field in model.model_fields.items():
+        keys[name] = False
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            keys[name] = True
+            keys.update({f"{name}.{inner}": nested for inner, nested in _keys(field.annotation).items()})
+    return keys
+
+
+def _pairs(value: Any, what: str, where: str) -> Iterator[tuple[str, Any, str]]:
+    if value is None:
+        return
+    if not isinstance(value, Mapping):
+        raise InputError(f"{where}: {what}: must hold `key: value` pairs, not {value!r:.40}")
+    for key, item in value.items():
+        yield str(key), item, getattr(key, "where", where)
+
+
+def _flatten(mapping: Any, model: type[RunSettings], what: str, origin: str, prefix: str = "") -> Entries:
+    entries: Entries = {}
+    for written, value, where in _pairs(mapping, what, origin):
+        key = prefix + canonical(written)
+        if key not in _keys(model):
+            raise InputError(f"{where}: unknown key `{prefix}{written:.60}`; {_advice(key, model)}")
+        if isinstance(value, str) and f"{key}.method" in _keys(model):
+            raise InputError(f"{where}: {key} is a section; write `{key}: {{method: {value:.40}}}`")
+        found = _flatten(value, model, key, where, key + ".") if _keys(model)[key] else {key: Entry(value, where)}
+        for repeated in found.keys() & entries.keys():
+            raise InputError(f"{found[repeated].where}: the key `{repeated}` is repeated ({entries[repeated].where})")
+        entries |= found
+    return entries
+
+
+def _advice(key: str, model: type[RunSettings]) -> str:
+    last = key.rpartition(".")[2]
+    if last in model.explanations:
+        return model.explanations[last]
+    if last.isdigit():
+        return "is that a decimal comma? Use a point"
+    if ":" in key:
+        return "put a space after the colon"
+    if last in ("variants", "scan"):
+        return f"`{last}` belongs at the top of the file, not indented"
+    known = [*_keys(model), "variants", "scan"]
+    by_last = {name.rpartition(".")[2]: name for name in known}
+    nearest = (
+        [name for name in known if name.rpartition(".")[2] == last]
+        or [by_last[name] for name in difflib.get_close_matches(last, by_last, 1, cutoff=0.7) if "." not in key]
+        or difflib.get_close_matches(key, known, 1)
+    )
+    if nearest:
+        return f"did you mean {' or '.join(f'`{name}`' for name in nearest)}?"
+    return f"the keys are {', '.join(known)}"
+
+
+def _split(document: Mapping[str, Any], model: type[RunSettings], origin: str) -> _Layers:
+    base, variants, scan = {}, {}, {}
+    for written, value, where in _pairs(document, "the file", origin):
+        if canonical(written) == "variants":
+            for name, keys, place in _pairs(value, "variants", where):
+                check_name(name, place)
+                variants[located(name, place)] = _flatten(keys, model, f"variants.{name}", place)
+        elif canonical(written) == "scan":
+            scan = _flatten(value, model, "scan", where)
+        else:
+            base[located(written, where)] = value
+    return _Layers(_flatten(base, model, "the file", origin), dict(variants.items()), scan)
+
+
+def _apply_override(layers: _Layers, override: str, model: type[RunSettings]) -> None:
+    where = f"--set {override:.80}"
+    path, equals, text = override.partition("=")
+    if not equals:
+        raise InputError(f"{where}: write it as key=value")
+    value = parse_yaml(text.encode(errors="replace"), where, numbered=False)
+    head, _, rest = path.strip().partition(".")
+    if canonical(head) == "scan":
+        layers.scan.update(_flatten({rest: value} if rest else value, model, "scan", where))
+    elif canonical(head) == "variants":
+        name = max((name for name in layers.variants if f"{rest}.".startswith(f"{name}.")), key=len, default=None)
+        if name is None:
+            raise InputError(f"{where}: name a variant of the file ({', '.join(layers.variants) or 'it has none'})")
+        key = rest[len(name) + 1 :]
+        layers.variants[name].update(_flatten({key: value} if key else value, model, path, where))
+    else:
+        for key, entry in _flatten({path: value}, model, path, where).items():
+            _override_key(layers, key, entry)
+
+
+def _override_key(layers: _Layers, key: str, entry: Entry) -> None:
+    """As if the file's top level said so, except that an override is never left without effect."""
+    layers.base[key] = entry
+    if key in layers.scan:
+        layers.scan[key] = Entry([entry.value], entry.where)
+    elif key in RunSettings.model_fields:
+        for own in layers.variants.values():
+            own.pop(key, None)
+    elif layers.variants and all(key in own for own in layers.variants.values()):
+        raise InputError(f"{entry.where}: every variant has its own {key}; use --set variants.NAME.{key}=VALUE")
+
+
+def _scan_points(scan: Entries, variants: int) -> list[Entries]:
+    axes = []
+    for key, (values, where) in scan.items():
+        if isinstance(values, str) and "," in values:  # `lattice: 8, 16` would pass for one oblong lattice
+            raise InputError(f"{where}: scan.{key}: write a list in brackets and with decimal points, as [0.5, 1]")
+        values = values if isinstance(values, list | tuple | range | np.ndarray) else [values]
+        if len(values) == 0:
+            raise InputError(f"{where}: scan.{key}: the list is empty")
+        axes.append((key, values, where))
+    count = variants * math.prod(len(values) for _, values, _ in axes)
+    if count > MAX_ENSEMBLES:
+        where = axes[0][2] + ": scan" if axes else "variants"
+        raise InputError(f"{where}: {count} ensembles are past the limit of {MAX_ENSEMBLES}")
+    choices = [[(key, Entry(value, where)) for value in values] for key, values, where in axes]
+    return [dict(point) for point in itertools.product(*choices)]
+
+
+def _ensemble_name(variant: str, point: Entries, settings: RunSettings) -> str:
+    """From the values as read and the keys in sorted order, so that retyping a scan renames nothing."""
+    values = dotted(settings.model_dump(mode="json"))
+    parts = [str(variant)] * bool(variant) + [f"{key}={value_text(values[key])}" for key in sorted(point)]
+    return "_".join(parts) or ONLY_ENSEMBLE
+
+
+def value_text(value: Any) -> str:
+    """A value as one would type it in a run file."""
+    if isinstance(value, list):
+        return "x".join(map(str, value))
+    return str(value).lower().removesuffix(".0")

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import schwinger
+from schwinger.ensembles.results import measure_document
+from schwinger.ensembles.settings import Settings
+from schwinger.errors import InputError
+from schwinger.observables.catalogue import FAMILIES, Measured, define, expand
+from tests.ensembles.toy import WIDTH, Toy, toy_run
+from tests.reference import FIXED_MASS, FIXED_VALUES, fixed_field, reference_observables
+
+SETTINGS = Settings(lattice=[6, 8], beta=1, mass=FIXED_MASS, staggered_fields=1, steps=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        *((name, FIXED_VALUES[name]) for name in ("wilson_loop(3,2)", "wilson_loop(2,3)", "condensate", "log_det")),
+        *((f"pion_correlator({t})", FIXED_VALUES["pion_correlator"][t]) for t in (0, 3, 5)),
+    ],
+)
+def test_names_give_the_fixed_fields_values(name, expected):
+    measured = define(name, SETTINGS)
+    assert measured.select(np.array([measured.source.function(fixed_field())])) == pytest.approx([expected], abs=1e-10)
+
+
+@given(st.integers(0, 99), st.sampled_from([(2, 2), (2, 6), (4, 2), (6, 8)]), st.sampled_from([1e-6, 0.05, 3]))
+def test_ward_identity_on_any_field(seed, lattice, mass):
+    links = np.random.default_rng(seed).normal(0, seed / 30, (2, *lattice))
+    settings = Settings(lattice=lattice, beta=1, mass=mass, staggered_fields=1, steps=1)
+    condensate, pion = (define(name, settings).source.function(links) for name in ("condensate", "pion_correlator(0)"))
+    assert mass * pion.sum() == pytest.approx(condensate, rel=1e-9)
+
+
+@pytest.mark.parametrize(("fields", "matches"), [(2, True), (1, False)])
+def test_an_ensembles_condensate_matches_the_reference_and_a_halved_determinant_does_not(tmp_path, fields, matches):
+    point = {"lattice": 8, "beta": 3, "mass": 0.05, "staggered_fields": fields, "steps": 2500, "save_every": 2}
+    methods = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}, "seed": 1}
+    (ensemble,) = schwinger.run(point | methods, tmp_path, jobs=1).values()
+    result, (truth, _) = ensemble.estimate("condensate"), reference_observables(8, 3, 0.05, 2)["condensate"]
+    assert result.reliable
+    assert (abs(result.mean - truth) < 3.5 * result.error) == matches
+
+
+def test_potential_and_creutz_ratio_of_a_perimeter_law(tmp_path):
+    ensemble = toy_run(tmp_path, lattice=[6, 10], steps=1000)
+    truths = {
+        "static_potential(4)": WIDTH**2,
+        "static_potential(2,0)": 3 * WIDTH**2,
+        "static_potential(7,3)": WIDTH**2,
+        "creutz_ratio(1,1)": 2 * WIDTH**2,
+        "creutz_ratio(3,2)": 0,
+        "polyakov_loop": np.exp(-3 * WIDTH**2),
+        "polyakov_correlator(2)": np.exp(-6 * WIDTH**2),
+    }
+    for name, truth in truths.items():
+        result = ensemble.estimate(name)
+        assert result.reliable
+        assert abs(result.mean - truth) < 3.5 * result.error < WIDTH**2 / 2
+
+
+def test_charge_histogram_covers_the_sectors_that_were_seen(tmp_path):
+    ensemble = toy_run(tmp_path, toy=Toy(charged=0.5))
+    histogram = ensemble.measure(["charge_histogram"])
+    assert list(histogram) == [f"charge_histogram({q})" for q in (-1, 0, 1)]
+    assert [result.mean for result in histogram.values()] == pytest.approx([0.25, 0.5, 0.25], abs=0.06)
+    susceptibility = ensemble.estimate("topological_susceptibility").mean
+    assert 36 * susceptibility == pytest.approx(1 - histogram["charge_histogram(0)"].mean)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("plaquete", "did you mean `plaquette`"),
+        ("wilson_loop(9,1)", "r runs from 1 to 8"),
+        ("wilson_loop(1,7)", "t runs from 1 to 6"),
+        ("wilson_loop(2)", r"write it as wilson_loop\(r,t\)"),
+        ("wilson_loop(1.5,2)", "whole numbers"),
+        ("pion_correlator(-1)", "t runs from 0 to 5"),
+        ("condensate(1)", "write it as condensate"),
+    ],
+)
+def test_bad_names_are_explained(name, message):
+    with pytest.raises(InputError, match=message):
+        define(name, SETTINGS)
+
+
+def test_fermion_observables_need_a_mass():
+    with pytest.raises(InputError, match="mass"):
+        define("condensate", Settings(lattice=4, beta=1, staggered_fields=0, steps=1))
+
+
+@given(st.sampled_from(list(FAMILIES)), st.lists(st.integers(-2, 30), max_size=3))
+def test_any_arguments_are_refused_or_measurable(stem, arguments):
+    for name in expand([f"{stem}({','.join(map(str, arguments))})".removesuffix("()")], SETTINGS, 1):
+        try:
+            definition = define(name, SETTINGS)
+        except InputError:
+            assert arguments
+            continue
+        for part in [definition] if isinstance(definition, Measured) else definition.parents:
+            if not isinstance(part.source, str):
+                assert np.isfinite(part.select(np.array([part.source.function(fixed_field())]))).all()
+
+
+def test_a_name_that_fits_only_some_lattices_is_null_in_the_others(tmp_path):
+    ensembles = [toy_run(tmp_path, f"L{size}", lattice=size, steps=10) for size in (4, 6)]
+    small, large = (result["observables"] for result in measure_document(ensembles, ["wilson_loop(5,5)"])["ensembles"])
+    assert small["wilson_loop(5,5)"]["mean"] is None
+    assert large["wilson_loop(5,5)"]["mean"] > 0
+    with pytest.raises(InputError, match="runs from"):
+        measure_document(ensembles, ["wilson_loop(7,7)"])
