@@ -1,49 +1,45 @@
-"""The keys of a run file for the Schwinger model."""
+"""The keys of a run file for the Schwinger model: those of the action, and how to sample it."""
 
 import difflib
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from schwinger.runfile.keys import (
-    CountOrAuto,
-    Name,
-    Number,
-    RunSettings,
-    Section,
-    WholeNumber,
-    canonical,
-    lattice_sizes,
-)
-
-if TYPE_CHECKING:
-    from schwinger.lattice.action import Action
+from schwinger.ensembles.physics import RIVAL_KEYS, Physics
+from schwinger.errors import InputError
+from schwinger.runfile.keys import CountOrAuto, Name, RunSettings, Section, WholeNumber, canonical, dotted
+from schwinger.runfile.reading import Entry, validate
 
 MODEL = "schwinger"
-PROPOSALS = ("local", "direct", "hmc")
-DETERMINANTS = ("order_statistic", "exact", "penalty")
+PROPOSALS = ("local", "direct", "hmc", "auto")
+DETERMINANTS = ("order_statistic", "exact", "penalty", "pseudofermion", "kentucky")
 IMPORTED = "imported"  # the proposal.method of fields that another program made
 
-MAX_SIDE = 2048
 MAX_SAMPLES = 10_000
 MAX_SITES_TIMES_SAMPLES = 2**28
-MIN_MASS = 1e-12
 
 _FLAVOURS = (
-    "a number of flavours is ambiguous, so give `staggered_fields`, the power of det D. One staggered field is two "
-    "continuum flavours: `staggered_fields: 1` is the two-flavour model of most papers, and 2 is the weight det(D†D)"
+    "a number of flavours is ambiguous, so give `wilson_flavours`, `overlap_flavours` or `staggered_fields`, the power "
+    "of det D. One staggered field is two continuum flavours: `staggered_fields: 1` is the two-flavour model of most "
+    "papers, and 2 is the weight det(D†D)"
+)
+_THETA = (
+    "runs sample theta = 0, and `schwinger measure DIR --at theta=VALUE` reweights them to any angle. "
+    "`flatten_charge` helps by visiting the rare sectors"
 )
 
 
-def _known_method(name: str, built_in: tuple[str, ...], info: ValidationInfo) -> str:
+def _known(name: str, built_in: tuple[str, ...], info: ValidationInfo) -> str:
     """Only the run-file reader passes a context. Stored settings have none, so results open without their plug-ins."""
     if info.context is None:
         return name
     known = [*built_in, *map(canonical, info.context.get("plugins", ()))]
     if name not in known:
         guess = "".join(f"did you mean `{near}`? " for near in difflib.get_close_matches(name, known, 1))
-        raise ValueError(f"unknown method `{name:.40}`; {guess}The methods are {', '.join(known)}")
+        choices = f"The methods are {', '.join(known)}" if built_in else "It must name a plug-in of `schwinger.run`"
+        raise ValueError(f"unknown method `{name:.40}`; {guess}{choices}")
     return name
 
 
@@ -55,7 +51,7 @@ class Proposal(Section):
     @field_validator("method")
     @classmethod
     def _method(cls, name: str, info: ValidationInfo) -> str:
-        return _known_method(name, PROPOSALS, info)
+        return _known(name, PROPOSALS, info)
 
 
 class Determinant(Section):
@@ -66,77 +62,99 @@ class Determinant(Section):
     @field_validator("method")
     @classmethod
     def _method(cls, name: str, info: ValidationInfo) -> str:
-        return _known_method(name, DETERMINANTS, info)
+        return _known(name, DETERMINANTS, info)
 
 
-class Settings(RunSettings):
-    """One ensemble, with the weight exp(-S_g) det(D)^staggered_fields."""
+class Settings(Physics, RunSettings):
+    """One ensemble."""
 
     explanations: ClassVar[dict[str, str]] = {
         prefix + word: _FLAVOURS
         for prefix in ("", "n", "n_", "num_", "number_of_")
         for word in ("flavors", "flavours", "flavor", "flavour")
-    } | {"nf": _FLAVOURS, "n_f": _FLAVOURS}
+    } | {"nf": _FLAVOURS, "n_f": _FLAVOURS, "theta": _THETA}
     first_keys: ClassVar[set[str]] = RunSettings.first_keys | {
-        *("lattice", "beta", "mass", "staggered_fields", "warmup", "proposal", "determinant")
+        *("lattice", "beta", "mass", "warmup", "proposal", "determinant")
     }
+    rival_keys: ClassVar[list[set[str]]] = RIVAL_KEYS
 
-    lattice: tuple[int, int]
-    beta: Number = Field(ge=0, le=10**6)
-    mass: Number = Field(default=0.0, ge=0, le=10**6)  # only a quenched run may leave it out
-    staggered_fields: Number = Field(ge=0, le=64)
     warmup: CountOrAuto = "auto"
     proposal: Proposal = Proposal()
     determinant: Determinant = Determinant()
+    flatten_charge: WholeNumber = Field(default=0, ge=0, le=100)
 
-    @field_validator("lattice", mode="before")
+    @field_validator("fermion_action")
     @classmethod
-    def _lattice(cls, value: Any) -> tuple[int, ...]:
-        sizes = lattice_sizes(value, 2, MAX_SIDE**2)
-        if max(sizes) > MAX_SIDE:
-            raise ValueError(f"{list(sizes)} is past the limit of {MAX_SIDE} sites a side")
-        return sizes
+    def _plugin(cls, name: str | None, info: ValidationInfo) -> str | None:
+        return name and _known(name, (), info)
 
     @model_validator(mode="after")
     def _across_keys(self) -> Self:
-        if self.staggered_fields > 0 and "mass" not in self.model_fields_set:
-            raise ValueError("mass: this key is required unless staggered_fields is 0")
-        if self.mass < MIN_MASS and (self.mass > 0 or self.staggered_fields > 0):
+        volume = math.prod(self.lattice)
+        if self.flatten_charge >= volume // 2:
+            raise ValueError(f"flatten_charge: on {volume} sites |Q| is at most {volume // 2 - 1}")
+        if self.proposal.method == "hmc" and (self.overlap_flavours or self.fermion_action):
+            fermions = "a plug-in action" if self.fermion_action else "overlap fermions"
             raise ValueError(
-                f"mass: must be at least {MIN_MASS:g}: without a mass the Dirac operator can be singular, "
-                "and nothing bounds the error of log det D"
+                f"proposal.method: hmc needs a force, and there is none for {fermions}; use auto or direct"
             )
-        if not self.is_exact and math.prod(self.lattice) * self.determinant.samples > MAX_SITES_TIMES_SAMPLES:
+        if not self.is_exact and (reason := self._why_no_estimator()):
+            if "method" in self.determinant.model_fields_set:
+                raise ValueError(f"determinant.method: {reason}; use `exact`")
+            self.__dict__["determinant"] = self.determinant.model_copy(update={"method": "exact"})
+        if not self.is_exact and volume * self.determinant.samples > MAX_SITES_TIMES_SAMPLES:
             raise ValueError(f"determinant.samples: sites x samples is past the limit of {MAX_SITES_TIMES_SAMPLES}")
         return self
+
+    def _why_no_estimator(self) -> str | None:
+        if self.fermion_action:
+            return "a plug-in action is taken as it is, with no estimate"
+        if self.determinant.method not in DETERMINANTS:
+            return None
+        if self.overlap_flavours:
+            return "overlap fermions have no stochastic determinant"
+        if self.wilson_flavours and self.wilson_flavours / len(self.masses) % 2:
+            return "the stochastic determinants see only det D†D, so each Wilson mass needs an even number of flavours"
+        return None
+
+    @property
+    def is_quenched(self) -> bool:
+        return not self.count and not self.fermion_action
 
     @property
     def is_exact(self) -> bool:
         """Whether the chain samples the weight with no estimate of the determinant."""
-        return self.staggered_fields == 0 or self.proposal.method == "hmc" or self.determinant.method == "exact"
+        return self.is_quenched or self.proposal.method == "hmc" or self.determinant.method == "exact"
 
-    @property
-    def action(self) -> "Action":
-        """The import waits until here, so that reading a run file loads no compiled code."""
-        from schwinger.lattice.action import Action, Fermion
-        from schwinger.lattice.staggered.operator import Staggered
-
-        return Action(self.lattice, self.beta, (Fermion(Staggered(self.mass), self.staggered_fields),))
-
-    @property
-    def physics(self) -> dict[str, Any]:
-        """What two ensembles must share to be compared."""
-        return {key: getattr(self, key) for key in ("lattice", "beta", "mass", "staggered_fields")}
+    def with_physics(self, changes: Mapping[str, object], where: str = "the settings") -> Self:
+        """These settings with some keys of the action replaced. What is not named keeps its value in lattice units."""
+        new = {canonical(key).replace("flavors", "flavours"): value for key, value in dotted(dict(changes)).items()}
+        allowed = [*dotted(Physics.model_construct(lattice=self.lattice).model_dump())]
+        for key in sorted(new.keys() - set(allowed) | new.keys() & {"lattice", "fermion_action"}):
+            keys = ", ".join(name for name in allowed if name not in ("lattice", "fermion_action"))
+            raise InputError(f"{where}: `{key:.60}` cannot be changed; the keys are {keys}")
+        replaced = {key for rivals in RIVAL_KEYS if rivals & new.keys() for key in rivals}
+        if self.count_key in replaced - new.keys():
+            replaced.add("twisted_mass")  # it belongs to the operator that is given up
+        kept = {key: value for key, value in self.physics.items() if key not in replaced | {"fermion_action"}}
+        entries = {key: Entry(value, where) for key, value in (kept | new).items()}
+        changed = validate(Settings, entries | {"steps": Entry(1, where)}, where)
+        physics = {key: getattr(changed, key) for key in Physics.model_fields if key != "fermion_action"}
+        return self.model_copy(update=physics)
 
     def field_bytes(self) -> int:
         return 2 * math.prod(self.lattice) * 8
 
+    def history_bytes(self) -> int:
+        """Up to 16 numbers, and the flux correlator."""
+        return 8 * (16 + self.lattice[0] // 2 + 1)
+
     def ignored_keys(self) -> set[str]:
-        ignored = set()
-        if self.proposal.method in ("direct", "hmc"):
+        ignored = set() if self.smearing.steps else {"smearing.rho"}
+        if self.proposal.method in ("direct", "hmc", "auto"):
             ignored.add("proposal.sweeps")
-        if self.proposal.method == "hmc" or self.staggered_fields == 0:
+        if self.proposal.method == "hmc" or self.is_quenched:
             ignored |= {"proposal.guide", "determinant.method"}
-        if self.is_exact:
+        if self.is_exact or self.determinant.method == "pseudofermion":
             ignored |= {"determinant.samples", "determinant.noise_reduction"}
         return ignored
