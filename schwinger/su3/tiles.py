@@ -8,7 +8,7 @@ site hold zeros. Outside tiles, a matrix is a row of 18 reals in the same order,
 import numpy as np
 
 from schwinger.jit import FAST_MATH, kernel
-from schwinger.su3.transpose import transpose
+from schwinger.linalg.vectors import transpose
 
 LANES = 32
 TILE = 18 * LANES
