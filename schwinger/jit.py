@@ -1,7 +1,8 @@
 """The one way that kernels are compiled.
 
 numba's own cache watches only a kernel's file, and would go on running old code after an edit to a kernel that it
-calls. Ours is stamped with the compile options and with every source file that the kernel can reach.
+calls. Ours is stamped with the compile options and with every source file that the kernel can reach: through its
+own file's imports, or through the class of a named tuple that it is given, which may bring its own compiled methods.
 """
 
 import hashlib
@@ -70,7 +71,8 @@ class _SharedCache(caching.FunctionCache):
         self._stamp = _source_stamp(Path(inspect.getfile(function))), repr(flags)
 
     def _choose_files(self, signature: Any, codegen: Any) -> None:
-        stamp = self._stamp
+        classes = [kind.instance_class for kind in signature if isinstance(kind, numba.types.BaseNamedTuple)]
+        stamp = self._stamp, [_source_stamp(Path(inspect.getfile(each))) for each in classes]
         version = hashlib.sha256(repr((self._index_key(signature, codegen), stamp)).encode()).hexdigest()[:16]
         self._cache_file = caching.IndexDataCacheFile(self._cache_path, f"{self._impl.filename_base}.{version}", stamp)
 

@@ -98,3 +98,17 @@ def test_code_rounds_alike_whether_just_compiled_or_loaded(tmp_path):
     (script := tmp_path / "sweep.py").write_text(SWEEP)
     compiled, loaded = (start(script, "", NUMBA_CACHE_DIR=str(tmp_path)).communicate()[0] for _ in range(2))
     assert compiled == loaded != ""
+
+
+PAIR = "import typing\nclass Pair(typing.NamedTuple):\n    first: int\n"
+
+
+def test_an_edit_to_the_file_of_an_arguments_class_compiles_a_kernel_again(tmp_path):
+    script = tmp_path / "kernels.py"
+    script.write_text("from pair import Pair" + KERNELS.replace("2 * x", "2 * x.first"))
+
+    def hits(edit):
+        (tmp_path / "pair.py").write_text(PAIR + edit)
+        return start(script, "Pair(1)").communicate()[0].split()[1]
+
+    assert [hits(edit) for edit in ("", "", "# edited")] == ["0", "1", "0"]
