@@ -65,3 +65,18 @@ class StochasticAction:
         """The estimate of S_fermion, and the standard deviation of the samples behind it."""
         samples = self.draw(links, self.samples, rng)
         return float(self.selector(samples)), float(samples.std(ddof=1))
+
+
+class ActionSampler:
+    def __init__(self, action, noise_reduction):  # type: ignore[no-untyped-def]
+        ((dirac, power),) = action.sea
+        self._old = StochasticAction(dirac.mass, power, 40, np.mean, noise_reduction)
+
+    def tune(self, fields, samples, rng):  # type: ignore[no-untyped-def]
+        self._old.samples = samples
+        self._old.tune(fields, rng)
+        return Reduction(**self._old.tuning) if self._old.tuning else None
+
+    def draw(self, links, reduction, count, rng):  # type: ignore[no-untyped-def]
+        self._old.tuning = asdict(reduction) if reduction else {}
+        return self._old.draw(links, count, rng)
