@@ -19,8 +19,8 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
 
 
 def canonical(name: str) -> str:
-    """A key or a method's name without regard to letter case, hyphens and spaces."""
-    return re.sub(r"[-\s]+", "_", name.strip().lower())
+    """A key or a method's name without regard to letter case, hyphens, spaces and the spelling of "flavours"."""
+    return re.sub(r"\b(wilson|overlap)_flavors$", r"\1_flavours", re.sub(r"[-\s]+", "_", name.strip().lower()))
 
 
 def _decimal(value: Any) -> Decimal:
@@ -107,6 +107,8 @@ class RunSettings(Section):
     explanations: ClassVar[dict[str, str]] = {}
     # The top-level keys of the first release. Any other key counts as absent while it has its default.
     first_keys: ClassVar[set[str]] = {"steps", "chains", "seed", "save_every"}
+    # Keys that say the same thing in different ways. One of them in a variant, a scan or `--set` replaces the others.
+    rival_keys: ClassVar[list[set[str]]] = []
 
     steps: WholeNumber = Field(ge=1, le=MAX_STEPS)
     chains: WholeNumber = Field(default=2, ge=1, le=MAX_CHAINS)
@@ -116,6 +118,14 @@ class RunSettings(Section):
     def field_bytes(self) -> int:
         """The size of one stored field."""
         raise NotImplementedError
+
+    def history_bytes(self) -> int:
+        """The size of one step's history."""
+        return 20 * 8
+
+    def memory_bytes(self) -> int:
+        """The memory to ask of a cluster for one chain. The first GB is for Python and for compiling the kernels."""
+        return 2**30 + 16 * self.field_bytes()
 
     def ignored_keys(self) -> set[str]:
         """The dotted keys that the chosen methods do not use."""

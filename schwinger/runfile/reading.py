@@ -50,14 +50,16 @@ def read_run_file(
     else:
         origin, document = os.fspath(source), _read_document(source)
     layers = _split(document, model, origin)
+    overridden = _Layers({}, {name: {} for name in layers.variants}, {})
     for override in [overrides] if isinstance(overrides, str) else overrides:
-        _apply_override(layers, override, model)
+        _add_override(overridden, override, model)
+    layers = _with_overrides(layers, overridden, model)
 
     variants = layers.variants or {"": {}}
     ensembles: dict[str, S] = {}
     taken: dict[str, str] = {}
     for (variant, own), point in itertools.product(variants.items(), _scan_points(layers.scan, len(variants))):
-        settings = validate(model, layers.base | own | point, origin, context)
+        settings = validate(model, _merged(model, layers.base, own, point), origin, context)
         name = _ensemble_name(variant, point, settings)
         where = next((entry.where for entry in point.values()), getattr(variant, "where", origin))
         check_name(name, where)
@@ -70,6 +72,19 @@ def read_run_file(
     if sum(settings.chains for settings in ensembles.values()) > MAX_ALL_CHAINS:
         raise InputError(f"{origin}: chains: all ensembles together are past the limit of {MAX_ALL_CHAINS} chains")
     return ensembles
+
+
+def _with_rivals(key: str, model: type[RunSettings]) -> set[str]:
+    return {key}.union(*(rivals for rivals in model.rival_keys if key in rivals))
+
+
+def _merged(model: type[RunSettings], *layers: Entries) -> Entries:
+    """A later layer's key replaces the same key and its rivals. Rivals within one layer stay, and fail validation."""
+    merged: Entries = {}
+    for layer in layers:
+        replaced = {rival for key in layer for rival in _with_rivals(key, model)} - layer.keys()
+        merged = {key: entry for key, entry in merged.items() if key not in replaced} | layer
+    return merged
 
 
 def check_name(name: str, where: str) -> None:
@@ -201,7 +216,7 @@ def _split(document: Mapping[str, Any], model: type[RunSettings], origin: str) -
     return _Layers(_flatten(base, model, "the file", origin), dict(variants.items()), scan)
 
 
-def _apply_override(layers: _Layers, override: str, model: type[RunSettings]) -> None:
+def _add_override(layers: _Layers, override: str, model: type[RunSettings]) -> None:
     where = f"--set {override:.80}"
     path, equals, text = override.partition("=")
     if not equals:
@@ -217,20 +232,26 @@ def _apply_override(layers: _Layers, override: str, model: type[RunSettings]) ->
         key = rest[len(name) + 1 :]
         layers.variants[name].update(_flatten({key: value} if key else value, model, path, where))
     else:
-        for key, entry in _flatten({path: value}, model, path, where).items():
-            _override_key(layers, key, entry)
+        layers.base.update(_flatten({path: value}, model, path, where))
 
 
-def _override_key(layers: _Layers, key: str, entry: Entry) -> None:
-    """As if the file's top level said so, except that an override is never left without effect."""
-    layers.base[key] = entry
-    if key in layers.scan:
-        layers.scan[key] = Entry([entry.value], entry.where)
-    elif key in RunSettings.model_fields:
-        for own in layers.variants.values():
-            own.pop(key, None)
-    elif layers.variants and all(key in own for own in layers.variants.values()):
-        raise InputError(f"{entry.where}: every variant has its own {key}; use --set variants.NAME.{key}=VALUE")
+def _with_overrides(file: _Layers, overrides: _Layers, model: type[RunSettings]) -> _Layers:
+    """A plain `--set key=value` acts as if the file's top level said so, but is never left without effect."""
+    pinned = {}
+    for key, entry in overrides.base.items():
+        rivals = _with_rivals(key, model)
+        if rivals & file.scan.keys():
+            pinned[key] = Entry([entry.value], entry.where)
+        elif key in RunSettings.model_fields:
+            for own in file.variants.values():
+                own.pop(key, None)
+        elif file.variants and all(rivals & own.keys() for own in file.variants.values()):
+            raise InputError(f"{entry.where}: every variant has its own {key}; use --set variants.NAME.{key}=VALUE")
+    return _Layers(
+        _merged(model, file.base, overrides.base),
+        {name: _merged(model, own, overrides.variants[name]) for name, own in file.variants.items()},
+        _merged(model, file.scan, pinned, overrides.scan),
+    )
 
 
 def _scan_points(scan: Entries, variants: int) -> list[Entries]:

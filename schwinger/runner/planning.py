@@ -16,11 +16,10 @@ from schwinger.runfile.keys import RunSettings
 from schwinger.runfile.reading import value_text
 from schwinger.runner.advance import ChainTask, steps_per_checkpoint
 from schwinger.store import layout
-from schwinger.store.files import LOCK, TEMPORARY, locked, staged, write_errors
+from schwinger.store.files import locked, staged, write_errors
 from schwinger.store.reading import StoredEnsemble, ensemble_folders
 from schwinger.store.repair import last_good_chunk
 
-HISTORY_BYTES = 160  # a step's histories: room for twenty numbers
 CHUNK_FRAME_BYTES = 4096  # a chunk's header and directory
 
 
@@ -44,7 +43,7 @@ def disk_bytes(settings: RunSettings, steps: int, progress: layout.Progress, acc
     A field that has not moved since the last saved step is not stored, nor is the state's if it is the last saved.
     """
     moved = 1 - (1 - acceptance) ** settings.save_every
-    total = -(-steps // settings.save_every) * moved * settings.field_bytes() + steps * HISTORY_BYTES
+    total = -(-steps // settings.save_every) * moved * settings.field_bytes() + steps * settings.history_bytes()
     if pace := progress.seconds_per_step:
         state = max(0, progress.state_bytes - settings.field_bytes() * (settings.save_every == 1))
         total += -(-steps // steps_per_checkpoint(pace)) * (state + CHUNK_FRAME_BYTES)
@@ -58,7 +57,7 @@ def stored_ensembles(folder: Path, model: str) -> dict[str, StoredEnsemble]:
     if os.path.exists(folder / layout.RECORD):
         raise InputError(f"{folder} is one ensemble's folder; the output folder is the one above it")
     stored = sorted(map(StoredEnsemble, ensemble_folders(folder)), key=lambda ensemble: ensemble.record.position)
-    others = [path.name for path in layout.entries(folder) if not path.name.startswith((LOCK, TEMPORARY))]
+    others = [path.name for path in layout.visible_entries(folder)]
     if others and not stored and not ensemble_folders(folder):  # another run may have just made its first
         raise InputError(f"{folder} holds other files ({', '.join(others[:3])}) and no results; choose another --out")
     for other in stored:

@@ -16,6 +16,8 @@ FORMAT = 1
 RECORD = "ensemble.json"
 PROGRESS = "progress.json"
 WARM_UP = "warmup.npz"
+CHAIN = re.compile(r"chain-([0-9]{4})")
+SYSTEM_FILES = {"lost+found", "Thumbs.db", "desktop.ini"}
 
 
 class Record(BaseModel):
@@ -67,7 +69,7 @@ def chunk_path(chain: Path, index: int) -> Path:
 
 
 def chain_numbers(ensemble: Path) -> list[int]:
-    return _numbers(ensemble, r"chain-([0-9]{4})")
+    return _numbers(ensemble, CHAIN.pattern)
 
 
 def chunk_indices(chain: Path) -> list[int]:
@@ -75,12 +77,13 @@ def chunk_indices(chain: Path) -> list[int]:
 
 
 def _numbers(folder: Path, pattern: str) -> list[int]:
-    return sorted(int(match[1]) for path in entries(folder) if (match := re.fullmatch(pattern, path.name)))
+    return sorted(int(match[1]) for path in visible_entries(folder) if (match := re.fullmatch(pattern, path.name)))
 
 
-def entries(folder: Path) -> list[Path]:
+def visible_entries(folder: Path) -> list[Path]:
+    """Without hidden files and those that file systems and file browsers add."""
     try:
-        return sorted(folder.iterdir())
+        return sorted(path for path in folder.iterdir() if path.name[0] != "." and path.name not in SYSTEM_FILES)
     except OSError as error:
         raise InputError(f"cannot read the folder {folder}: {error.strerror}") from None
 

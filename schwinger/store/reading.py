@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from schwinger.errors import InputError
+from schwinger.errors import InputError, SchwingerError
 from schwinger.store import layout
 from schwinger.store.chunks import Chunk, DamageError, read_chunk
 
@@ -98,21 +98,66 @@ def walk_chunks(chain: Path, identity: str, thorough: bool = False) -> Iterator[
         yield chunk
 
 
+class Contents(NamedTuple):
+    """What a results folder holds, by name and in the run file's order."""
+
+    ensembles: dict[str, StoredEnsemble]
+    unreadable: dict[str, SchwingerError]
+
+
 def ensemble_folders(folder: Path) -> list[Path]:
-    """Also those that lost their record, so that opening them names the loss."""
-    return [
-        path
-        for path in layout.entries(folder)
-        if not path.name.startswith(".")
-        and (os.path.exists(path / layout.RECORD) or os.path.exists(layout.chain_folder(path, 0)))
-    ]
+    """Also those that lost their record or cannot be listed, so that opening them names the fault."""
+
+    def may_be_ensemble(path: Path) -> bool:
+        try:
+            return any(name == layout.RECORD or layout.CHAIN.fullmatch(name) for name in os.listdir(path))
+        except OSError as error:
+            return not isinstance(error, NotADirectoryError)
+
+    return list(filter(may_be_ensemble, layout.visible_entries(folder)))
 
 
-def open_store(folder: str | os.PathLike[str]) -> dict[str, StoredEnsemble]:
-    """The ensembles of a results folder in the run file's order, or the one ensemble whose own folder this is."""
+def read_records(folders: list[Path]) -> Contents:
+    """Reads no chunk."""
+    ensembles, unreadable = [], {}
+    for folder in folders:
+        try:
+            ensembles.append(StoredEnsemble(folder))
+        except SchwingerError as error:
+            unreadable[folder.name] = error
+    ensembles.sort(key=lambda ensemble: ensemble.record.position)
+    return Contents({ensemble.name: ensemble for ensemble in ensembles}, unreadable)
+
+
+def list_store(folder: str | os.PathLike[str]) -> Contents:
+    """The ensembles of a results folder, or the one ensemble whose own folder this is. Reads no chunk."""
     folder = Path(folder)
     folders = [folder] if os.path.exists(folder / layout.RECORD) else ensemble_folders(folder)
     if not folders:
         raise InputError(f"{folder} holds no results; give the folder that `run` or `import` wrote")
-    ensembles = sorted(map(StoredEnsemble, folders), key=lambda ensemble: ensemble.record.position)
-    return {ensemble.name: ensemble for ensemble in ensembles}
+    return read_records(folders)
+
+
+def open_store(folder: str | os.PathLike[str]) -> dict[str, StoredEnsemble]:
+    """All ensembles, or the error of the first whose record cannot be read."""
+    ensembles, unreadable = list_store(folder)
+    for error in unreadable.values():
+        raise error
+    return ensembles
+
+
+def open_readable(folder: str | os.PathLike[str], model: str) -> Contents:
+    """The ensembles of this model whose chains open, and the error of each other one. If none opens, it raises."""
+    ensembles, unreadable = list_store(folder)
+    for name, ensemble in list(ensembles.items()):
+        try:
+            if (other := ensemble.model) != model:
+                advice = f"see `schwinger {other} --help`"
+                raise InputError(f"{ensemble.folder} holds results of the model `{other}`; {advice}")
+            _ = ensemble.chains
+        except SchwingerError as error:
+            unreadable[name] = error
+            del ensembles[name]
+    if not ensembles:
+        raise next(iter(unreadable.values()))
+    return Contents(ensembles, unreadable)

@@ -1,6 +1,7 @@
 import re
 import tracemalloc
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
+from schwinger.runfile.keys import Number, RunSettings
 from schwinger.runfile.reading import read_run_file
 
 CLEAN = """\
@@ -242,3 +244,37 @@ def test_every_shipped_run_file_loads(path):
     from schwinger.su3.chain import Settings as Su3Settings
 
     assert read_run_file(path, Su3Settings if path.name.startswith("su3") else Settings)
+
+
+class Rivals(RunSettings):
+    rival_keys: ClassVar = [{"mass", "kappa"}]
+
+    mass: Number | None = None
+    kappa: Number | None = None
+    wilson_flavours: Number = 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "overrides", "expected"),
+    [
+        ({"variants": {"a": {}, "b": {"kappa": 2}}}, [], [(1, None), (None, 2)]),
+        ({"scan": {"kappa": [2, 3]}}, [], [(None, 2), (None, 3)]),
+        ({}, ["kappa=2"], [(None, 2)]),
+        ({"scan": {"mass": [4, 5]}}, ["kappa=2"], [(None, 2)]),
+        ({"scan": {"mass": [4, 5]}}, ["scan.kappa=[2]"], [(None, 2)]),
+        ({"variants": {"a": {"mass": 4}}}, ["variants.a.kappa=2"], [(None, 2)]),
+        ({"kappa": 2}, [], [(1, 2)]),
+        ({}, ["kappa=2", "mass=3"], [(3, 2)]),
+    ],
+)
+def test_a_key_replaces_its_rival_of_an_earlier_layer_only(keys, overrides, expected):
+    ensembles = read_run_file({"steps": 1, "mass": 1} | keys, Rivals, overrides)
+    assert [(one.mass, one.kappa) for one in ensembles.values()] == expected
+
+
+def test_flavors_and_flavours_are_one_word():
+    assert read_run_file({"steps": 1, "Wilson-Flavors": 2}, Rivals)["default"].wilson_flavours == 2
+    assert read_run_file({"steps": 1, "wilson_flavours": 2}, Rivals, "wilson_flavors=3")["default"].wilson_flavours == 3
+    assert list(read_run_file({"steps": 1, "scan": {"wilson_flavors": [1]}}, Rivals)) == ["wilson_flavours=1"]
+    with pytest.raises(InputError, match="repeated"):
+        read_run_file({"steps": 1, "wilson_flavours": 2, "wilson_flavors": 2}, Rivals)

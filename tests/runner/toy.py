@@ -104,7 +104,7 @@ def main(
     jobs: int = 1,
     slurm: command.SlurmOption = False,
 ):
-    from tests.store import toy  # under its own name, so that workers import it and share its constants
+    from tests.runner import toy  # under its own name, so that workers import it and share its constants
 
     try:
         command.sample(file, "toy", toy.ToySettings, toy.ToyChain, out, overrides, jobs, command.Slurm(slurm))
