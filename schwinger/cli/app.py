@@ -1,11 +1,13 @@
 """The command's entry point. Commands import what they need when they run, which keeps `--help` quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from schwinger.cli import dos, exchange, measure, noise, output, report, run, su3
 from schwinger.errors import SchwingerError
+from schwinger.version import __version__
 
 app = typer.Typer(
     help="Monte Carlo for the two-dimensional lattice Schwinger model.",
@@ -15,6 +17,13 @@ app = typer.Typer(
 )
 for module in (run, measure, dos, noise, report, exchange, su3):
     app.add_typer(module.commands)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    if version:
+        print(f"schwinger {__version__}")
+        raise typer.Exit
 
 
 def main() -> None:

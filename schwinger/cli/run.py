@@ -1,5 +1,6 @@
-"""`run`, `init` and `status`. The options and `sample` also serve other models' commands."""
+"""`run`, `init` and `status`. `run_command` also serves other models."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -14,93 +15,78 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+FileArgument = Annotated[Path, typer.Argument(help="The run file.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the file. May be repeated.")
+]
+
+
+class Model(NamedTuple):
+    name: str
+    settings: type["RunSettings"]
+    make_chain: "MakeChain"
+    summarise: Callable[[Path], None]
+
 
 def _on_cluster(flag: str, description: str, metavar: str | None = None) -> typer.models.OptionInfo:
     return typer.Option(flag, help=description, metavar=metavar, rich_help_panel="On a SLURM cluster")
 
 
-FileArgument = Annotated[Path, typer.Argument(help="The run file.")]
-OutOption = Annotated[Path | None, typer.Option(help="The folder for the results. Default: results/<file's name>.")]
-SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the file. May be repeated.")
-]
-SlurmOption = Annotated[bool, _on_cluster("--slurm", "Submit the unfinished chains as a job array, and return.")]
-PartitionOption = Annotated[str | None, _on_cluster("--partition", "The partition.")]
-TimeOption = Annotated[str | None, _on_cluster("--time", "Each job's time limit, as for sbatch. Default: 60 minutes.")]
-AccountOption = Annotated[str | None, _on_cluster("--account", "The account to charge.")]
-SbatchOption = Annotated[
-    list[str] | None, _on_cluster("--sbatch", "Any other sbatch option, such as mem=4G. May be repeated.", "NAME=VALUE")
-]
+def run_command(load_model: Callable[[], Model]) -> Callable[..., None]:
+    """A model's `run`. The model is imported only when the command is given."""
+
+    def run(
+        file: FileArgument,
+        out: Annotated[Path | None, typer.Option(help="The results folder. Default: results/<file's name>.")] = None,
+        overrides: SetOption = None,
+        jobs: JobsOption = None,
+        slurm: Annotated[bool, _on_cluster("--slurm", "Submit the unfinished chains, and return.")] = False,
+        partition: Annotated[str | None, _on_cluster("--partition", "The partition.")] = None,
+        time: Annotated[str | None, _on_cluster("--time", "Each job's limit, as for sbatch. Default: 60 min.")] = None,
+        account: Annotated[str | None, _on_cluster("--account", "The account to charge.")] = None,
+        sbatch: Annotated[
+            list[str] | None, _on_cluster("--sbatch", "Another option, such as mem=4G. May be repeated.", "NAME=VALUE")
+        ] = None,
+    ) -> None:
+        """Run, resume or extend the ensembles of a run file, and show the results."""
+        from schwinger.cli.watching import announce, watching
+        from schwinger.runfile.reading import read_run_file
+        from schwinger.runner import cluster
+        from schwinger.runner.local import output_folder, run_ensembles
+        from schwinger.runner.stopping import Stopped
+
+        if not slurm and any((partition, time, account, sbatch)):
+            raise InputError("--partition, --time, --account and --sbatch go with --slurm")
+        model, folder = load_model(), output_folder(file, out)
+        ensembles = read_run_file(file, model.settings, overrides or ())
+        if slurm:
+            queue = cluster.slurm(folder, time or "60", partition, account, sbatch or [])
+            plan, ids, waiting = cluster.submit(folder, model.name, ensembles, model.make_chain, queue, messages.print)
+            announce(plan)
+            arrays = ", ".join(dict.fromkeys(job.partition("_")[0] for job in ids))
+            return messages.print(
+                f"Submitted {len(ids)} chains{f' as job {arrays}' if arrays else ''}; {waiting} were in the queue "
+                f"already. `schwinger status` shows their progress, and the logs go to {folder / cluster.LOGS}."
+            )
+        try:
+            with watching() as watcher:
+                run_ensembles(folder, model.name, ensembles, model.make_chain, jobs, watcher, always_apart=True)
+        except Stopped as stopped:
+            messages.print(f"{folder}: {stopped}.")
+            raise typer.Exit(128 + stopped.signal) from None
+        model.summarise(folder)
+
+    return run
 
 
-class Slurm(NamedTuple):
-    wanted: bool = False
-    partition: str | None = None
-    time: str | None = None
-    account: str | None = None
-    sbatch: list[str] | None = None
-
-
-def sample(
-    file: Path,
-    model: str,
-    settings: type["RunSettings"],
-    make_chain: "MakeChain",
-    out: Path | None,
-    overrides: list[str] | None,
-    jobs: int | None,
-    slurm: Slurm,
-) -> Path | None:
-    """Run a model's run file here and return the folder, or submit it and return None."""
-    from schwinger.cli.watching import announce, watching
-    from schwinger.runfile.reading import read_run_file
-    from schwinger.runner import cluster
-    from schwinger.runner.local import output_folder, run_ensembles
-    from schwinger.runner.stopping import Stopped
-
-    if any(slurm) and not slurm.wanted:
-        raise InputError("--partition, --time, --account and --sbatch go with --slurm")
-    ensembles = read_run_file(file, settings, overrides or ())
-    folder = output_folder(file, out)
-    if slurm.wanted:
-        queue = cluster.slurm(folder, slurm.time or "60", slurm.partition, slurm.account, slurm.sbatch or [])
-        plan, submitted, waiting = cluster.submit(folder, model, ensembles, make_chain, queue, messages.print)
-        announce(plan)
-        arrays = ", ".join(dict.fromkeys(job.partition("_")[0] for job in submitted))
-        messages.print(
-            f"Submitted {len(submitted)} chains{f' as job {arrays}' if arrays else ''}; {waiting} were in the queue "
-            f"already. `schwinger status` shows their progress, and the logs go to {folder / cluster.LOGS}."
-        )
-        return None
-    try:
-        with watching() as watcher:
-            run_ensembles(folder, model, ensembles, make_chain, jobs, watcher, always_apart=True)
-    except Stopped as stopped:
-        messages.print(f"{folder}: {stopped}.")
-        raise typer.Exit(128 + stopped.signal) from None
-    return folder
-
-
-@commands.command()
-def run(
-    file: FileArgument,
-    out: OutOption = None,
-    overrides: SetOption = None,
-    jobs: JobsOption = None,
-    slurm: SlurmOption = False,
-    partition: PartitionOption = None,
-    time: TimeOption = None,
-    account: AccountOption = None,
-    sbatch: SbatchOption = None,
-) -> None:
-    """Run, resume or extend the ensembles of a run file, and show the results."""
+@commands.command("run")
+@run_command
+def _schwinger_model() -> Model:
     from schwinger.cli.measure import summarise
     from schwinger.ensembles.running import start_chain
     from schwinger.ensembles.settings import MODEL, Settings
 
-    cluster = Slurm(slurm, partition, time, account, sbatch)
-    if folder := sample(file, MODEL, Settings, start_chain, out, overrides, jobs, cluster):
-        summarise(folder)
+    return Model(MODEL, Settings, start_chain, summarise)
 
 
 @commands.command()

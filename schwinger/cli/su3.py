@@ -5,34 +5,23 @@ from typing import Annotated, Any
 
 import typer
 
-from schwinger.cli import run as running
 from schwinger.cli.output import JobsOption, JsonOption, print_json, results
+from schwinger.cli.run import Model, run_command
 
 su3 = typer.Typer(help="The Wilson line correlator in four-dimensional SU(3).", no_args_is_help=True)
 commands = typer.Typer()
 commands.add_typer(su3, name="su3")
 
 
-@su3.command()
-def run(
-    file: running.FileArgument,
-    out: running.OutOption = None,
-    overrides: running.SetOption = None,
-    jobs: JobsOption = None,
-    slurm: running.SlurmOption = False,
-    partition: running.PartitionOption = None,
-    time: running.TimeOption = None,
-    account: running.AccountOption = None,
-    sbatch: running.SbatchOption = None,
-) -> None:
-    """Run, resume or extend pure gauge ensembles with the Wilson action."""
+@su3.command("run", help="Run, resume or extend pure gauge ensembles with the Wilson action.")
+@run_command
+def _su3_model() -> Model:
+    from schwinger.report.su3_tables import run_lines
     from schwinger.su3.chain import MODEL, HeatBathChain, Settings
 
-    cluster = running.Slurm(slurm, partition, time, account, sbatch)
-    if folder := running.sample(file, MODEL, Settings, HeatBathChain, out, overrides, jobs, cluster):
-        from schwinger.report.su3_tables import run_lines
-
-        results.print(*run_lines(folder), sep="\n", soft_wrap=True)
+    return Model(
+        MODEL, Settings, HeatBathChain, lambda folder: results.print(*run_lines(folder), sep="\n", soft_wrap=True)
+    )
 
 
 @su3.command()

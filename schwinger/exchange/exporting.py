@@ -18,7 +18,7 @@ from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
 from schwinger.runner.planning import free_bytes
 from schwinger.statistics.estimate import estimate
-from schwinger.store.files import replacing, staged
+from schwinger.store.files import replacing, staged, write_file
 
 _ESTIMATE_COLUMNS = ("mean", "error", "tau_int", "reliable", "raw_mean", "raw_error")
 _BLOCK_BYTES = 2**23
@@ -64,7 +64,7 @@ def write_histories(ensemble: Ensemble, names: Sequence[str], folder: Path) -> P
         (label,) = ensemble.obs("plaquette").mc_names
         histories["weight"] = estimate([np.exp(chain - largest) for chain in logs], name=label, steps=steps).obs
     description = {
-        "settings": ensemble.settings.model_dump(mode="json"),
+        "settings": ensemble.settings.config(),
         "problems": {name: list(ensemble.estimate(name).problems) for name in ensemble.names(names)},
     }
     path = folder / f"{ensemble.name}.histories.json.gz"
@@ -105,8 +105,7 @@ def write_npy(ensemble: Ensemble, folder: Path) -> Path:
         weights=np.concatenate(ensemble.saved_weights()).tolist(),
         chains=chains,
     )
-    with replacing(companion_path(path)) as file:
-        file.write(companion.model_dump_json().encode())
+    write_file(companion.model_dump_json().encode(), companion_path(path))
     return path
 
 

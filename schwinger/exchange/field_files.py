@@ -57,8 +57,8 @@ def find_layout(
 ) -> Layout:
     """Only what an array's shape settles may be left out."""
     shape = None
-    if _is_array(path):
-        values = _open_array(path)
+    if path.suffix.lower() == ".npy":
+        values = open_npy(path)
         shape = values.shape[:-1] if pairs and values.dtype.kind != "c" else values.shape
     if order is not None:
         axes = tuple(_AXES.get(word, "") for word in re.findall(r"\w+", order.lower()))
@@ -99,16 +99,17 @@ def _only_order(path: Path, shape: tuple[int, ...], lattice: tuple[int, int] | N
 def read_fields(path: Path, layout: Layout) -> Iterator[np.ndarray]:
     """Each field of a file as angles links[mu, t, x], one at a time."""
     axes = [axis for axis in layout.order if axis != "n"]
-    for index, field in enumerate((_array_fields if _is_array(path) else _text_fields)(path, layout)):
+    read = _array_fields if path.suffix.lower() == ".npy" else _text_fields
+    for index, field in enumerate(read(path, layout)):
         links = field.transpose([axes.index(axis) for axis in ("mu", "t", "x")])
         yield _angles(links[:: 1 if layout.first_direction == "t" else -1], f"{path}, field {index}")
 
 
 def read_numbers(path: Path) -> np.ndarray:
     """All the real numbers of a small file."""
-    if not _is_array(path):
+    if path.suffix.lower() != ".npy":
         return np.array([number for line in _text_lines(path) for number in line])
-    values = _open_array(path)
+    values = open_npy(path)
     if values.dtype.kind == "c":
         raise InputError(f"{path} must hold real numbers")
     return np.array(values, float).ravel()
@@ -127,11 +128,7 @@ def _angles(links: np.ndarray, where: str) -> np.ndarray:
     return np.ascontiguousarray(np.angle(links.astype(np.complex128)))
 
 
-def _is_array(path: Path) -> bool:
-    return path.suffix.lower() == ".npy"
-
-
-def _open_array(path: Path) -> np.ndarray:
+def open_npy(path: Path) -> np.ndarray:
     """Mapped, not loaded."""
     try:
         values = np.lib.format.open_memmap(path, mode="r")
@@ -145,7 +142,7 @@ def _open_array(path: Path) -> np.ndarray:
 
 
 def _array_fields(path: Path, layout: Layout) -> Iterator[np.ndarray]:
-    values = _open_array(path)
+    values = open_npy(path)
     paired = layout.pairs and values.dtype.kind != "c"
     fields = values.size // (math.prod(layout.shape()) * (1 + paired))
     expected = layout.shape(fields) + (2,) * paired

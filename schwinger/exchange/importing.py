@@ -19,11 +19,11 @@ from schwinger.ensembles.settings import IMPORTED, MODEL, Settings
 from schwinger.errors import InputError
 from schwinger.exchange import field_files as foreign
 from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Companion, companion_path
+from schwinger.exchange.repeats import by_numbers, first_repeat
 from schwinger.lattice.gauge import plaquette_angles
 from schwinger.runfile.reading import Entry, check_name, validate
 from schwinger.runner import planning
 from schwinger.store import layout
-from schwinger.store.files import by_numbers
 from schwinger.store.writing import ChainWriter
 
 PLAQUETTE_MARGIN = 0.2
@@ -76,7 +76,7 @@ def import_fields(
                 raise InputError(f"{out} has these fields already, as `{other.name}`")
         if os.path.lexists(out / name):
             raise InputError(f"{out / name} exists already; choose another --name or --out")
-        settings = source.settings.model_dump(mode="json")
+        settings = source.settings.config()
         record = layout.Record(
             model=MODEL, identity=source.identity, position=len(stored), imported=True, settings=settings
         )
@@ -133,12 +133,9 @@ def _own_export(files: Sequence[Path], description: Description) -> _Source:
     as_exported = foreign.Layout(settings.lattice, ("n", "mu", "t", "x"), "t", False)
     if stated.physics != settings.physics or arrangement != as_exported or description.weights:
         raise InputError(f"the options contradict {path}, which describes {file} in full; leave them out")
-    digest, count = hashlib.sha256(), 0
-    for links in foreign.read_fields(file, arrangement):
-        digest.update(links.data)
-        count += 1
+    (count,), (digest,), _ = _survey(files, arrangement, separate=False)
     saved = sum(-(-chain.steps // settings.save_every) for chain in companion.chains)
-    if (digest.hexdigest(), count) != (companion.sha256, saved):
+    if (digest, count) != (companion.sha256, saved):
         raise InputError(f"{file} is damaged or edited: its fields are not those that {path} describes")
 
     fields = foreign.read_fields(file, arrangement)
@@ -154,7 +151,6 @@ def _own_export(files: Sequence[Path], description: Description) -> _Source:
 
 
 def _in_natural_order(files: Sequence[Path], tell: Callable[[str], None]) -> Sequence[Path]:
-    """A shell's * puts cfg10 before cfg2, and a shuffled chain hides its autocorrelation."""
     repeated, times = Counter(map(os.path.realpath, files)).most_common(1)[0]
     if times > 1:
         raise InputError(f"{repeated} is given twice")
@@ -197,7 +193,7 @@ def _foreign_files(files: Sequence[Path], description: Description, tell: Callab
             yield default_measurements(links) | ({} if log_weights is None else {"log_weight": next(weights)}), links
 
     groups = [[file] for file in files] if description.chain_per_file else [files]
-    resolved = settings.model_dump() | {
+    resolved = settings.config() | {
         "steps": max(counts) if description.chain_per_file else sum(counts),
         "chains": len(groups),
         "proposal": {"method": IMPORTED},
@@ -212,22 +208,17 @@ def _foreign_files(files: Sequence[Path], description: Description, tell: Callab
 
 def _survey(files: Sequence[Path], arrangement: foreign.Layout, separate: bool) -> tuple[list[int], list[str], float]:
     """Each file's count of fields and digest, and the mean plaquette."""
-    digests: list[str] = []
-    seen: dict[str, Path] = {}
-    counts, plaquette = [], 0.0
+    counts, digests, plaquette = [], [], 0.0
     for file in files:
         digest, count = hashlib.sha256(), 0
         for links in foreign.read_fields(file, arrangement):
             digest.update(links.data)
             count += 1
             plaquette += np.cos(plaquette_angles(links)).mean()
-        content = digest.hexdigest()
-        # One field repeated at once is a rejected step. Anything else is a copy.
-        if content in seen and (separate or count > 1 or content != digests[-1]):
-            raise InputError(f"{file} has the same fields as {seen[content]}, and they would be counted twice")
-        seen[content] = file
         counts.append(count)
-        digests.append(content)
+        digests.append(digest.hexdigest())
+    if repeat := first_repeat(digests, in_a_row=not separate and max(counts) == 1):
+        raise InputError(f"{files[repeat[1]]} has the same fields as {files[repeat[0]]}; they would be counted twice")
     return counts, digests, plaquette / sum(counts)
 
 

@@ -14,8 +14,7 @@ from pydantic import ValidationError
 
 from schwinger.errors import InputError
 from schwinger.runfile.keys import RunSettings, Section, canonical, dotted
-from schwinger.runfile.yaml_text import located, parse_yaml
-from schwinger.store.layout import RECORD
+from schwinger.runfile.yaml_text import Key, parse_yaml
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_ENSEMBLES = 10_000
@@ -94,7 +93,7 @@ def check_name(name: str, where: str) -> None:
             f"{where}: {name!r:.80} cannot name a variant, because it must name one folder inside the output folder: "
             "no slash, control character, leading dot or outer space"
         )
-    if name.casefold() == RECORD:
+    if name.casefold() == "ensemble.json":
         raise InputError(f"{where}: `{name}` cannot name a variant, because the results have files of that name")
     if len(name.encode()) > MAX_NAME_BYTES:
         raise InputError(f"{where}: the name {name:.40}... is past the limit of {MAX_NAME_BYTES} bytes")
@@ -203,17 +202,18 @@ def _advice(key: str, model: type[RunSettings]) -> str:
 
 
 def _split(document: Mapping[str, Any], model: type[RunSettings], origin: str) -> _Layers:
-    base, variants, scan = {}, {}, {}
+    base, scan = {}, {}
+    variants: dict[str, Entries] = {}
     for written, value, where in _pairs(document, "the file", origin):
         if canonical(written) == "variants":
             for name, keys, place in _pairs(value, "variants", where):
                 check_name(name, place)
-                variants[located(name, place)] = _flatten(keys, model, f"variants.{name}", place)
+                variants[Key(name, place)] = _flatten(keys, model, f"variants.{name}", place)
         elif canonical(written) == "scan":
             scan = _flatten(value, model, "scan", where)
         else:
-            base[located(written, where)] = value
-    return _Layers(_flatten(base, model, "the file", origin), dict(variants.items()), scan)
+            base[Key(written, where)] = value
+    return _Layers(_flatten(base, model, "the file", origin), variants, scan)
 
 
 def _add_override(layers: _Layers, override: str, model: type[RunSettings]) -> None:

@@ -4,6 +4,7 @@ Nothing is constructed from tags, and YAML 1.1 never gets to read `010` as eight
 """
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -24,11 +25,10 @@ class Key(str):
 
     where: str
 
-
-def located(text: str, where: str) -> Key:
-    key = Key(text)
-    key.where = where
-    return key
+    def __new__(cls, text: str, where: str = "") -> "Key":
+        key = super().__new__(cls, text)
+        key.where = where
+        return key
 
 
 def _problem(message: str, mark: Any) -> yaml.MarkedYAMLError:
@@ -76,16 +76,13 @@ class _Loader(yaml.SafeLoader):
         self.expanded[node] = values, levels
         return node
 
-    def plain(self, node: yaml.Node, source: str, numbered: bool) -> Any:
+    def plain(self, node: yaml.Node, place: Callable[[int], str]) -> Any:
         if isinstance(node, yaml.SequenceNode):
-            return [self.plain(child, source, numbered) for child in node.value]
+            return [self.plain(child, place) for child in node.value]
         if isinstance(node, yaml.MappingNode):
             self.flatten_mapping(node)  # puts merged pairs first, so that the mapping's own win below
-            pairs = {canonical(key.value): (key, value) for key, value in node.value}
-            return {
-                located(key.value, _place(source, key.start_mark.line, numbered)): self.plain(value, source, numbered)
-                for key, value in pairs.values()
-            }
+            pairs = {canonical(key.value): (key, value) for key, value in node.value}.values()
+            return {Key(key.value, place(key.start_mark.line)): self.plain(value, place) for key, value in pairs}
         return None if node.tag == _TAG + "null" else node.value
 
 
@@ -120,29 +117,27 @@ def _check_commas(node: yaml.SequenceNode) -> None:
             )
 
 
-def _place(source: str, line: int, numbered: bool) -> str:
-    return f"{source}, line {line + 1}" if numbered else source
-
-
 def parse_yaml(data: bytes, source: str, numbered: bool = True) -> Any:
     """The one document in `data`. Messages name `source`, and the line if `numbered`."""
+
+    def place(line: int) -> str:
+        return f"{source}, line {line + 1}" if numbered else source
+
     # To YAML a no-break space is a letter, so a line that it indents would silently leave its section.
     if found := re.search(rb"(?m)^[^#\n]*\xc2\xa0", data):
-        place = _place(source, data.count(b"\n", 0, found.start()), numbered)
-        raise InputError(f"{place}: this has a no-break space, as text copied from a web page may; use plain spaces")
+        where = place(data.count(b"\n", 0, found.start()))
+        raise InputError(f"{where}: this has a no-break space, as text copied from a web page may; use plain spaces")
     try:
         loader = _Loader(data)
         node = loader.get_single_node()
-        return None if node is None else loader.plain(node, source, numbered)
+        return None if node is None else loader.plain(node, place)
     except yaml.reader.ReaderError as error:
-        line = data.count(b"\n", 0, error.position)
-        raise InputError(
-            f"{_place(source, line, numbered)}: this is not UTF-8 text ({error.reason}); save it as UTF-8"
-        ) from None
+        where = place(data.count(b"\n", 0, error.position))
+        raise InputError(f"{where}: this is not UTF-8 text ({error.reason}); save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         # A key without its colon is noticed on a later line; the context is where it stands.
         mark = error.context_mark if error.context == "while scanning a simple key" else error.problem_mark
-        raise InputError(f"{_place(source, mark.line if mark else 0, numbered)}: {_cause(error)}") from None
+        raise InputError(f"{place(mark.line if mark else 0)}: {_cause(error)}") from None
 
 
 def _cause(error: yaml.MarkedYAMLError) -> str:

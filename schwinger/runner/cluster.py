@@ -18,7 +18,7 @@ from schwinger.runner.planning import Plan, planned
 from schwinger.runner.stopping import Stopped, stop_requests
 from schwinger.runner.workers import one_thread
 from schwinger.store import layout
-from schwinger.store.files import BusyError, replacing, write_errors
+from schwinger.store.files import BusyError, write_errors, write_file
 
 LOGS = ".slurm"
 JOB = "job.json"
@@ -121,8 +121,8 @@ def submit(
             for task, job in zip(tasks, jobs, strict=True):
                 chain = layout.chain_folder(task.folder, task.number)
                 # Beside the chain's folder, whose lock the task may hold by now.
-                with replacing(chain.with_suffix("." + JOB)) as file:
-                    file.write(json.dumps({"job": job.job_id, "folder": str(chain.resolve())}).encode())
+                note = {"job": job.job_id, "folder": str(chain.resolve())}
+                write_file(json.dumps(note).encode(), chain.with_suffix("." + JOB))
                 submitted.append(job.job_id)
     return Submission(plan, submitted, len(in_queue))
 
@@ -140,9 +140,8 @@ def _log(event: Update | str) -> None:
         print(event)
 
 
-class _ClusterTask:
-    def __init__(self, make_chain: MakeChain) -> None:
-        self._make_chain = make_chain
+class _ClusterTask(NamedTuple):
+    make_chain: MakeChain
 
     def __call__(self, task: ChainTask) -> None:
         from submitit import JobEnvironment
@@ -154,7 +153,7 @@ class _ClusterTask:
             with stop_requests(warning, signal.SIGTERM) as stop, one_thread():
                 # `steps` may have been raised meanwhile, by a submission that left this chain to its job.
                 while layout.read_progress(chain).steps < layout.read_record(task.folder).settings["steps"]:
-                    advance(self._make_chain, task, _log, stop)
+                    advance(self.make_chain, task, _log, stop)
         except BusyError as error:
             print(f"left to the other run: {error}")
         except SchwingerError as error:

@@ -1,21 +1,19 @@
 """A function of the field, over all the stored fields of an ensemble: streamed, in parallel and cached."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from schwinger.errors import InputError, SchwingerError
-from schwinger.runner.stopping import StopRequest
-from schwinger.runner.workers import Report, UnsendableError, one_thread, process_count, run_tasks
+from schwinger.runner.workers import UnsendableError, map_tasks, one_thread, process_count
 from schwinger.store.chunks import Chunk
 from schwinger.store.files import replacing
+from schwinger.store.layout import identity
 from schwinger.store.reading import StoredEnsemble
 from schwinger.version import __version__
 
@@ -42,8 +40,7 @@ def map_fields(
 
     `key` must name everything that the values depend on besides the field; with None nothing is cached.
     """
-    chains = [[chunk for chunk in chain.chunks if chunk.field_count] for chain in ensemble.chains]
-    tally = _Tally([chunk for chunks in chains for chunk in chunks], _cache_folder(ensemble, key), progress)
+    tally = _Tally(ensemble, key, progress)
     if tally.left:
         processes = process_count(jobs)
         seconds_per_field = _measure_here(function, tally, may_leave=processes > 1)
@@ -52,13 +49,16 @@ def map_fields(
                 _measure_in_workers(function, tally, processes, seconds_per_field)
             except UnsendableError:
                 _measure_here(function, tally, may_leave=False)
-    return [_joined([tally.values[chunk.digest][chunk.field_index] for chunk in chunks]) for chunks in chains]
+    return [_joined([tally.values[chunk.digest][chunk.field_index] for chunk in chunks]) for chunks in tally.chains]
 
 
 class _Tally:
     """Which fields have their values. A chunk goes to the cache as soon as it is whole."""
 
-    def __init__(self, chunks: list[Chunk], cache: Path | None, progress: Callable[[int, int], None] | None) -> None:
+    def __init__(self, ensemble: StoredEnsemble, key: str | None, progress: Callable[[int, int], None] | None) -> None:
+        self.chains = [[chunk for chunk in chain.chunks if chunk.field_count] for chain in ensemble.chains]
+        chunks = [chunk for chunks in self.chains for chunk in chunks]
+        cache = None if key is None else ensemble.folder / CACHE / identity(__version__, key)
         self._cache, self._progress = cache, progress
         self.values = {
             chunk.digest: values for chunk in chunks if cache and (values := _cached(cache / chunk.digest)) is not None
@@ -78,9 +78,8 @@ class _Tally:
         self._counts[chunk.digest] += len(values)
         self.left -= len(values)
         if self._counts[chunk.digest] == chunk.field_count:
-            whole = self.values[chunk.digest] = _joined(
-                [part for _, part in sorted(self._parts.pop(chunk.digest).items())]
-            )
+            parts = self._parts.pop(chunk.digest)
+            whole = self.values[chunk.digest] = _joined([parts[start] for start in sorted(parts)])
             if self._cache:
                 _keep(self._cache / chunk.digest, whole)
         if self._progress:
@@ -109,13 +108,9 @@ def _measure_here(function: FieldFunction, tally: _Tally, may_leave: bool) -> fl
 def _measure_in_workers(function: FieldFunction, tally: _Tally, processes: int, seconds_per_field: float) -> None:
     size = max(1, min(round(PIECE_SECONDS / seconds_per_field), math.ceil(tally.left / processes)))
     pieces = [_Piece(chunk, rows[at : at + size]) for chunk, rows in tally.rest() for at in range(0, len(rows), size)]
-    with closing(run_tasks(partial(_work, function), pieces, processes, print, StopRequest())) as results:
-        for index, values in results:
+    with closing(map_tasks(lambda part: _apply(function, part.chunk.fields(), part.rows), pieces, processes)) as done:
+        for index, values in done:
             tally.add(pieces[index].chunk, pieces[index].rows.start, values)
-
-
-def _work(function: FieldFunction, piece: _Piece, _report: Report, _stop: StopRequest) -> np.ndarray:
-    return _apply(function, piece.chunk.fields(), piece.rows)
 
 
 def _apply(function: FieldFunction, fields: np.ndarray, rows: range) -> np.ndarray:
@@ -129,16 +124,9 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _cache_folder(ensemble: StoredEnsemble, key: str | None) -> Path | None:
-    if key is None:
-        return None
-    return ensemble.folder / CACHE / hashlib.sha256(f"{__version__} {key}".encode()).hexdigest()[:32]
-
-
 def is_cached(ensemble: StoredEnsemble, key: str) -> bool:
     """Whether `map_fields` would find every value in the cache."""
-    chunks = [chunk for chain in ensemble.chains for chunk in chain.chunks if chunk.field_count]
-    return bool(chunks) and not _Tally(chunks, _cache_folder(ensemble, key), None).left
+    return bool(ensemble.chains) and not _Tally(ensemble, key, None).left
 
 
 def _cached(path: Path) -> np.ndarray | None:

@@ -17,7 +17,7 @@ from schwinger.runfile.reading import value_text
 from schwinger.runner.advance import ChainTask, steps_per_checkpoint
 from schwinger.store import layout
 from schwinger.store.files import locked, staged, write_errors
-from schwinger.store.reading import StoredEnsemble, ensemble_folders
+from schwinger.store.reading import StoredEnsemble, ensemble_folders, open_store
 from schwinger.store.repair import last_good_chunk
 
 CHUNK_FRAME_BYTES = 4096  # a chunk's header and directory
@@ -56,16 +56,14 @@ def stored_ensembles(folder: Path, model: str) -> dict[str, StoredEnsemble]:
         return {}
     if os.path.exists(folder / layout.RECORD):
         raise InputError(f"{folder} is one ensemble's folder; the output folder is the one above it")
-    stored = sorted(map(StoredEnsemble, ensemble_folders(folder)), key=lambda ensemble: ensemble.record.position)
+    stored = open_store(folder) if ensemble_folders(folder) else {}
     others = [path.name for path in layout.visible_entries(folder)]
     if others and not stored and not ensemble_folders(folder):  # another run may have just made its first
         raise InputError(f"{folder} holds other files ({', '.join(others[:3])}) and no results; choose another --out")
-    for other in stored:
+    for other in stored.values():
         if other.model != model:
-            raise InputError(
-                f"{folder} holds results of the model `{other.model}`, not `{model}`; choose another --out"
-            )
-    return {ensemble.name: ensemble for ensemble in stored}
+            raise InputError(f"{folder} holds results of the model `{other.model}`; choose another --out")
+    return stored
 
 
 @contextmanager
@@ -128,9 +126,8 @@ def _fit(folder: Path, ensembles: Mapping[str, RunSettings], stored: dict[str, S
     resolved, changes, needed, not_begun = {}, [], 0, layout.Progress()
     for name, settings in ensembles.items():
         if settings.seed is None:
-            settings = settings.model_copy(
-                update={"seed": stored[name].settings["seed"] if name in stored else folder_seed}
-            )
+            seed = stored[name].settings["seed"] if name in stored else folder_seed
+            settings = settings.model_copy(update={"seed": seed})
         resolved[name] = settings
         if name in stored:
             changes += [f"  {name}: {change}" for change in _changes(stored[name], settings)]

@@ -3,17 +3,19 @@
 import os
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from schwinger.store import layout
 from schwinger.store.files import is_locked
 from schwinger.store.reading import open_store
 
+State = Literal["waiting", "warming up", "sampling", "stopped", "finished", "damaged"]
+
 
 class ChainStatus(NamedTuple):
     ensemble: str
     chain: int
-    state: str  # finished, sampling, warming up, stopped, waiting or damaged
+    state: State
     steps: int  # as of the last chunk
     target: int
     acceptance: float | None
@@ -29,6 +31,7 @@ def chain_statuses(folder: str | os.PathLike[str]) -> list[ChainStatus]:
             running = is_locked(chain)
             progress = layout.read_progress(chain)
             target = progress.steps if ensemble.record.imported else ensemble.settings["steps"]
+            state: State
             if damaged := _first_damaged(chain, progress.chunks):
                 state = "damaged"
             elif progress.steps >= target:

@@ -64,6 +64,11 @@ def run_tasks(
                 yield index, work(task, report, stop)
 
 
+def map_tasks(work: Callable[[Any], Any], tasks: Sequence[Any], jobs: int) -> Generator[tuple[int, Any], None, None]:
+    """`run_tasks` for work that has nothing to report or save."""
+    return run_tasks(lambda task, _report, _stop: work(task), tasks, jobs, print, StopRequest())
+
+
 class UnsendableError(InputError):
     """The work holds something that cannot be copied to another process."""
 

@@ -125,9 +125,8 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     except (SchwingerError, MemoryError):
         raise
     except Exception as error:  # zipfile and numpy meet wrong bytes with a dozen kinds of exception
-        raise DamageError(
-            path, f"is damaged or truncated ({str(error).splitlines()[0] if str(error) else ''})"
-        ) from None
+        cause = str(error).partition("\n")[0]
+        raise DamageError(path, f"is damaged or truncated ({cause})") from None
 
 
 def _add(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:

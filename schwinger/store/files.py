@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -36,20 +35,11 @@ def write_errors(target: Path) -> Iterator[None]:
         ) from None
 
 
-def by_numbers(path: Path) -> list[str | int]:
-    """A key that sorts cfg2 before cfg10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
-
-
-def temporary_beside(path: Path) -> Path:
-    """Random, because process numbers repeat across the hosts of a shared file system."""
-    return path.with_name(TEMPORARY + uuid.uuid4().hex)
-
-
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """A temporary name, for a file or a folder, that is synced and becomes `path` if the block ends well."""
-    temporary = temporary_beside(path)
+    # Random, because process numbers repeat across the hosts of a shared file system.
+    temporary = path.with_name(TEMPORARY + uuid.uuid4().hex)
     with write_errors(path):
         try:
             yield temporary

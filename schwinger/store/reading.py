@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,32 +13,17 @@ from schwinger.store import layout
 from schwinger.store.chunks import Chunk, DamageError, read_chunk
 
 
-@dataclass(frozen=True)
 class StoredChain:
     """A chain with at least one step, as it was when it was opened."""
 
-    chunks: list[Chunk]
-
-    @property
-    def number(self) -> int:
-        return self.chunks[-1].header.chain
-
-    @property
-    def stream(self) -> str:
-        """Equal for chains that drew the same random numbers, such as copies."""
-        return f"{self.chunks[-1].header.ensemble}-{self.number}"
-
-    @property
-    def steps(self) -> int:
-        return self.chunks[-1].header.progress.steps
-
-    @property
-    def sampling_seconds(self) -> float:
-        return self.chunks[-1].header.progress.sampling_seconds
-
-    @property
-    def notes(self) -> dict[str, Any]:
-        return self.chunks[-1].header.progress.notes or {}
+    def __init__(self, chunks: list[Chunk]) -> None:
+        header = chunks[-1].header
+        self.chunks = chunks
+        self.number = header.chain
+        self.stream = f"{header.ensemble}-{header.chain}"  # copies of a chain share it
+        self.steps = header.progress.steps
+        self.sampling_seconds = header.progress.sampling_seconds
+        self.notes = header.progress.notes or {}
 
     @cached_property
     def histories(self) -> dict[str, np.ndarray]:

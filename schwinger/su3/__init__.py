@@ -3,8 +3,7 @@
 The names load on first use, so that a worker which only samples imports no statistics.
 """
 
-from importlib import import_module
-from typing import Any
+from schwinger.lazy import lazy_names
 
 _HOMES = {
     "correlator": "correlators",
@@ -19,9 +18,4 @@ _HOMES = {
 }
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -16,6 +16,7 @@ from typing import BinaryIO
 import numpy as np
 
 from schwinger.errors import InputError
+from schwinger.exchange.field_files import open_npy
 from schwinger.su3.field import from_two_rows, link_trace, plaquette
 
 _MAX_TEXT_BYTES = 2**20
@@ -180,12 +181,7 @@ def _to_links(numbers: np.ndarray, sizes: list[int], rows: int) -> np.ndarray:
 
 def read_force(path: Path, lattice: tuple[int, ...]) -> np.ndarray:
     """∂S/∂ε_a on the temporal links from a .npy file, which may also hold all four directions with time first."""
-    try:
-        force = np.lib.format.open_memmap(path, mode="r")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path}: truncated, or not a .npy file of numbers ({error})") from None
+    force = open_npy(path)
     if force.shape not in ((*lattice, 8), (4, *lattice, 8)) or force.dtype.kind != "f":
         raise InputError(
             f"{path}: a force is real and has the shape (T, X, Y, Z, 8) = {(*lattice, 8)}, "

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from schwinger.errors import InputError, NumericalError
+from schwinger.exchange.repeats import by_numbers, first_repeat
 from schwinger.runner.measuring import map_fields
-from schwinger.runner.stopping import StopRequest
-from schwinger.runner.workers import Report, process_count, run_tasks
-from schwinger.store.files import by_numbers
+from schwinger.runner.workers import map_tasks, process_count
 from schwinger.store.layout import RECORD
 from schwinger.store.reading import StoredEnsemble, ensemble_folders, open_store
 from schwinger.su3.chain import MAX_BETA, MODEL
@@ -43,20 +42,19 @@ class StoredFields:
     def map(self, measure: Measure, key: str, jobs: int | None, progress: Progress | None) -> list[np.ndarray]:
         if not self.stored.chains:
             raise InputError(f"{self.stored.folder} has no fields yet")
-        function = partial(_measure_stored, measure, self.beta)
+        beta = self.beta
+
+        def function(rows: np.ndarray) -> np.ndarray:
+            links = from_two_rows(rows)
+            return measure(links, wilson_force(links, beta))
+
         return map_fields(self.stored, function, f"{key} beta={self.beta}", jobs, progress)
-
-
-def _measure_stored(measure: Measure, beta: float, rows: np.ndarray) -> np.ndarray:
-    links = from_two_rows(rows)
-    return measure(links, wilson_force(links, beta))
 
 
 class FieldFiles:
     """NERSC or ILDG files, taken as one chain in the order of the numbers in their names."""
 
     def __init__(self, paths: Sequence[Path], beta: float | None = None, forces: Path | None = None):
-        # A shell lists conf.100 before conf.20, and that order would hide the autocorrelation.
         self.paths = sorted({os.path.realpath(path): path for path in paths}.values(), key=by_numbers)
         self.beta, self._forces = beta, forces
         if forces is not None and len({path.name for path in self.paths}) < len(self.paths):
@@ -68,24 +66,18 @@ class FieldFiles:
 
     def map(self, measure: Measure, key: str, jobs: int | None, progress: Progress | None) -> list[np.ndarray]:
         small = len(self.paths) * 576 * np.prod(self.lattice) < _BYTES_WORTH_WORKERS
-        work, values, marks = partial(self._measure, measure), {}, {}
-        with closing(run_tasks(work, self.paths, 1 if small else process_count(jobs), print, StopRequest())) as results:
-            for index, (value, mark) in results:
-                values[index], marks[index] = value, mark
+        work, measured = partial(self._measure, measure), {}
+        with closing(map_tasks(work, self.paths, 1 if small else process_count(jobs))) as results:
+            for index, result in results:
+                measured[index] = result
                 if progress:
-                    progress(len(values), len(self.paths))
-        self._refuse_copies([marks[index] for index in sorted(marks)])
-        return [np.array([values[index] for index in sorted(values)])]
+                    progress(len(measured), len(self.paths))
+        values, marks = zip(*(measured[index] for index in sorted(measured)), strict=True)
+        if repeat := first_repeat(marks):
+            raise InputError(f"{self.paths[repeat[0]]} and {self.paths[repeat[1]]} hold the same field; give it once")
+        return [np.array(values)]
 
-    def _refuse_copies(self, marks: list[bytes]) -> None:
-        """A rejected step repeats a field at once, which the errors allow for. A later copy would pass for new data."""
-        latest: dict[bytes, int] = {}
-        for index, mark in enumerate(marks):
-            if (earlier := latest.get(mark, index)) < index - 1:
-                raise InputError(f"{self.paths[earlier]} and {self.paths[index]} hold the same field; give it once")
-            latest[mark] = index
-
-    def _measure(self, measure: Measure, path: Path, _report: Report, _stop: StopRequest) -> tuple[np.ndarray, bytes]:
+    def _measure(self, measure: Measure, path: Path) -> tuple[np.ndarray, bytes]:
         """Also returns a mark of the field, coarse enough to be the same in either precision."""
         links = read_links(path)
         if links.shape[1:5] != self.lattice:

@@ -236,7 +236,9 @@ def test_a_folder_that_cannot_be_made_gives_one_message(tmp_path):
 
 
 def test_temporary_names_do_not_depend_on_the_process(tmp_path):
-    assert len({files.temporary_beside(tmp_path / "000000.npz") for _ in range(100)}) == 100
+    with files.staged(tmp_path / "a") as first, files.staged(tmp_path / "a") as second:
+        first.touch()
+        second.touch(exist_ok=False)
 
 
 def flip_a_field_bit(path):

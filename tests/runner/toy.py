@@ -10,7 +10,7 @@ import time
 import numpy as np
 import typer
 
-from schwinger.cli import run as command
+from schwinger.cli.run import Model, run_command
 from schwinger.errors import SchwingerError
 from schwinger.runfile.keys import Number, RunSettings, WholeNumber
 from schwinger.runfile.reading import read_run_file
@@ -97,21 +97,11 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def main(
-    file: command.FileArgument,
-    out: command.OutOption = None,
-    overrides: command.SetOption = None,
-    jobs: int = 1,
-    slurm: command.SlurmOption = False,
-):
+if __name__ == "__main__":
     from tests.runner import toy  # under its own name, so that workers import it and share its constants
 
     try:
-        command.sample(file, "toy", toy.ToySettings, toy.ToyChain, out, overrides, jobs, command.Slurm(slurm))
+        typer.run(run_command(lambda: Model("toy", toy.ToySettings, toy.ToyChain, print)))
     except SchwingerError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
-
-
-if __name__ == "__main__":
-    typer.run(main)
