@@ -135,7 +135,7 @@ def open_npy(path: Path) -> np.ndarray:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except Exception as error:  # numpy meets wrong bytes with many kinds of exception
-        raise InputError(f"{path} is truncated, or is not an npy file of plain numbers ({error})") from None
+        raise InputError(f"{path}: truncated, or not a .npy file of numbers ({error})") from None
     if values.dtype.kind not in "fciu" or not values.size:
         raise InputError(f"{path} must hold real or complex numbers, but has {values.size} of type {values.dtype}")
     return values

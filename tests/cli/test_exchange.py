@@ -186,7 +186,7 @@ def test_a_pickled_truncated_or_non_finite_array_is_refused(tmp_path, fields):
     np.save(tmp_path / "pickled.npy", np.array([print]))
     np.save(tmp_path / "nan.npy", np.where(fields == fields[2, 1, 0, 5], np.nan, fields))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "nan.npy").read_bytes()[:-8])
-    for name, cause in [("pickled", "plain numbers"), ("cut", "truncated"), ("nan", r"field 2: .*\(1, 0, 5\) is nan")]:
+    for name, cause in [("pickled", "file of numbers"), ("cut", "truncated"), ("nan", r"field 2: .*\(1, 0, 5\) is nan")]:
         with pytest.raises(InputError, match=cause):
             imported(tmp_path, tmp_path / f"{name}.npy", *ACTION, "--order", "n,mu,t,x")
 
