@@ -1,4 +1,4 @@
-"""Rough low modes of the even block, from one Chebyshev filter on random vectors."""
+"""Rough low modes of D†D, from one Chebyshev filter on random vectors."""
 
 from functools import lru_cache
 
@@ -7,8 +7,8 @@ from scipy.linalg import qr
 
 from schwinger.determinants.polynomial import moments
 from schwinger.determinants.samples import z2_noise
-from schwinger.lattice.staggered.hopping import Hopping
-from schwinger.linalg.krylov import WIDTH
+from schwinger.lattice.squared import DiracSquared
+from schwinger.linalg.lanes import WIDTH
 
 CONTRAST = 3000.0  # of a zero mode over all modes above the cut together, after the filter
 
@@ -30,23 +30,23 @@ def filter_steps(cut: float, ceiling: float, growth: float) -> tuple[np.ndarray,
     return np.array(gains), np.array(keeps)
 
 
-def low_modes(hopping: Hopping, count: int, cut: float, ceiling: float, rng: np.random.Generator) -> np.ndarray:
+def low_modes(squared: DiracSquared, count: int, cut: float, ceiling: float, rng: np.random.Generator) -> np.ndarray:
     """Orthonormal rows whose span is close to that of the lowest modes of K², if about `count` lie below `cut`."""
     if count == 0:
-        return np.empty((0, hopping.sites), complex)
-    start = rng.uniform(-1, 1, (count, 2 * hopping.sites)).view(complex)
-    filtered = hopping.last_vectors(start, *filter_steps(cut, ceiling, CONTRAST * np.sqrt(hopping.sites)))
+        return np.empty((0, squared.size), complex)
+    vectors = rng.uniform(-1, 1, (count, 2 * squared.size)).view(complex)
+    squared.recur(vectors, *filter_steps(cut, ceiling, CONTRAST * np.sqrt(squared.size)), last=vectors)
     # Householder's Q is orthonormal even if the filter has left the vectors all but dependent.
-    return qr(filtered.T, mode="economic", overwrite_a=True, check_finite=False)[0].T
+    return qr(vectors.T, mode="economic", overwrite_a=True, check_finite=False)[0].T
 
 
-def eigenvalue_counts(hopping: Hopping, squares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Roughly how many eigenvalues of K² on the even sites lie below each of `squares`.
+def eigenvalue_counts(squared: DiracSquared, squares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Roughly how many eigenvalues of K² on one side lie below each of `squares`.
 
     This is the kernel polynomial method. Fejér's damping keeps the density positive, and so the counts rising.
     """
-    ceiling, degree = hopping.ceiling(), 8 * round(np.sqrt(hopping.sites))
-    traces = moments(hopping, z2_noise(2 * WIDTH, hopping.sites, rng), ceiling, degree).mean(axis=0)
+    ceiling, degree = squared.ceiling(), 8 * round(np.sqrt(squared.size))
+    traces = moments(squared, z2_noise(2 * WIDTH, squared.size, rng), ceiling, degree).mean(axis=0)
     angles, orders = np.arccos(np.minimum(2 * squares / ceiling - 1, 1)), np.arange(1, degree + 1)
     damped = traces[1:] * (1 - orders / (degree + 1)) / orders
     return (traces[0] * (np.pi - angles) - 2 * np.sin(np.outer(angles, orders)) @ damped) / np.pi

@@ -1,15 +1,16 @@
-"""A polynomial close to log(D†D), whose trace on the even sites is known exactly.
+"""A polynomial close to log M, with M = m² + K² a block of D†D, whose trace is known exactly.
 
 Polynomials are series in T_j(2K²/ceiling - 1) = T_2j(K/sqrt(ceiling)), so j passes over the links give the moment
 v† T_2j v = 2 |T_j v|² - |v|².
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from schwinger.lattice.staggered.hopping import EVEN, Hopping, sites_by_parity
+from schwinger.lattice.squared import DiracSquared
 
 
 @lru_cache(maxsize=4096)
@@ -19,11 +20,11 @@ def log_coefficients(mass: float, floor: float, ceiling: float, degree: int) -> 
     return chebyshev.Chebyshev.interpolate(fitted, degree, [0, ceiling]).coef
 
 
-def moments(hopping: Hopping, vectors: np.ndarray, ceiling: float, degree: int) -> np.ndarray:
-    """v† T_j(2K²/ceiling - 1) v for j = 0..degree, a row for each even-site vector v."""
+def moments(squared: DiracSquared, vectors: np.ndarray, ceiling: float, degree: int) -> np.ndarray:
+    """v† T_j(2K²/ceiling - 1) v for j = 0..degree, a row for each vector v."""
     gains = np.full(degree, 2 / np.sqrt(ceiling))
     gains[:1] /= 2
-    norms = hopping.norms(vectors, gains, np.full(degree, -1.0))
+    norms = squared.recur(vectors, gains, np.full(degree, -1.0))
     return 2 * norms - norms[:, :1]
 
 
@@ -35,20 +36,26 @@ def _offsets(size: int, reach: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=32)
-def colours(shape: tuple[int, int], reach: int) -> np.ndarray:
-    """A number from 0 up for each even site, such that sites of one colour are more than 2 `reach` hops apart."""
-    places = _offsets(shape[0], reach)[:, None] * shape[1] + _offsets(shape[1], reach)
-    return np.unique(places.ravel()[sites_by_parity(shape)[EVEN]], return_inverse=True)[1]
+def _places(shape: tuple[int, int], spins: int, reach: int) -> np.ndarray:
+    sites = _offsets(shape[0], reach)[:, None] * shape[1] + _offsets(shape[1], reach)
+    return (spins * sites[..., None] + np.arange(spins)).ravel()
 
 
-def trace_moments(hopping: Hopping, ceiling: float, degree: int) -> np.ndarray:
-    """Tr T_j(2K²/ceiling - 1) on the even sites for j = 0..degree, exactly.
+def colours(squared: DiracSquared, reach: int) -> np.ndarray:
+    """A number from 0 up for each entry of a vector. Entries of one colour are more than 2 `reach` hops apart."""
+    spins = squared.blocks.size // math.prod(squared.shape)
+    places = _places(squared.shape, spins, reach)[squared.blocks[0]]
+    return np.cumsum(np.bincount(places) > 0)[places] - 1
+
+
+def trace_moments(squared: DiracSquared, ceiling: float, degree: int) -> np.ndarray:
+    """Tr T_j(2K²/ceiling - 1) on one block for j = 0..degree, exactly.
 
     Sources of one colour do not meet within `degree` hops, so one vector carries them all.
     """
-    colour = colours(hopping.shape, degree)
+    colour = colours(squared, degree)
     traces, first = np.zeros(degree + 1), 0
-    for size in hopping.batches(colour.max() + 1):
-        traces += moments(hopping, colour == np.arange(first, first + size)[:, None], ceiling, degree).sum(axis=0)
+    for size in squared.batches(colour.max() + 1):
+        traces += moments(squared, colour == np.arange(first, first + size)[:, None], ceiling, degree).sum(axis=0)
         first += size
     return traces

@@ -1,7 +1,7 @@
-"""Noise reduction. With M the even block of D†D, any orthonormal q_j, P the projector away from them and any
+"""Noise reduction. With M a block of D†D, any orthonormal q_j, P the projector away from them and any
 polynomial p,
 
-    log det D = Tr p(M) + Σ_j q_j† (log M - p(M)) q_j + E[z† P (log M - p(M)) P z].
+    log det M = Tr p(M) + Σ_j q_j† (log M - p(M)) q_j + E[z† P (log M - p(M)) P z].
 
 Poor modes or a poor polynomial add noise, never bias.
 """
@@ -12,9 +12,9 @@ import numpy as np
 
 from schwinger.determinants.modes import low_modes
 from schwinger.determinants.polynomial import log_coefficients, moments, trace_moments
-from schwinger.determinants.quadrature import log_forms
 from schwinger.determinants.samples import z2_noise
-from schwinger.lattice.staggered.hopping import EVEN, Hopping
+from schwinger.lattice.squared import DiracSquared
+from schwinger.linalg.lanczos import log_forms
 
 
 @dataclass(frozen=True)
@@ -26,25 +26,25 @@ class Reduction:
 
 
 def projected_noise(count: int, modes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Rows P z, with real Z2 noise z on the even sites."""
+    """Rows P z, with real Z2 noise z."""
     noise = z2_noise(count, modes.shape[1], rng).astype(complex)
     noise -= (noise @ modes.conj().T) @ modes
     return noise
 
 
 def reduced_samples(
-    hopping: Hopping, mass: float, reduction: Reduction, count: int, rng: np.random.Generator, tolerance: float
+    squared: DiracSquared, reduction: Reduction, count: int, rng: np.random.Generator, tolerance: float
 ) -> np.ndarray:
-    """Unbiased samples of -Tr log D†D = -2 log det D, each to within `tolerance`. They share one set of modes."""
-    ceiling, degree = hopping.ceiling(), reduction.degree
-    coefficients = log_coefficients(mass, reduction.floor, ceiling, degree)
+    """Unbiased samples of -Tr log D†D = -2 log |det D|, each to within `tolerance`. They share one set of modes."""
+    ceiling, degree = squared.ceiling(), reduction.degree
+    coefficients = log_coefficients(squared.mass, reduction.floor, ceiling, degree)
 
     def remainders(vectors: np.ndarray, tolerance: float) -> np.ndarray:
-        logs = log_forms(hopping, mass, vectors, EVEN, tolerance)
-        return logs - moments(hopping, vectors, ceiling, degree) @ coefficients
+        logs = log_forms(squared, vectors, tolerance)
+        return logs - moments(squared, vectors, ceiling, degree) @ coefficients
 
-    modes = low_modes(hopping, reduction.modes, reduction.cut, ceiling, rng)
-    known = trace_moments(hopping, ceiling, degree) @ coefficients
+    modes = low_modes(squared, reduction.modes, reduction.cut, ceiling, rng)
+    known = trace_moments(squared, ceiling, degree) @ coefficients
     known += remainders(modes, tolerance / 4 / max(1, len(modes))).sum()
-    noisy = [remainders(projected_noise(size, modes, rng), tolerance / 4) for size in hopping.batches(count)]
-    return -2 * (known + np.concatenate(noisy))
+    noisy = [remainders(projected_noise(size, modes, rng), tolerance / 4) for size in squared.batches(count)]
+    return -len(squared.blocks) * (known + np.concatenate(noisy)) - squared.log_det_of_scale

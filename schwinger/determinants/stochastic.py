@@ -1,82 +1,67 @@
-"""The stochastic fermion action that a chain accepts on."""
+"""Unbiased samples of an action's S_fermion, with or without noise reduction."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from schwinger.determinants.quadrature import check_mass
 from schwinger.determinants.reduction import Reduction, reduced_samples
-from schwinger.determinants.samples import plain_samples
-from schwinger.determinants.selectors import Selector
+from schwinger.determinants.samples import in_random_gauge, plain_samples
 from schwinger.determinants.tuning import tune_reduction, untuned
-from schwinger.lattice.gauge import as_links
-from schwinger.lattice.staggered.hopping import Hopping
+from schwinger.lattice.action import Action
 
 TOLERANCE = 1e-4  # on each sample of the action, and so on the logarithm of the weight
 TARGET_SIGMA = 0.1  # on the noisiest trial field; the bias is at most about a tenth of σ
 
 
-class StochasticAction:
-    """Estimates of S_fermion = -f log det D: `selector` applied to `samples` unbiased samples.
-
-    `tuning` is the whole state, and is plain JSON. While it is empty, noise reduction uses a fixed modest setting.
-    """
-
-    def __init__(
-        self, mass: float, staggered_fields: float, samples: int, selector: Selector, noise_reduction: bool
-    ) -> None:
-        if staggered_fields:
-            check_mass(mass)
-        self.mass = float(mass)
-        self.staggered_fields = staggered_fields
-        self.samples = samples
-        self.selector = selector
-        self.noise_reduction = noise_reduction
-        self.tuning: dict[str, Any] = {}
-        self._scale = staggered_fields / 2  # the paper's samples are for two staggered fields
-        self._tolerance = TOLERANCE / max(1, self._scale)
-
-    def tune(self, fields: Sequence[np.ndarray], rng: np.random.Generator) -> None:
-        """Choose the noise reduction from typical fields. Estimates made before this belong to another estimator."""
-        if self.noise_reduction and self.staggered_fields:
-            # Fewer than 40 samples need a smaller σ for the same scatter. More do not allow a larger one, because
-            # the bias from skewness does not fall with n.
-            target = TARGET_SIGMA * math.sqrt(min(1, self.samples / 40)) / self._scale
-            self.tuning = asdict(tune_reduction(fields, self.mass, self.samples, target, self._tolerance, rng))
-
-    def draw(self, links: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Unbiased samples of S_fermion.
-
-        The variance of real noise depends on the gauge. A random one makes the samples' distribution a function of
-        the physical field alone, whatever gauge the proposal left it in.
-        """
-        if not self.staggered_fields:
-            return np.zeros(count)
-        hopping = Hopping.in_random_gauge(as_links(links), rng)
-        if not self.noise_reduction:
-            return self._scale * plain_samples(hopping, self.mass, count, rng, self._tolerance)
-        reduction = Reduction(**self.tuning) if self.tuning else untuned(hopping.sites)
-        return self._scale * reduced_samples(hopping, self.mass, reduction, count, rng, self._tolerance)
-
-    def estimate(self, links: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
-        """The estimate of S_fermion, and the standard deviation of the samples behind it."""
-        samples = self.draw(links, self.samples, rng)
-        return float(self.selector(samples)), float(samples.std(ddof=1))
-
-
+@dataclass(frozen=True)
 class ActionSampler:
-    def __init__(self, action, noise_reduction):  # type: ignore[no-untyped-def]
-        ((dirac, power),) = action.sea
-        self._old = StochasticAction(dirac.mass, power, 40, np.mean, noise_reduction)
+    """A sample is Σ power / 2 times a sample of -Tr log D†D, over the fermions, each with its own noise."""
 
-    def tune(self, fields, samples, rng):  # type: ignore[no-untyped-def]
-        self._old.samples = samples
-        self._old.tune(fields, rng)
-        return Reduction(**self._old.tuning) if self._old.tuning else None
+    action: Action
+    noise_reduction: bool
+    tolerance: float = TOLERANCE
 
-    def draw(self, links, reduction, count, rng):  # type: ignore[no-untyped-def]
-        self._old.tuning = asdict(reduction) if reduction else {}
-        return self._old.draw(links, count, rng)
+    def tune(self, fields: Sequence[np.ndarray], samples: int, rng: np.random.Generator) -> Reduction | None:
+        """Choose the noise reduction on typical fields, for the lightest fermion, which is the noisiest."""
+        if not self.noise_reduction:
+            return None
+        # Fewer than 40 samples need a smaller σ for the same scatter. More do not allow a larger one, because
+        # the bias from skewness does not fall with n.
+        target = TARGET_SIGMA * math.sqrt(min(1, samples / 40))
+        target /= math.hypot(*(power / 2 for _, power in self.action.sea))
+        lightest = min((dirac for dirac, _ in self.action.sea), key=lambda dirac: dirac.mass)
+        return tune_reduction(lightest, fields, samples, target, self._tolerance_each, rng)
+
+    def draw(self, links: np.ndarray, reduction: Reduction | None, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Without a tuned `reduction`, noise reduction takes a fixed modest one."""
+        links, total = in_random_gauge(links, rng), np.zeros(count)
+        for dirac, power in self.action.sea:
+            squared = dirac.squared(links)
+            if self.noise_reduction:
+                samples = reduced_samples(squared, reduction or untuned(squared.size), count, rng, self._tolerance_each)
+            else:
+                samples = plain_samples(squared, count, rng, self._tolerance_each)
+            total += power / 2 * samples
+        return total
+
+    @property
+    def _tolerance_each(self) -> float:
+        return self.tolerance / max(1, sum(power / 2 for _, power in self.action.sea))
+
+
+class StochasticAction:  # until ensembles/chain.py calls make_estimator
+    def __init__(self, mass, fields, samples, selector, noise_reduction):  # type: ignore[no-untyped-def]
+        from schwinger.lattice.action import Fermion
+        from schwinger.lattice.staggered.operator import Staggered
+
+        self._sampler = ActionSampler(Action((2, 2), 0, (Fermion(Staggered(mass), fields),)), noise_reduction)
+        self._samples, self._selector, self.tuning = samples, selector, {}
+
+    def tune(self, fields, rng):  # type: ignore[no-untyped-def]
+        self.tuning = getattr(self._sampler.tune(fields, self._samples, rng), "__dict__", {})
+
+    def estimate(self, links, rng):  # type: ignore[no-untyped-def]
+        samples = self._sampler.draw(links, Reduction(**self.tuning) if self.tuning else None, self._samples, rng)
+        return self._selector(samples), float(samples.std(ddof=1))

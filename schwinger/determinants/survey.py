@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from schwinger.determinants import bias
+from schwinger.determinants.reduction import Reduction
 from schwinger.determinants.selectors import order_index, order_statistics, penalties
-from schwinger.determinants.stochastic import TOLERANCE, StochasticAction
-from schwinger.lattice.determinant import log_det
+from schwinger.determinants.stochastic import TOLERANCE, ActionSampler
 
 SAMPLE_COUNTS = (4, 10, 20, 30, 40, 80, 160, 320, 640)
 POOLS = 8  # per field, each with its own gauge and modes; their differences give the errors
@@ -58,7 +57,7 @@ class Row:
 @dataclass(frozen=True)
 class Survey:
     noise_reduction: bool
-    tuning: dict[str, Any]
+    tuning: Reduction | None
     sigma: float
     skewness: float
     fields: list[FieldNoise]
@@ -71,7 +70,8 @@ def field_count(shape: tuple[int, int]) -> int:
 
 
 def survey(
-    action: StochasticAction,
+    sampler: ActionSampler,
+    tuning: Reduction | None,
     fields: Sequence[np.ndarray],
     counts: Sequence[int],
     rng: np.random.Generator,
@@ -81,10 +81,10 @@ def survey(
     pool_size = int(np.clip(2**19 // fields[0][0].size, 64, 2048))
     pools, noises = [], []
     for links in fields:
-        samples = np.sort([action.draw(links, pool_size, rng) for _ in range(POOLS)])
+        samples = np.sort([sampler.draw(links, tuning, pool_size, rng) for _ in range(POOLS)])
         # Every pool is unbiased, so centring it only removes the noise of its mean. `noises` checks that claim.
         pools.append(samples - samples.mean(axis=1, keepdims=True))
-        exact = -action.staggered_fields * log_det(links, action.mass)
+        exact = sampler.action.fermion_action(links)
         sigma = _root_mean_square(samples.std(axis=1, ddof=1))
         skewness = float(np.mean(pools[-1] ** 3)) / sigma**3 if sigma > TOLERANCE else math.nan
         error = math.hypot(sigma / math.sqrt(samples.size), TOLERANCE)
@@ -94,7 +94,7 @@ def survey(
     skewness = float(np.mean([noise.skewness for noise in noises]))
     rows = [_row(np.array(pools), n, sigma, rng) for n in sorted(set(counts))]
     enough = {name: _least_enough(rows, name) for name in _MEASURES}
-    return Survey(action.noise_reduction, action.tuning, sigma, skewness, noises, rows, enough)
+    return Survey(sampler.noise_reduction, tuning, sigma, skewness, noises, rows, enough)
 
 
 def _root_mean_square(values: Sequence[float] | np.ndarray) -> float:

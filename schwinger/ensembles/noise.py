@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from schwinger.determinants.selectors import order_statistic
-from schwinger.determinants.stochastic import StochasticAction
+from schwinger.determinants.stochastic import ActionSampler
 from schwinger.determinants.survey import SAMPLE_COUNTS, Survey, field_count, survey
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
+from schwinger.lattice.action import Action
 from schwinger.sampling.typical import typical_fields
 
 
@@ -19,19 +19,20 @@ from schwinger.sampling.typical import typical_fields
 class PointNoise:
     ensembles: list[str]  # those of the file that share this physics
     physics: dict[str, Any]
+    description: str
     plain: Survey
     reduced: Survey
 
 
 def survey_points(ensembles: Mapping[str, Settings], progress: Callable[[int, int], None]) -> list[PointNoise]:
     """One survey with and one without noise reduction for each distinct physics that has fermions."""
-    points: dict[tuple[Any, ...], dict[str, Settings]] = {}
+    points: dict[Action, dict[str, Settings]] = {}
     for name, settings in ensembles.items():
-        if settings.staggered_fields:
-            points.setdefault(tuple(settings.physics.values()), {})[name] = settings
+        if settings.count:
+            points.setdefault(settings.action, {})[name] = settings
     if not points:
-        raise InputError("staggered_fields is 0: a quenched run has no determinant to estimate")
-    total, done = sum(2 * field_count(lattice) for lattice, *_ in points), count(1)
+        raise InputError("a quenched run has no determinant to estimate")
+    total, done = sum(2 * field_count(action.shape) for action in points), count(1)
     return [_survey_point(sharing, lambda: progress(next(done), total)) for sharing in points.values()]
 
 
@@ -42,8 +43,8 @@ def _survey_point(ensembles: dict[str, Settings], field_done: Callable[[], None]
     fields = typical_fields(first.lattice, first.beta, first.mass, first.staggered_fields, 2 * wanted, rng)
     surveys = []
     for noise_reduction in (False, True):
-        # Tuning aims lower for few samples. Taking the laxest aim keeps every row on the safe side.
-        action = StochasticAction(first.mass, first.staggered_fields, max(40, *asked), order_statistic, noise_reduction)
-        action.tune(fields[:wanted], rng)
-        surveys.append(survey(action, fields[wanted:], [*SAMPLE_COUNTS, *asked], rng, field_done))
-    return PointNoise(list(ensembles), first.physics | {"lattice": list(first.lattice)}, *surveys)
+        sampler = ActionSampler(first.action, noise_reduction)
+        # Tuning aims at a lower σ for fewer samples. The laxest aim makes no row look better than a run would.
+        tuning = sampler.tune(fields[:wanted], max(40, *asked), rng)
+        surveys.append(survey(sampler, tuning, fields[wanted:], [*SAMPLE_COUNTS, *asked], rng, field_done))
+    return PointNoise(list(ensembles), first.physics, first.describe(), *surveys)

@@ -1,4 +1,8 @@
-"""The type `lanes`: WIDTH doubles as one value in a kernel, with + - * /. Each lane carries another vector's entry."""
+"""The type `lanes`: WIDTH doubles as one value in a kernel, each the same entry of a different vector.
+
+Lanes have + - * / with each other and with floats, and `value[lane]` reads one. `load` and `store` also take a flat
+array, whose rows are single floats, so that the same kernel serves WIDTH vectors or one.
+"""
 
 import operator
 from collections.abc import Callable
@@ -12,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 from schwinger.linalg.vectors import RegisterType, aligned_zeros, array_data, broadcast, load_vector, store_vector
 
 WIDTH = 8
+Lanes = Any  # the type exists only inside kernels
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _LANES = RegisterType("lanes", _VECTOR)
 
@@ -21,19 +26,23 @@ def zero_rows(count: int) -> np.ndarray:
     return aligned_zeros(count * WIDTH).reshape(count, WIDTH)
 
 
-def _place(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    row = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return array_data(context, builder, signature.args[0], arguments[0]), builder.mul(row, row.type(WIDTH))
+def _row_type(rows: types.Array) -> types.Type:
+    return _LANES if rows.ndim == 2 else types.float64
+
+
+def _place(context: Any, builder: Any, rows: types.Array, arguments: Any) -> tuple[Any, Any]:
+    offset = builder.mul(arguments[1], arguments[1].type(WIDTH if rows.ndim == 2 else 1))
+    return array_data(context, builder, rows, arguments[0]), offset
 
 
 @intrinsic
 def load(_: Any, rows: Any, row: Any) -> Any:
-    """`rows[row]` of a contiguous float64 array of shape (count, WIDTH)."""
+    """`rows[row]` of a contiguous float64 array, without checks."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return load_vector(builder, *_place(context, builder, signature, arguments), _VECTOR)
+        return load_vector(builder, *_place(context, builder, rows, arguments), context.get_value_type(_row_type(rows)))
 
-    return _LANES(rows, row), generate
+    return _row_type(rows)(rows, types.intp), generate
 
 
 @intrinsic
@@ -41,9 +50,9 @@ def store(_: Any, rows: Any, row: Any, value: Any) -> Any:
     """`rows[row] = value`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        store_vector(builder, *_place(context, builder, signature, arguments), arguments[2])
+        store_vector(builder, *_place(context, builder, rows, arguments), arguments[2])
 
-    return types.none(rows, row, _LANES), generate
+    return types.none(rows, types.intp, _row_type(rows)), generate
 
 
 @intrinsic
@@ -53,16 +62,20 @@ def spread(_: Any, number: Any) -> Any:
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
-    @type_callable(operation)
-    def result_type(context: Any) -> Any:
-        return lambda left, right: _LANES if left == right == _LANES else None
+    operands = [(_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)]
 
-    @lower_builtin(operation, _LANES, _LANES)
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return getattr(builder, instruction)(*arguments, flags=("contract",))  # allows fused multiply-adds
+        vectors = [each if each.type == _VECTOR else broadcast(builder, each, WIDTH) for each in arguments]
+        return getattr(builder, instruction)(*vectors, flags=("contract",))  # allows fused multiply-adds
+
+    type_callable(operation)(lambda context: lambda left, right: _LANES if (left, right) in operands else None)
+    for pair in operands:
+        lower_builtin(operation, *pair)(generate)
 
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+type_callable(operator.getitem)(lambda context: lambda value, lane: types.float64 if value == _LANES else None)
+lower_builtin(operator.getitem, _LANES, types.Integer)(lambda context, builder, _, pair: builder.extract_element(*pair))

@@ -9,12 +9,11 @@ from schwinger.determinants.survey import MOST_BIAS_SPREAD, MOST_SCATTER, Survey
 from schwinger.ensembles.noise import PointNoise
 from schwinger.report.figures import MARKERS, new_figure
 from schwinger.report.noise_tables import label
-from schwinger.report.tables import physics_line
 
 
 def noise_figure(point: PointNoise) -> Figure:
     figure, axes = new_figure(4, 2, size=(8.4, 9), sharex=True)
-    figure.suptitle(physics_line(point.physics), fontsize="medium")
+    figure.suptitle(point.description, fontsize="medium")
     for survey, column in zip((point.plain, point.reduced), axes.T, strict=True):
         column[0].set_title(
             f"{label(survey)}: σ = {survey.sigma:.2g}, skewness {survey.skewness:.2f}".removesuffix(", skewness nan"),

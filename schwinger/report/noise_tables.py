@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from schwinger.determinants.survey import MOST_BIAS_SPREAD, MOST_SCATTER, Survey
 from schwinger.ensembles.noise import PointNoise
 from schwinger.report.numbers import UNKNOWN, with_error
-from schwinger.report.tables import TextTable, physics_line
+from schwinger.report.tables import TextTable
 
 
 def label(survey: Survey) -> str:
@@ -39,10 +39,12 @@ def _fields_table(point: PointNoise) -> TextTable:
     tuning = point.reduced.tuning
     return TextTable(
         f"{', '.join(point.ensembles)}: samples X on {len(point.plain.fields)} typical fields",
-        [physics_line(point.physics)],
+        [point.description],
         ["noise reduction", "exact S", "<X> - S", "σ", "skewness"],
         rows,
-        [f"Noise reduction takes {tuning['modes']} low modes and a polynomial of degree {tuning['degree']}."],
+        [f"Noise reduction takes {tuning.modes} low modes and a polynomial of degree {tuning.degree}."]
+        if tuning
+        else [],
     )
 
 
@@ -94,7 +96,7 @@ def _accuracy_table(survey: Survey) -> TextTable:
 
 def conclusion(point: PointNoise) -> list[str]:
     """Which n is enough, a sentence for each estimator."""
-    lines = [f"{physics_line(point.physics)}:"]
+    lines = [f"{point.description}:"]
     for survey in (point.plain, point.reduced):
         last = survey.rows[-1]
         for name, n in survey.enough.items():

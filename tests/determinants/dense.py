@@ -2,9 +2,17 @@
 
 import numpy as np
 
+from schwinger.lattice.action import Action, Fermion
 from schwinger.lattice.gauge import unit_flux
 from schwinger.lattice.staggered.hopping import sites_by_parity
+from schwinger.lattice.staggered.operator import Staggered
 from tests.lattice.dense import dense_dirac
+
+EVEN, ODD = 0, 1
+
+
+def staggered(mass, fields, shape=(16, 16), beta=5.0):
+    return Action(shape, beta, (Fermion(Staggered(mass), fields),))
 
 
 def dense_function(links, function):

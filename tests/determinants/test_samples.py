@@ -5,7 +5,7 @@ from hypothesis import given
 import schwinger
 from schwinger.determinants.samples import action_samples, z2_noise
 from schwinger.errors import InputError
-from schwinger.lattice.staggered import hopping
+from schwinger.linalg import krylov
 from tests.determinants.dense import dense_log, forms
 from tests.lattice.dense import free_field, hot_field, masses, seeds, shapes
 from tests.reference import FIXED_MASS, FIXED_VALUES, fixed_field
@@ -30,7 +30,7 @@ def test_edges(shape, mass):
 
 
 def test_batches_join_up(monkeypatch):
-    monkeypatch.setattr(hopping, "_BATCH_ENTRIES", 1)
+    monkeypatch.setattr(krylov, "_BATCH_ENTRIES", 1)
     assert_samples_match_dense(fixed_field(), FIXED_MASS, 27, 0)
 
 

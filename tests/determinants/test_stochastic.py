@@ -1,21 +1,21 @@
-import json
-
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 
-from schwinger.determinants.selectors import order_statistic, penalty
-from schwinger.determinants.stochastic import TOLERANCE, StochasticAction
+from schwinger.determinants.estimator import Exact, Tuning, make_estimator
+from schwinger.determinants.selectors import penalty
+from schwinger.determinants.stochastic import TOLERANCE, ActionSampler
 from schwinger.errors import InputError
 from schwinger.lattice.determinant import log_det
 from schwinger.lattice.gauge import gauge_transform
-from tests.determinants.dense import smooth_field
+from tests.determinants.dense import smooth_field, staggered
 from tests.lattice.dense import dense_log_det, free_field, hot_field
 from tests.reference import FIXED_MASS, FIXED_VALUES, fixed_field
 
 
 def tuned_at_the_papers_point(seed):
     rng = np.random.default_rng(seed)
-    action = StochasticAction(0.01, 2, 40, order_statistic, True)
+    action = make_estimator(staggered(0.01, 2), "order_statistic", 40, True)
     action.tune([smooth_field((16, 16), 5, rng) for _ in range(6)], rng)
     return action
 
@@ -29,7 +29,7 @@ def tuned():
 def test_noise_at_the_papers_point(tuned, charge):
     rng = np.random.default_rng(1)
     fields = [smooth_field((16, 16), 4.5, rng, charge) for _ in range(50)]
-    estimates, sigmas = np.transpose([tuned.estimate(links, rng) for links in fields])
+    estimates, sigmas, _ = np.transpose([tuned.estimate(links, rng) for links in fields])
     log_weights = estimates + [2 * log_det(links, 0.01) for links in fields]
     assert sigmas.max() < 0.3
     assert log_weights.std() < 0.03
@@ -38,15 +38,15 @@ def test_noise_at_the_papers_point(tuned, charge):
 
 def test_tuning_is_repeatable_and_is_the_whole_state(tuned):
     assert tuned_at_the_papers_point(0).tuning == tuned.tuning
-    restored = StochasticAction(0.01, 2, 40, order_statistic, True)
-    restored.tuning = json.loads(json.dumps(tuned.tuning, allow_nan=False))
+    restored = make_estimator(staggered(0.01, 2), "order_statistic", 40, True)
+    restored.tuning = TypeAdapter(Tuning).validate_json(TypeAdapter(Tuning).dump_json(tuned.tuning))
     links = smooth_field((16, 16), 5, np.random.default_rng(2))
     assert restored.estimate(links, np.random.default_rng(3)) == tuned.estimate(links, np.random.default_rng(3))
 
 
 def test_a_hot_field_after_tuning_on_smooth_ones_stays_quieter_than_plain_noise(tuned):
     """Its spectrum reaches higher, where a polynomial with a frozen range would explode."""
-    plain = StochasticAction(0.01, 2, 40, order_statistic, False)
+    plain = make_estimator(staggered(0.01, 2), "order_statistic", 40, False)
     links, rng = hot_field((16, 16), 0), np.random.default_rng(0)
     assert tuned.estimate(links, rng)[1] < plain.estimate(links, rng)[1]
 
@@ -54,22 +54,22 @@ def test_a_hot_field_after_tuning_on_smooth_ones_stays_quieter_than_plain_noise(
 @pytest.mark.parametrize("noise_reduction", [False, True])
 @pytest.mark.parametrize("staggered_fields", [0.5, 1, 2, 7])
 def test_samples_are_unbiased_before_any_tuning(staggered_fields, noise_reduction):
-    action = StochasticAction(FIXED_MASS, staggered_fields, 40, order_statistic, noise_reduction)
-    samples = action.draw(fixed_field(), 4000, np.random.default_rng(0))
+    action = ActionSampler(staggered(FIXED_MASS, staggered_fields), noise_reduction)
+    samples = action.draw(fixed_field(), None, 4000, np.random.default_rng(0))
     exact, error = -staggered_fields * FIXED_VALUES["log_det"], samples.std() / np.sqrt(len(samples))
     assert abs(samples.mean() - exact) < 4 * error + TOLERANCE < 0.03 * exact
 
 
 def test_the_selector_sees_samples_already_scaled_to_the_number_of_fields():
-    action = StochasticAction(FIXED_MASS, 0.5, 10, penalty, False)
-    samples = action.draw(fixed_field(), 10, np.random.default_rng(0))
-    assert action.estimate(fixed_field(), np.random.default_rng(0)) == (penalty(samples), samples.std(ddof=1))
+    action = make_estimator(staggered(FIXED_MASS, 0.5), "penalty", 10, False)
+    samples = ActionSampler(action.action, False).draw(fixed_field(), None, 10, np.random.default_rng(0))
+    assert action.estimate(fixed_field(), np.random.default_rng(0)) == (penalty(samples), samples.std(ddof=1), 1)
 
 
 def test_the_noise_does_not_depend_on_the_gauge():
     rng = np.random.default_rng(0)
     links = smooth_field((8, 8), 20, rng)
-    action = StochasticAction(0.05, 2, 200, order_statistic, False)
+    action = make_estimator(staggered(0.05, 2), "order_statistic", 200, False)
     smooth, scrambled = (
         np.mean([action.estimate(field, rng)[1] for _ in range(40)])
         for field in (links, gauge_transform(links, rng.uniform(-np.pi, np.pi, (8, 8))))
@@ -82,7 +82,7 @@ def test_the_noise_does_not_depend_on_the_gauge():
 def test_edges(shape, mass):
     rng = np.random.default_rng(0)
     fields = [free_field(shape, 0), hot_field(shape, 0), smooth_field(shape, 1000, rng)]
-    action = StochasticAction(mass, 1.5, 2, order_statistic, True)
+    action = make_estimator(staggered(mass, 1.5), "order_statistic", 2, True)
     action.tune(fields, rng)
     for links in fields:
         assert action.estimate(links, rng)[0] == pytest.approx(-1.5 * dense_log_det(links, mass), abs=0.1)
@@ -93,7 +93,7 @@ def test_modes_span_a_2x2_lattice_but_leave_noise_on_4x4():
     rng = np.random.default_rng(0)
     sigmas = {}
     for size in (2, 4):
-        action = StochasticAction(0.1, 2, 40, order_statistic, True)
+        action = make_estimator(staggered(0.1, 2), "order_statistic", 40, True)
         action.tune([smooth_field((size, size), 1, rng)], rng)
         sigmas[size] = [action.estimate(smooth_field((size, size), 1, rng), rng)[1] for _ in range(50)]
     assert max(sigmas[2]) < 1e-12
@@ -101,8 +101,11 @@ def test_modes_span_a_2x2_lattice_but_leave_noise_on_4x4():
 
 
 def test_no_fermions_need_no_mass():
-    action = StochasticAction(0.0, 0, 40, order_statistic, True)
+    action = make_estimator(staggered(0.0, 0), "order_statistic", 40, True)
     action.tune([fixed_field()], np.random.default_rng(0))
-    assert action.estimate(fixed_field(), np.random.default_rng(0)) == (0, 0)
+    assert action.estimate(fixed_field(), np.random.default_rng(0)) == (0, 0, 1)
+    assert isinstance(action, Exact)
     with pytest.raises(InputError, match="mass"):
-        StochasticAction(0.0, 1, 40, order_statistic, True)
+        make_estimator(staggered(0.0, 1), "order_statistic", 40, False).estimate(
+            fixed_field(), np.random.default_rng(0)
+        )

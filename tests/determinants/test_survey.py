@@ -6,11 +6,11 @@ from scipy import stats
 from scipy.special import erf
 
 from schwinger.determinants import bias
-from schwinger.determinants.selectors import order_statistic, order_statistics, penalties
-from schwinger.determinants.stochastic import StochasticAction
+from schwinger.determinants.estimator import make_estimator
+from schwinger.determinants.selectors import order_statistics, penalties
+from schwinger.determinants.stochastic import ActionSampler
 from schwinger.determinants.survey import survey
-from schwinger.lattice.determinant import log_det
-from tests.determinants.dense import smooth_field
+from tests.determinants.dense import smooth_field, staggered
 
 QUANTILES = (np.arange(20_000) + 0.5) / 20_000
 
@@ -59,9 +59,10 @@ def test_a_mean_ruled_by_one_term_is_unknown():
 def test_the_survey_predicts_what_repeated_estimates_give():
     rng = np.random.default_rng(0)
     links = smooth_field((4, 4), 2, rng, charge=1)
-    action = StochasticAction(0.1, 1, 10, order_statistic, False)
-    found = survey(action, [links, links], [640, 10], rng)
-    errors = np.array([action.estimate(links, rng)[0] for _ in range(4000)]) + log_det(links, 0.1)
+    action = staggered(0.1, 1, (4, 4))
+    found = survey(ActionSampler(action, False), None, [links, links], [640, 10], rng)
+    estimator = make_estimator(action, "order_statistic", 10, False)
+    errors = np.array([estimator.estimate(links, rng).value for _ in range(4000)]) - action.fermion_action(links)
     few, many = (row.selectors["order_statistic"] for row in found.rows)
     assert few.scatter == pytest.approx(errors.std(), rel=0.1)
     weights = np.exp(-errors)
