@@ -11,7 +11,6 @@ from known import quenched_loop
 import schwinger
 from schwinger.dos import improve
 from schwinger.ensembles.densities.results import Request, densities
-from schwinger.statistics.guards import kind
 
 ESTIMATES = ("plain", "dos", "best")
 DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
@@ -40,7 +39,7 @@ def lattice(name, repetitions, folder, jobs):
     ensembles = schwinger.run(run | {"variants": seeds}, out=folder / name, jobs=jobs)
     results, refused = defaultdict(list), 0
     for seed in seeds:
-        found = densities(Request.of(ensembles[seed]), jobs=jobs)
+        found = densities(Request.of(ensembles[seed]))
         refused += bool(found.refusal)
         for side, result in enumerate(found.observables.values(), 1):
             results[f"W({side},{side})"].append(result)
@@ -63,7 +62,8 @@ def report(name, results, truths):
     )
     covered = []
     for key, each in results.items():
-        means, errors, taus = np.array([[getattr(result, name) for name in ESTIMATES] for result in each]).T
+        table = [[(one.mean, one.error, one.tau_int) for one in result.estimates.values()] for result in each]
+        means, errors, taus = np.array(table, dtype=float).T
         misses, error = means - truths[key], np.sqrt(np.nanmean(errors**2, axis=1))
         scatter = np.sqrt(np.nanmean(misses**2, axis=1))
         covered.append(np.mean(np.abs(misses) <= 2 * errors, axis=1))
@@ -72,7 +72,7 @@ def report(name, results, truths):
         print(f"{key:8}{truths[key]:11.6f}{taus[0].mean():8.1f}", *cells, f"{error[1]:9.2g}{error[2]:9.2g}", *gains)
     print(f"{'all':27}", *(f"{share:6.1%}{'':7}" for share in np.mean(covered, axis=0)))
     everything = [result for each in results.values() for result in each]
-    problems = Counter(kind(problem) for result in everything for problem in result.problems)
+    problems = Counter(fault.kind for result in everything for fault in result.faults)
     print(f"Problems among {len(everything)} results, all of which count above: {dict(problems)}", flush=True)
 
 

@@ -10,7 +10,7 @@ import schwinger
 from schwinger.ensembles.densities.results import Request, densities
 from schwinger.report.dos_results import densities_figures
 from schwinger.report.figures import save_figure
-from schwinger.report.numbers import with_error
+from schwinger.report.numbers import cell, with_error
 
 PHYSICS = {"lattice": [16, 16], "beta": 5, "mass": 0.01, "staggered_fields": 2}
 RUN = PHYSICS | {"steps": 4000, "seed": 1, "proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
@@ -18,7 +18,7 @@ RUN = PHYSICS | {"steps": 4000, "seed": 1, "proposal": {"method": "direct"}, "de
 
 def main(out, overrides, jobs):
     (ensemble,) = schwinger.run(RUN, out=out, overrides=overrides, jobs=jobs).values()
-    action, links = (densities(Request.of(ensemble), metric, jobs) for metric in ("action", "links"))
+    action, links = (densities(Request.of(ensemble), metric) for metric in ("action", "links"))
     known = reference(ensemble.settings.model_dump(mode="json"))
 
     print(action.check, action.refusal)
@@ -26,7 +26,7 @@ def main(out, overrides, jobs):
     gains = []
     for name, result in action.observables.items():
         gains.append([links.observables[name].error_ratios["dos"], *result.error_ratios.values()])
-        numbers = [with_error(*each[:2]) for each in (result.plain, result.best, known[name])]
+        numbers = [cell(result.plain), cell(result.best), with_error(*known[name][:2])]
         pull = (result.best.mean - known[name][0]) / np.hypot(result.best.error, known[name][1])
         print("|", " | ".join([name, *numbers, f"{pull:+.1f}", *(f"{gain:.1f}" for gain in gains[-1])]), "|")
     print("| geometric mean | | | | |", " | ".join(f"{gain:.1f}" for gain in np.exp(np.log(gains).mean(axis=0))), "|")

@@ -16,7 +16,7 @@ from schwinger.ensembles.ensemble import Ensemble
 from schwinger.report.figures import new_figure, save_figure
 from schwinger.report.numbers import rounded, with_error
 from schwinger.report.plots import HOLLOW_NOTE, draw_points
-from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.estimate import Estimate, derive
 
 RUNS = Path(__file__).parents[1] / "runs"
 PARSER = argparse.ArgumentParser(description=__doc__)
@@ -33,9 +33,8 @@ def cell(result: Estimate, scale: float = 1.0) -> str:
     return with_error(scale * result.mean, scale * result.error) + "?" * (not result.reliable)
 
 
-def point(result: Estimate, scale: float) -> dict:
-    mean, error = np.array([result.mean, result.error], dtype=float) * scale
-    return {"mean": mean, "error": error, "reliable": result.reliable}
+def point(result: Estimate, scale: float) -> Estimate:
+    return derive(lambda mean: scale * mean, result)
 
 
 def pion_study(ensembles: Mapping[str, Ensemble]) -> Figure:
@@ -86,7 +85,7 @@ def potential_study(ensembles: Mapping[str, Ensemble]) -> Figure:
         # Without fermions the ratio does not depend on t, and the earlier one is far less noisy.
         shown, t = (late, LATE) if fields else (early, EARLY)
         label = f"{fields:g} staggered field{'s' * (fields != 1)}, t = {t}"
-        draw_points(axes, DISTANCES, [result.as_dict() for result in shown], series, label)
+        draw_points(axes, DISTANCES, shown, series, label)
         curve = np.linspace(0, DISTANCES[-1] + 0.3)
         axes.plot(curve, expected_potential(beta, fields, curve), color=f"C{series}", linewidth=0.8)
         for r, first, second in zip(DISTANCES, early, late, strict=True):

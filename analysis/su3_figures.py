@@ -8,6 +8,7 @@ import numpy as np
 from schwinger import su3
 from schwinger.report.dos_plots import draw_density, draw_gain, draw_slopes
 from schwinger.report.figures import new_figure, save_figure
+from schwinger.report.numbers import rounded
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", nargs="?", default="results/su3")
@@ -67,9 +68,9 @@ for title, points in (("correlator", result.correlator), ("effective mass", resu
     print(f"\nThe {title}: plain error / dos error, and plain error / best error\n")
     print("| τ |", " | ".join(f"r = {r:g}" for r in distances), "|\n|" + "---|" * (1 + len(distances)))
     for row in zip(*(at(points, r) for r in distances), strict=True):
-        cells = ("{dos:.2f} / {best:.2f}".format(**point.unflowed.error_ratios).replace("nan", "-") for point in row)
+        cells = (" / ".join(rounded(gain, ".2f") for gain in point.unflowed.error_ratios.values()) for point in row)
         print(f"| {row[0].tau} |", " | ".join(cells), "|")
-    estimates = [point.unflowed for point in points if np.isfinite(point.unflowed.dos.error)]
+    estimates = [point.unflowed for point in points if point.unflowed.dos.error]
     pulls = np.array(
         [(each.dos.mean - each.plain.mean) / np.hypot(each.dos.error, each.plain.error) for each in estimates]
     )

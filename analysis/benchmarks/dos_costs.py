@@ -25,7 +25,7 @@ SAMPLERS = {
 
 def peak_bytes(ensemble):
     tracemalloc.start()
-    densities(Request.of(ensemble), jobs=1)
+    densities(Request.of(ensemble))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
@@ -36,9 +36,9 @@ def main(folder):
         name: schwinger.run(PHYSICS | keys, out=f"{folder}/{number}", jobs=1)["default"]
         for number, (name, keys) in enumerate(SAMPLERS.items())
     }
-    densities(Request.of(ensembles["local, exact"]), jobs=1)  # imports and kernels
+    densities(Request.of(ensembles["local, exact"]))  # imports and kernels
     request, start = Request.of(ensembles["direct, exact"]), processor_seconds()
-    result = densities(request, jobs=1)
+    result = densities(request)
     whole = (processor_seconds() - start) / result.fields
     unit = seconds_per_call({"splu": splu_unit((16, 16))})["splu"]
     print(
@@ -60,7 +60,7 @@ def main(folder):
         print(f"  {size:4}² {1e3 * seconds['dos']:8.2f} ms {seconds['dos'] / seconds['splu']:5.1f} splu")
 
     half = schwinger.run(PHYSICS | SAMPLERS["direct, exact"] | {"steps": 2000}, out=f"{folder}/half", jobs=1)["default"]
-    densities(Request.of(half), jobs=1)
+    densities(Request.of(half))
     growth = (peak_bytes(request.ensemble) - peak_bytes(half)) / 4000
     row = request.measurement()(smooth_field((16, 16))).nbytes
     print(f"\nPeak memory grows by {growth:.0f} bytes a field, of which {row} are its slopes and identities")

@@ -46,13 +46,11 @@ def dos(
     from schwinger.ensembles.ensemble import load
     from schwinger.report import dos_results, figures, tables
 
-    ensembles = load(folder, discard, jobs).values()
-    requests = [Request.of(ensemble, observable or (), potential or ()) for ensemble in ensembles]
-    documents = []
-    for request in requests:
-        with progress_bar(request.ensemble.name) as progress:
-            result = densities(request, metric.value, jobs, progress)
-        documents.append(result.as_json())
+    with progress_bar("measuring") as progress:
+        ensembles = load(folder, discard, jobs, progress).values()
+        requests = [Request.of(ensemble, observable or (), potential or ()) for ensemble in ensembles]
+        found = [densities(request, metric.value) for request in requests]
+    for request, result in zip(requests, found, strict=True):
         if not (as_json or result.refusal):
             tables.show(results, [dos_results.densities_table(result)])
         for kind, figure in dos_results.densities_figures(result).items():
@@ -62,6 +60,6 @@ def dos(
             except SchwingerError as error:  # the numbers stand, also in a read-only folder
                 messages.print(f"No plot: {error}; --out names another folder")
     if as_json:
-        print_json({"ensembles": documents})
-    if refusals := [f"{document['name']}: {document['error']}" for document in documents if document["error"]]:
+        print_json({"ensembles": [result.as_json() for result in found]})
+    if refusals := [f"{result.request.ensemble.name}: {result.refusal}" for result in found if result.refusal]:
         raise SchwingerError("\n".join(refusals))

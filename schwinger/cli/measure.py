@@ -49,7 +49,7 @@ def measure(
 
     from schwinger.cli.progress import progress_bar
     from schwinger.ensembles.ensemble import load
-    from schwinger.ensembles.results import measure_document
+    from schwinger.ensembles.results import measure_all
     from schwinger.report import figures, plots, tables
 
     if out is not None:
@@ -57,13 +57,13 @@ def measure(
     with progress_bar("measuring") as progress:
         ensembles = load(folder, discard, jobs, progress)
         key = None if plot is None else plots.scan_key(plot, ensembles.values())
-        document = measure_document(ensembles.values(), observable or ())
+        measured = measure_all(ensembles.values(), observable or ())
     if as_json:
-        print_json(document)
+        print_json({"ensembles": [each.as_json() for each in measured]})
     else:
-        tables.show(results, map(tables.results_table, document["ensembles"]))
+        tables.show(results, map(tables.results_table, measured))
     if key is not None:
-        figure = plots.scan_figure(ensembles, document["ensembles"], key)
+        figure = plots.scan_figure(measured, key)
         messages.print(f"Plot: {figures.save_figure(figure, out or folder / f'scan_{key}.png')}")
 
 
@@ -74,7 +74,7 @@ def _list_observables(as_json: bool) -> None:
     if as_json:
         print_json({"observables": {family.usage: family.meaning for family in FAMILIES.values()}})
     else:
-        tables.show(results, [tables.names_table(FAMILIES.values())])
+        tables.show(results, [tables.names_table()])
 
 
 @commands.command()
@@ -104,11 +104,11 @@ def summarise(folder: Path) -> None:
     """Print the table of results and, where an exact ensemble has others at its point, their comparison and figure."""
     from schwinger.ensembles.comparison import compare_pairs, pair_up
     from schwinger.ensembles.ensemble import load
-    from schwinger.ensembles.results import measure_document
+    from schwinger.ensembles.results import measure_all
     from schwinger.report import figures, plots, tables
 
     ensembles = load(folder)
-    tables.show(results, map(tables.results_table, measure_document(ensembles.values())["ensembles"]))
+    tables.show(results, map(tables.results_table, measure_all(ensembles.values())))
     comparisons = compare_pairs(ensembles, pair_up(ensembles))
     tables.show(results, map(tables.comparison_table, comparisons))
     several = len({item.reference for item in comparisons}) > 1

@@ -1,7 +1,7 @@
 """What all commands share: results go to standard output, everything else to standard error."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
@@ -17,7 +17,7 @@ messages = Console(markup=False, highlight=False, emoji=False, stderr=True, soft
 json_printed = False
 
 
-def print_json(document: Any) -> None:
+def print_json(document: object) -> None:
     """Print strict JSON: NaN and infinities become null."""
     from pydantic_core import to_json
 

@@ -1,6 +1,7 @@
 """Tests that the samples, the slopes and the action belong together."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -12,24 +13,30 @@ ACTION_THRESHOLD = 1e-4
 SLOPE_THRESHOLD = 1e-6
 
 
-class ZeroMeans(NamedTuple):
-    """A joint test that several series have the mean zero."""
+@dataclass(frozen=True)
+class ActionCheck:
+    """A joint test that several identities have the mean zero."""
 
     p_value: float
-    margins: np.ndarray
-    """For each series, the mean at which the test fails half the time."""
+    margins: np.ndarray = field(repr=False)
+    """For each identity, the mean at which the test fails half the time."""
+    detectable: Mapping[str, float] = field(default_factory=dict)
+    """The `reach` for each parameter of the action, where the caller knows them. Infinite if no change would fail."""
 
     @property
     def passed(self) -> bool:
         return self.p_value >= ACTION_THRESHOLD
 
-    def detectable(self, shifts: np.ndarray) -> float:
-        """The change of a parameter that fails the test half the time, if a unit change moves the means by `shifts`."""
+    def reach(self, shifts: np.ndarray) -> float:
+        """The change of a parameter that fails half the time, if a unit change moves the first means by `shifts`."""
         moved = np.abs(shifts) > 0
-        return float(np.min(self.margins[moved] / np.abs(shifts[moved]), initial=np.inf))
+        return float(np.min(self.margins[: len(shifts)][moved] / np.abs(shifts[moved]), initial=np.inf))
+
+    def as_json(self) -> dict[str, object]:
+        return {"p_value": self.p_value, "passed": self.passed, "detectable": self.detectable}
 
 
-def zero_means(columns: np.ndarray, chains: Chains) -> ZeroMeans:
+def zero_means(columns: np.ndarray, chains: Chains) -> ActionCheck:
     """Student's test on the blocks of each column, joined by Bonferroni's bound, which holds for any correlation.
 
     Rare large forces skew a column, and a sample that lacks them has both a shifted mean and a small error. So a
@@ -46,10 +53,10 @@ def zero_means(columns: np.ndarray, chains: Chains) -> ZeroMeans:
         unskewed = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
         p_values[index] = 2 * stdtr(len(shifts) - 1, -min(abs(t), abs(unskewed)))
         margins[index] = -error * stdtrit(len(shifts) - 1, ACTION_THRESHOLD / (2 * len(p_values)))
-    return ZeroMeans(min(1.0, float(p_values.min()) * len(p_values)), margins)
+    return ActionCheck(min(1.0, float(p_values.min()) * len(p_values)), margins)
 
 
-def action_check(identities: PerChain, weights: PerChain | None = None) -> ZeroMeans:
+def action_check(identities: PerChain, weights: PerChain | None = None) -> ActionCheck:
     """Whether the samples were drawn with the stated action.
 
     `identities` holds Tr(G H) - v·∇S for several vector fields v: per chain an array (samples, vector fields).

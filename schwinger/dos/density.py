@@ -12,13 +12,19 @@ from schwinger.dos.fits import Family
 from schwinger.dos.samples import PerChain, fold_of, joined, laid_out
 from schwinger.dos.stretches import FEWEST_SAMPLES, CountedPiece, FittedPiece, Function
 from schwinger.errors import InputError
-from schwinger.statistics.blocks import Chains, Mean
+from schwinger.statistics.blocks import Chains
+from schwinger.statistics.estimate import Estimate, Judged
+from schwinger.statistics.problems import Problem
 
 FEWEST_INDEPENDENT = 50
 
 
 class UnusableSlopes(InputError):
     """The slopes are too few, or cannot belong to the values."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.problem = problem
 
 
 class Series(NamedTuple):
@@ -32,45 +38,44 @@ class Series(NamedTuple):
     unseen: np.ndarray | float = 0.0
     """The norm is what one rare sample would add if it escaped the controls. As arrays, both keep correlations."""
 
-    def estimate(self, chains: Chains, least_tau: float = 0.5) -> Mean:
+    def estimate(self, chains: Chains, least_tau: float = 0.5) -> Estimate:
         """τ_int says how well the error is known, so it counts for less where `untested` makes up the error."""
-        mean, resampled, tau_int = chains.mean(self.samples, least_tau)
-        measured = math.hypot(resampled, np.linalg.norm(self.refits), np.linalg.norm(self.unseen))
+        result = chains.mean(self.samples, least_tau)
+        if not result.error or not result.tau_int:
+            return result
+        measured = math.hypot(result.error, np.linalg.norm(self.refits), np.linalg.norm(self.unseen))
         error = math.hypot(measured, self.untested)
-        return Mean(mean, error, max(0.5, tau_int * (measured / error) ** 4) if self.untested else tau_int)
+        return Estimate(result.mean, error, max(0.5, result.tau_int * (measured / error) ** 4))
 
 
-class Density:
+class Density(Judged):
     """What `reconstruct` returns. `mean` and `error` are those of O, and `plain` is the samples' own average."""
 
     def __init__(self, values: np.ndarray, slopes: np.ndarray, chains: Chains, family: Family | None = None) -> None:
         self.values, self.slopes, self.chains, self._family = values, slopes, chains, family
         distinct = np.unique(values)
         if len(distinct) < FEWEST_SAMPLES:
-            raise UnusableSlopes(f"too few samples: a fit needs {FEWEST_SAMPLES} distinct values, not {len(distinct)}")
+            seen = f"a fit needs {FEWEST_SAMPLES} distinct values, not {len(distinct)}"
+            raise UnusableSlopes(Problem("too few samples", seen))
         if (p_value := zero_means(slope_identities(values, slopes), chains).p_value) < SLOPE_THRESHOLD:
-            raise UnusableSlopes(
-                f"wrong slopes: they cannot belong to these samples (p = {p_value:.0e}); check their sign and "
-                "order, and that they come from the whole action that the samples were drawn with"
+            seen = f"they cannot belong to these samples (p = {p_value:.0e})"
+            cure = (
+                "check their sign and order, and that they come from the whole action that the samples were drawn with"
             )
+            raise UnusableSlopes(Problem("wrong slopes", seen, cure))
         self.plain = chains.mean(values)
+        self.plain_tau = self.plain.tau_int or 0.5
         side = np.searchsorted(gaps(distinct), values)
         self._pieces = [piece for k in np.unique(side) for piece in self._split_at_poles(np.flatnonzero(side == k))]
         self.series = self._series(np.positive)
-        self.mean, self.error, self.tau_int = self.series.estimate(chains, self.plain.tau_int)
+        result = self.series.estimate(chains, self.plain_tau)
+        self.mean, self.error, self.tau_int = result.mean, result.error, result.tau_int
+        self.faults = sampling_problems(chains, self.plain, result)
 
     @property
     def fits(self) -> list[str]:
         """The curve that cross-validation chose for each stretch of O."""
         return [piece.fit.name for _, piece in self._pieces if isinstance(piece, FittedPiece)]
-
-    @property
-    def problems(self) -> list[str]:
-        return sampling_problems(self.chains, max(self.tau_int, self.plain.tau_int))
-
-    @property
-    def reliable(self) -> bool:
-        return not self.problems
 
     def density(self, at: ArrayLike) -> np.ndarray:
         """ρ, normalised to one."""
@@ -97,28 +102,28 @@ class Density:
         if not np.isfinite(on_samples).all():
             raise InputError("the function must be finite at every sample")
 
-        def estimate(part: Function) -> Mean:
+        def estimate(part: Function) -> tuple[float, float]:
             series = self._series(lambda at: np.broadcast_to(part(function(at)), at.shape).astype(np.float64))
-            return series.estimate(self.chains, self.plain.tau_int)
+            result = series.estimate(self.chains, self.plain_tau)
+            return result.mean or 0.0, result.error or 0.0
 
-        real = estimate(np.real)
         if not np.iscomplexobj(on_samples):
-            return real.mean, real.error
-        imaginary = estimate(np.imag)
-        return complex(real.mean, imaginary.mean), complex(real.error, imaginary.error)
+            return estimate(np.real)
+        means, errors = zip(estimate(np.real), estimate(np.imag), strict=True)
+        return complex(*means), complex(*errors)
 
     def _series(self, function: Function) -> Series:
         samples, untested = function(self.values), np.zeros(len(self._pieces))
         for index, (members, piece) in enumerate(self._pieces):
             samples[members], untested[index] = piece.series(function, samples[members])
-        return Series(samples, float(np.linalg.norm(untested)) * 2 * self.plain.tau_int / self.chains.size)
+        return Series(samples, float(np.linalg.norm(untested)) * 2 * self.plain_tau / self.chains.size)
 
     def _piece(self, members: np.ndarray) -> FittedPiece | CountedPiece:
-        values, weights = self.values[members], self.chains.weights[members]
+        values, weights = self.values[members], np.abs(self.chains.weights[members])
         if len(np.unique(values[weights > 0])) < FEWEST_SAMPLES:
             return CountedPiece(values, self.values.std() / 10)
         folds = fold_of(len(members))
-        return FittedPiece(values, self.slopes[members], weights, folds, 2 * self.plain.tau_int, self._family)
+        return FittedPiece(values, self.slopes[members], weights, folds, 2 * self.plain_tau, self._family)
 
     def _split_at_poles(self, members: np.ndarray) -> list[tuple[np.ndarray, FittedPiece | CountedPiece]]:
         """Cut at a pole unless that doubles the error.
@@ -135,11 +140,10 @@ class Density:
         return pieces if cut_series.std() < 2 * series.std() else [(members, whole)]
 
 
-def sampling_problems(chains: Chains, tau_int: float) -> list[str]:
-    independent = chains.size / max(2 * tau_int, np.mean(chains.weights**2))
-    if independent >= FEWEST_INDEPENDENT:
-        return []
-    return [f"too few samples: about {independent:.0f} are independent, and an error needs {FEWEST_INDEPENDENT}"]
+def sampling_problems(chains: Chains, *results: Estimate) -> tuple[Problem, ...]:
+    independent = chains.size / max(np.mean(chains.weights**2), *(2 * (result.tau_int or 0) for result in results))
+    seen = f"about {independent:.0f} are independent, and an error needs {FEWEST_INDEPENDENT}"
+    return () if independent >= FEWEST_INDEPENDENT else (Problem("too few samples", seen),)
 
 
 def reconstruct(

@@ -40,8 +40,8 @@ def laid_out(samples: PerChain, name: str, weights: PerChain | None, dimensions:
     chains = Chains([len(part) for part in parts])
     if weights is not None:
         all_weights = joined(weights, "weights", chains)
-        if all_weights.min() < 0 or not all_weights.any():
-            raise InputError("weights must not be negative, or all zero")
+        if all_weights.sum() <= 0:
+            raise InputError("weights must not be negative or zero on average")
         chains = Chains(chains.lengths, all_weights)
     return np.concatenate(parts, dtype=np.float64), chains
 

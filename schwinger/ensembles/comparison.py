@@ -3,9 +3,8 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -13,16 +12,18 @@ from scipy.special import chdtrc
 from schwinger.ensembles.ensemble import Ensemble, load
 from schwinger.ensembles.settings import PROPOSALS
 from schwinger.errors import InputError
-from schwinger.observables.catalogue import loop_names
+from schwinger.observables.definitions import loop_names
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
-from schwinger.statistics.estimate import from_obs
+from schwinger.statistics.estimate import Estimate, from_obs
 from schwinger.statistics.gamma import fluctuations
-from schwinger.statistics.guards import one_of_each_kind, weight_share
+from schwinger.statistics.guards import weight_share
 from schwinger.statistics.joint import equal_means_p_value
+from schwinger.statistics.problems import Problem, one_of_each_kind
 from schwinger.store.reading import StoredChain
 
 SIGNIFICANCE = 0.001
+_POOR_COVARIANCE = Problem("too short", "the loops' covariance is too poorly known for the joint test", "raise steps")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,11 @@ class Comparison:
     p_value: float | None
     problems: dict[str, list[str]]
     observables: dict[str, dict[str, float | None]]
-    audit: dict[str, Any] | None
+    audit: dict[str, float] | None
+
+    def sigmas_apart(self, name: str) -> float | None:
+        difference, error = self.observables[name]["difference"], self.observables[name]["difference_error"]
+        return difference / error if difference is not None and error else None
 
 
 def compare(*folders: str | os.PathLike[str], reference: str | None = None, discard: int = 0) -> list[Comparison]:
@@ -56,7 +61,7 @@ def compare(*folders: str | os.PathLike[str], reference: str | None = None, disc
 
 def pair_up(ensembles: Mapping[str, Ensemble], reference: str | None = None) -> dict[str, str]:
     """The reference of each ensemble that has one."""
-    references: dict[tuple[Any, ...], str] = {}
+    references: dict[tuple[object, ...], str] = {}
     for label in sorted(ensembles, key=lambda label: _doubts(ensembles[label])):
         if _can_be_reference(reference, label, ensembles[label]):
             references.setdefault(_point(ensembles[label]), label)
@@ -89,10 +94,14 @@ def _same_course(chain: StoredChain, other: StoredChain) -> bool:
     return np.allclose(chain.histories["plaquette"][:steps], other.histories["plaquette"][:steps])
 
 
-def _point(ensemble: Ensemble) -> tuple[Any, ...]:
-    """A quenched run's mass is only for measuring."""
-    physics = ensemble.settings.physics
-    return tuple(value for key, value in physics.items() if key != "mass" or physics["staggered_fields"])
+def _point(ensemble: Ensemble) -> tuple[object, ...]:
+    return tuple(_sea(ensemble).items())
+
+
+def _sea(ensemble: Ensemble) -> dict[str, object]:
+    """The keys that decide the fields' weight. A quenched run's fermions are only for measuring."""
+    settings = ensemble.settings
+    return {"lattice": settings.lattice, "beta": settings.beta} if settings.is_quenched else settings.physics
 
 
 def _doubts(ensemble: Ensemble) -> tuple[bool, ...]:
@@ -120,12 +129,12 @@ def _why_unpaired(label: str, ensembles: Mapping[str, Ensemble], reference: str 
     candidates = [other for other in others if _can_be_reference(reference, other, others[other])]
     if not candidates and not _can_be_reference(reference, label, ensembles[label]):
         return "no ensemble is exact; add a variant with `determinant: {method: exact}`, or name one with --reference"
-    physics = ensembles[label].settings.model_dump(mode="json", include=set(ensembles[label].settings.physics))
+    ours = _sea(ensembles[label])
 
     def differences(other: str) -> list[str]:
-        theirs = others[other].settings.model_dump(mode="json")
-        differing = (key for key in physics if physics[key] != theirs[key])
-        return [f"{key} is {value_text(physics[key])} against {value_text(theirs[key])}" for key in differing]
+        theirs = _sea(others[other])
+        pairs = {key: [value_text(side.get(key, "absent")) for side in (ours, theirs)] for key in ours | theirs}
+        return [f"{key} is {one} against {other}" for key, (one, other) in pairs.items() if one != other]
 
     nearest = min(candidates or others, key=lambda other: len(differences(other)))
     return f"cannot compare `{label}` and `{nearest}`, whose physics differs: {', '.join(differences(nearest))}"
@@ -133,36 +142,36 @@ def _why_unpaired(label: str, ensembles: Mapping[str, Ensemble], reference: str 
 
 def _compare(sides: dict[str, Ensemble]) -> Comparison:
     (label, ensemble), (reference_label, reference) = sides.items()
-    rows = {name: _row(ensemble, reference, name) for name in loop_names(ensemble.settings)}
+    rows = {name: _row(ensemble, reference, name) for name in loop_names(ensemble.settings.lattice)}
     p_value = None
     if not _loop_problems(sides, raw=True):
         p_value = equal_means_p_value(_loop_table(ensemble), _loop_table(reference))
+    result = Comparison(label, reference_label, "agrees", p_value, {}, rows, _audit(ensemble))
     if p_value is not None and p_value < SIGNIFICANCE:
-        return Comparison(label, reference_label, "differs", p_value, {}, rows, _audit(ensemble))
+        return replace(result, verdict="differs")
     # Sound raw chains can prove a difference, but agreement needs healthy weights too: uneven ones mean a large bias.
     problems = _loop_problems(sides, raw=False)
-    if not problems and (p_value is None or _one_loop_is_far_off(rows)):
-        problems = {label: ["too short: the loops' covariance is too poorly known for the joint test; raise steps"]}
-    verdict, p_value = ("inconclusive", None) if problems else ("agrees", p_value)
-    return Comparison(label, reference_label, verdict, p_value, problems, rows, _audit(ensemble))
+    if not problems and (p_value is None or _one_loop_is_far_off(result)):
+        problems = {label: [str(_POOR_COVARIANCE)]}
+    return replace(result, verdict="inconclusive", p_value=None, problems=problems) if problems else result
 
 
 def _loop_problems(sides: Mapping[str, Ensemble], raw: bool) -> dict[str, list[str]]:
     found = {
-        label: [problem for name in loop_names(side.settings) for problem in side.estimate(name, raw).problems]
+        label: [fault for name in loop_names(side.settings.lattice) for fault in side.estimate(name, raw).faults]
         for label, side in sides.items()
     }
-    return {label: list(one_of_each_kind(problems)) for label, problems in found.items() if problems}
+    return {label: list(map(str, one_of_each_kind(faults))) for label, faults in found.items() if faults}
 
 
-def _one_loop_is_far_off(rows: Mapping[str, Mapping[str, Any]]) -> bool:
+def _one_loop_is_far_off(comparison: Comparison) -> bool:
     """χ² is at least each loop's own, so a well-known covariance would reject whatever this finds."""
-    largest = max((row["difference"] / row["difference_error"]) ** 2 for row in rows.values())
-    return chdtrc(len(rows), largest) < SIGNIFICANCE
+    largest = max((comparison.sigmas_apart(name) or 0) ** 2 for name in comparison.observables)
+    return chdtrc(len(comparison.observables), largest) < SIGNIFICANCE
 
 
 def _loop_table(ensemble: Ensemble) -> list[np.ndarray]:
-    loops = [ensemble.obs(name, raw=True) for name in loop_names(ensemble.settings)]
+    loops = [ensemble.obs(name, raw=True) for name in loop_names(ensemble.settings.lattice)]
     means = np.array([loop.value for loop in loops])
     return [means + np.column_stack(chain) for chain in zip(*map(fluctuations, loops), strict=True)]
 
@@ -179,17 +188,17 @@ def _row(ensemble: Ensemble, reference: Ensemble, name: str) -> dict[str, float 
     }
     if ensemble.is_weighted:
         # Both means come from the same fields, so most of their noise cancels.
-        bias = from_obs(ensemble.obs(name, raw=True) - ensemble.obs(name)) if raw.error else None
-        row |= {"bias": bias.mean if bias else None, "bias_error": bias.error if bias else None}
+        bias = from_obs(ensemble.obs(name, raw=True) - ensemble.obs(name)) if raw.error else Estimate(None)
+        row["bias"], row["bias_error"] = bias.mean, bias.error
     return row
 
 
-def _audit(ensemble: Ensemble) -> dict[str, Any] | None:
+def _audit(ensemble: Ensemble) -> dict[str, float] | None:
     if not ensemble.is_weighted:
         return None
     log_weights = np.concatenate(ensemble.histories("log_weight"))
     return {
         "log_weight_scatter": float(log_weights.std()),
         "effective_share": weight_share([np.exp(log_weights - log_weights.max())]),
-        "reliable": all(ensemble.estimate(name).reliable for name in loop_names(ensemble.settings)),
+        "reliable": all(ensemble.estimate(name).reliable for name in loop_names(ensemble.settings.lattice)),
     }

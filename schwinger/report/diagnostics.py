@@ -8,16 +8,15 @@ from matplotlib.ticker import MaxNLocator
 
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.lattice.gauge import plaquette_angles, topological_charge
-from schwinger.observables.catalogue import loop_names
+from schwinger.observables.definitions import loop_names
 from schwinger.report.figures import new_figure
-from schwinger.statistics.gamma import autocorrelation
 
 MOST_CHAINS = 4
 MOST_POINTS = 1000
 
 
 def _outer_loops(ensemble: Ensemble) -> list[str]:
-    names = loop_names(ensemble.settings)
+    names = loop_names(ensemble.settings.lattice)
     return list(dict.fromkeys([names[0], names[-1]]))
 
 
@@ -45,11 +44,14 @@ def histories_figure(ensemble: Ensemble) -> Figure:
 def autocorrelation_figure(ensemble: Ensemble) -> Figure | None:
     estimates = {name: ensemble.estimate(name, raw=True) for name in [*_outer_loops(ensemble), "charge_squared"]}
     times = {name: estimate.tau_int for name, estimate in estimates.items() if estimate.tau_int}
+    functions = {
+        name: rho for name, each in estimates.items() if each.tau_int and each.obs for rho in each.obs.e_rho.values()
+    }
     if not times:
         return None
     figure, axes = new_figure()
     for name, tau_int in times.items():
-        rho = autocorrelation(estimates[name].obs)[: math.ceil(10 * max(1, *times.values())) + 1]
+        rho = functions[name][: math.ceil(10 * max(1, *times.values())) + 1]
         axes.plot(rho, ".-" if len(rho) < 60 else "-", label=f"{name}, tau_int = {tau_int:.1f}")
     axes.axhline(0, color="grey", linewidth=0.8)
     axes.set(xlabel="lag in steps", ylabel="ρ")

@@ -1,14 +1,15 @@
 """Slope samples with their fit, densities over their histograms, and the gain in an effective mass or potential."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from schwinger.dos import Density, Improved
+from schwinger.dos.improved import KINDS
 from schwinger.report.figures import MARKERS, new_figure, plain
+from schwinger.report.plots import draw_points
 
 MOST_POINTS = 20_000
 MOST_PANELS = 16
@@ -59,12 +60,11 @@ def densities_figure(title: str, results: Mapping[str, Improved]) -> Figure | No
 
 def draw_gain(upper: Axes, lower: Axes, times: Sequence[int], results: Sequence[Improved]) -> None:
     """The three estimates against time, and below them the plain error over each improved one."""
-    for index, name in enumerate(("plain", "dos", "best")):
-        means, errors, _ = np.transpose([getattr(result, name) for result in results])
-        style: dict[str, Any] = {"marker": MARKERS[index], "markersize": 4, "color": f"C{index}"}
-        upper.errorbar(np.add(times, 0.12 * (index - 1)), means, errors, linestyle="", label=name, **style)
+    for index, kind in enumerate(KINDS):
+        draw_points(upper, np.add(times, 0.12 * (index - 1)), [each.estimates[kind] for each in results], index, kind)
         if index:
-            lower.plot(times, [result.error_ratios[name] for result in results], **style)
+            ratios = np.array([result.error_ratios[kind] for result in results], dtype=float)
+            lower.plot(times, ratios, marker=MARKERS[index], markersize=4, color=f"C{index}")
     lower.axhline(1, color="C0", linewidth=1)
     lower.set(ylabel="plain error / error", xticks=times, ylim=(0, None))
 

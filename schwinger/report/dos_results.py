@@ -4,11 +4,11 @@ import math
 
 from matplotlib.figure import Figure
 
-from schwinger.ensembles.densities.check import ActionCheck
+from schwinger.dos import ActionCheck
 from schwinger.ensembles.densities.results import Densities
 from schwinger.report.dos_plots import densities_figure, potential_figure
-from schwinger.report.numbers import UNKNOWN, with_error
-from schwinger.report.tables import TextTable, physics_line, problem_lines
+from schwinger.report.numbers import cell, rounded
+from schwinger.report.tables import TextTable, problem_lines
 
 
 def densities_table(result: Densities) -> TextTable:
@@ -18,20 +18,20 @@ def densities_table(result: Densities) -> TextTable:
     rows = [
         [
             name,
-            *(with_error(estimate.mean, estimate.error) for estimate in (entry.plain, entry.dos, entry.best)),
-            UNKNOWN if math.isnan(gain := entry.error_ratios["best"]) else f"{gain:.1f}",
-            "yes" if entry.reliable else "NO",
+            *map(cell, each.estimates.values()),
+            rounded(each.error_ratios["best"], ".1f"),
+            "yes" if each.reliable else "NO",
         ]
-        for name, entry in entries.items()
+        for name, each in entries.items()
     ]
-    lead = [physics_line(ensemble.settings.model_dump(mode="json")), f"{result.fields} fields, metric: {result.metric}"]
+    lead = [ensemble.settings.describe(), f"{result.fields} fields, metric: {result.metric}"]
     if result.refusal:
-        lead.append(result.refusal)
+        lead.append(str(result.refusal))
     elif result.check:
-        lead.append(_check_line(result.check, ensemble.settings.staggered_fields > 0))
+        lead.append(_check_line(result.check, not ensemble.settings.is_quenched))
     notes = ["gain: the plain error over that of best"]
     notes += ["V(r,t) = log W(r,t)/W(r,t+1)"] * bool(potentials)
-    notes += problem_lines({name: entry.problems for name, entry in entries.items()})
+    notes += problem_lines(entries)
     return TextTable(ensemble.name, lead, ["observable", "plain", "dos", "best", "gain", "ok"], rows, notes)
 
 

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
@@ -11,7 +10,7 @@ from matplotlib.figure import Figure
 from schwinger.ensembles.comparison import compare_pairs, pair_up
 from schwinger.ensembles.densities import results as dos
 from schwinger.ensembles.ensemble import Ensemble
-from schwinger.ensembles.results import measure_document
+from schwinger.ensembles.results import Results, measure_all
 from schwinger.report import diagnostics, dos_results, plots, tables
 from schwinger.report.figures import figure_bytes
 from schwinger.report.numbers import UNKNOWN
@@ -24,17 +23,15 @@ MOST_ILLUSTRATED = 12  # ensembles with plots of their own, each of which takes 
 
 def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence[str] = ()) -> str:
     """The page, with the observables in `names` after the default ones."""
-    results = measure_document(ensembles.values())["ensembles"]
-    scanned = results
+    results = scanned = measure_all(ensembles.values())
     if names:
-        scanned = measure_document(ensembles.values(), names)["ensembles"]
+        scanned = measure_all(ensembles.values(), names)
         for result, extra in zip(results, scanned, strict=True):
-            result["observables"] |= extra["observables"]
+            result.estimates.update(extra.estimates)
+            result.raw.update(extra.raw)
     comparisons = compare_pairs(ensembles, pair_up(ensembles))
     densities = _densities(ensembles)
-    health = [_health(result, densities.get(result["name"])) for result in results]
-    worst_first = sorted(health, key=lambda entry: entry["reliable"] - entry["count"])
-    chosen = {entry["name"] for entry in worst_first[:MOST_ILLUSTRATED]}
+    chosen = {each.ensemble.name for each in sorted(results, key=_unreliable, reverse=True)[:MOST_ILLUSTRATED]}
     illustrated = {name: ensemble for name, ensemble in ensembles.items() if name in chosen}
 
     environment = jinja2.Environment(
@@ -49,14 +46,12 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
         sampled_by=sorted({ensemble.stored.version for ensemble in ensembles.values()}),
         discard=next(iter(ensembles.values())).discard,
         verdicts=[(comparison.verdict, tables.verdict_line(comparison)) for comparison in comparisons],
-        health=health,
+        health=[(each, _unreliable(each), tables.problem_lines(each.estimates)) for each in results],
+        refusals={name: result.refusal for name, result in densities.items() if result.refusal},
         **_settings(ensembles),
         results=[tables.results_table(result) for result in results],
         scans=_images(
-            {
-                f"Observables against {key}": plots.scan_figure(ensembles, scanned, key)
-                for key in plots.scanned_physics(ensembles, scanned)
-            }
+            {f"Observables against {key}": plots.scan_figure(scanned, key) for key in plots.scanned_physics(scanned)}
         ),
         comparisons=[tables.comparison_table(comparison) for comparison in comparisons],
         comparison_images=_images(
@@ -73,15 +68,8 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
     )
 
 
-def _health(result: Mapping[str, Any], densities: dos.Densities | None) -> dict[str, Any]:
-    entries = result["observables"]
-    refusals = [f"dos: {densities.refusal}"] if densities and densities.refusal else []
-    return {
-        "name": result["name"],
-        "count": len(entries),
-        "reliable": sum(entry["reliable"] for entry in entries.values()),
-        "problems": refusals + tables.problem_lines({name: entry["problems"] for name, entry in entries.items()}),
-    }
+def _unreliable(results: Results) -> int:
+    return sum(not result.reliable for result in results.estimates.values())
 
 
 def _settings(ensembles: Mapping[str, Ensemble]) -> dict[str, list[list[str]]]:
@@ -89,7 +77,7 @@ def _settings(ensembles: Mapping[str, Ensemble]) -> dict[str, list[list[str]]]:
     used: dict[str, dict[str, str]] = {}
     for name, ensemble in ensembles.items():
         ignored = ensemble.settings.ignored_keys()
-        for key, value in dotted(ensemble.settings.model_dump(mode="json")).items():
+        for key, value in dotted(ensemble.settings.config()).items():
             if key not in ignored and value is not None:
                 used.setdefault(key, {})[name] = value_text(value)
     own = [key for key, values in used.items() if len(set(values.values())) > 1]

@@ -1,6 +1,10 @@
 """Numbers as physicists print them."""
 
 import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from schwinger.statistics.estimate import Estimate
 
 UNKNOWN = "-"
 
@@ -17,6 +21,10 @@ def with_error(mean: float | None, error: float | None) -> str:
     digits = f"{mean / 10.0**exponent:z.{exponent - last_digit}f}"
     uncertainty = f"{error / 10.0**exponent:.1f}" if exponent - last_digit == 1 else f"{error / 10.0**last_digit:.0f}"
     return f"{digits}({uncertainty})" + (f"e{exponent}" if exponent else "")
+
+
+def cell(result: "Estimate | None") -> str:
+    return UNKNOWN if result is None else with_error(result.mean, result.error)
 
 
 def rounded(value: float | None, form: str) -> str:

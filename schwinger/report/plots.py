@@ -8,28 +8,31 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from schwinger.ensembles.comparison import Comparison
 from schwinger.ensembles.ensemble import Ensemble
+from schwinger.ensembles.results import Results
 from schwinger.errors import InputError
-from schwinger.observables.catalogue import loop_names
+from schwinger.observables.definitions import loop_names
 from schwinger.report.figures import MARKERS, new_figure, plain
-from schwinger.report.tables import physics_line
 from schwinger.runfile.keys import canonical, dotted
 from schwinger.runfile.reading import value_text
+from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.problems import Problem
 
 HOLLOW_NOTE = "hollow points are not reliable"
 LONGEST_LEGEND = 12
 
 
-def draw_points(axes: Axes, x: Any, points: Sequence[Mapping[str, Any]], series: int, label: str | None = None) -> None:
+def draw_points(axes: Axes, x: ArrayLike, points: Sequence[Estimate], series: int, label: str | None = None) -> None:
     """Means with error bars, hollow where they are not reliable."""
-    means, errors = (np.array([point[key] for point in points], dtype=float) for key in ("mean", "error"))
+    means, errors = np.array([(point.mean, point.error) for point in points], dtype=float).T
     style: dict[str, Any] = {"color": f"C{series % 10}", "linestyle": "none"}
     marker: dict[str, Any] = {"marker": MARKERS[series % len(MARKERS)], "markersize": 4.5, **style}
     axes.errorbar(x, means, np.nan_to_num(errors), elinewidth=1, capsize=2, **style)
     axes.plot(x, means, markerfacecolor="white", zorder=3, **marker)
-    axes.plot(x, np.where([point["reliable"] for point in points], means, np.nan), label=label, zorder=4, **marker)
+    axes.plot(x, np.where([point.reliable for point in points], means, np.nan), label=label, zorder=4, **marker)
 
 
 def loops_figure(ensembles: Mapping[str, Ensemble], comparisons: Sequence[Comparison] = ()) -> Figure:
@@ -40,24 +43,22 @@ def loops_figure(ensembles: Mapping[str, Ensemble], comparisons: Sequence[Compar
         figure, axes = new_figure()
         lower = axes
     settings = next(iter(ensembles.values())).settings
-    names = loop_names(settings)
+    names = loop_names(settings.lattice)
     sizes = np.arange(1, len(names) + 1)
     by_name = {comparison.name: comparison for comparison in comparisons}
     all_reliable = True
     for series, (label, ensemble) in enumerate(ensembles.items()):
         x = sizes + 0.4 * (series - (len(ensembles) - 1) / 2) / len(ensembles)
-        points = [ensemble.estimate(name, raw=True).as_dict() for name in names]
-        all_reliable &= all(point["reliable"] for point in points)
+        points = [ensemble.estimate(name, raw=True) for name in names]
+        all_reliable &= all(point.reliable for point in points)
         comparison = by_name.get(label)
         draw_points(axes, x, points, series, plain(label) + (f": {comparison.verdict}" if comparison else ""))
         if comparison:
-            reliable = comparison.verdict != "inconclusive"
-            differences = [
-                {"mean": row["difference"], "error": row["difference_error"], "reliable": reliable}
-                for row in comparison.observables.values()
-            ]
+            faults = (Problem("inconclusive", "see the table"),) * (comparison.verdict == "inconclusive")
+            rows = comparison.observables.values()
+            differences = [Estimate(row["difference"], row["difference_error"], faults=faults) for row in rows]
             draw_points(lower, x, differences, series)
-    axes.set_title(physics_line(settings.model_dump(mode="json")), fontsize=10)
+    axes.set_title(plain(settings.describe()), fontsize=10, wrap=True)
     axes.set_ylabel("Wilson loop W(k, k), raw")
     axes.legend(title=None if all_reliable else HOLLOW_NOTE, fontsize=9, title_fontsize=8)
     if comparisons:
@@ -85,11 +86,11 @@ def varying_keys(ensembles: Iterable[Ensemble]) -> list[str]:
     return [key for key in configs[0] if any(config[key] != configs[0][key] for config in configs)]
 
 
-def scanned_physics(ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str, Any]]) -> list[str]:
+def scanned_physics(results: Sequence[Results]) -> list[str]:
     """The physical keys that make the longest curves. In a scan across variants, these are the scanned ones."""
-    physics = next(iter(ensembles.values())).settings.physics
-    keys = [key for key in varying_keys(ensembles.values()) if key in physics]
-    longest = {key: max(map(len, _series(ensembles, results, key).values())) for key in keys}
+    physics = {key for each in results for key in each.ensemble.settings.physics}
+    keys = [key for key in varying_keys(each.ensemble for each in results) if key in physics]
+    longest = {key: max(map(len, _series(results, key).values())) for key in keys}
     return [key for key in keys if longest[key] >= min(3, max(longest.values()))]
 
 
@@ -103,28 +104,29 @@ def scan_key(written: str, ensembles: Iterable[Ensemble]) -> str:
     return matches[0]
 
 
-def scan_figure(ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str, Any]], key: str) -> Figure:
+def scan_figure(results: Sequence[Results], key: str) -> Figure:
     """A panel for each observable against `key`, with a series for each combination of the other keys that differ.
 
     An ensemble whose method does not use the key, as `exact` does not use `samples`, is a band across the panel.
     """
     values = {
-        result["name"]: dotted(result["config"])[key]
-        for result in results
-        if key not in ensembles[result["name"]].settings.ignored_keys()
+        ensemble: value
+        for ensemble, *_ in results
+        if (value := dotted(ensemble.settings.model_dump(mode="json"))[key]) is not None
+        and key not in ensemble.settings.ignored_keys()
     }
     distinct = sorted({value_text(value): value for value in values.values()}.values(), key=_sort_key)
     numeric = all(type(value) in (int, float) for value in distinct)
     places = values if numeric else {name: distinct.index(value) for name, value in values.items()}
-    series = _series(ensembles, results, key)
+    series = _series(results, key)
 
-    names = list(dict.fromkeys(name for result in results for name in result["observables"]))
+    names = list(dict.fromkeys(name for result in results for name in result.estimates))
     columns = math.ceil(math.sqrt(len(names)))
     rows = math.ceil(len(names) / columns)
     figure, grid = new_figure(rows, columns, (max(6.4, 3.6 * columns), 1.6 + 2.6 * rows), squeeze=False)
     for axes, name in zip(grid.flat, names, strict=False):
         for number, (label, members) in enumerate(series.items()):
-            points = {item["name"]: item["observables"][name] for item in members if name in item["observables"]}
+            points = {each.ensemble: each.estimates[name] for each in members if name in each.estimates}
             if placed := [own for own in points if own in places]:
                 draw_points(axes, [places[own] for own in placed], [points[own] for own in placed], number, label)
             for own in points.keys() - places.keys():
@@ -138,20 +140,22 @@ def scan_figure(ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str
         axes.remove()
     if 1 < len(series) <= LONGEST_LEGEND:
         figure.legend(*grid.flat[0].get_legend_handles_labels(), loc="outside lower center", fontsize=8)
-    if not all(entry["reliable"] for result in results for entry in result["observables"].values()):
+    if not all(each.reliable for result in results for each in result.estimates.values()):
         figure.suptitle(HOLLOW_NOTE, fontsize=9)
     return figure
 
 
-def _series(
-    ensembles: Mapping[str, Ensemble], results: Sequence[Mapping[str, Any]], key: str
-) -> dict[str, list[Mapping[str, Any]]]:
+def _series(results: Sequence[Results], key: str) -> dict[str, list[Results]]:
     """The results by their label: the values of the keys other than `key` that set them apart."""
-    others = [other for other in varying_keys(ensembles.values()) if other not in (key, "seed", "warmup")]
-    series: dict[str, list[Mapping[str, Any]]] = {}
+    others = [
+        other for other in varying_keys(each.ensemble for each in results) if other not in (key, "seed", "warmup")
+    ]
+    series: dict[str, list[Results]] = {}
     for result in results:
-        used = ensembles[result["name"]].settings.defining_keys()
-        label = ", ".join(f"{_short(other)} {value_text(used[other])}" for other in others if other in used)
+        used = result.ensemble.settings.defining_keys()
+        label = ", ".join(
+            f"{_short(other)} {value_text(used[other])}" for other in others if used.get(other) is not None
+        )
         series.setdefault(plain(label or "the rest"), []).append(result)
     return series
 
@@ -161,11 +165,11 @@ def _short(key: str) -> str:
     return key.removesuffix(".method").rpartition(".")[2]
 
 
-def _draw_band(axes: Axes, point: Mapping[str, Any], series: int, label: str) -> None:
-    if point["mean"] is not None:
-        low, high = (point["mean"] + sign * (point["error"] or 0) for sign in (-1, 1))
-        axes.axhspan(low, high, color=f"C{series % 10}", alpha=0.3, fill=point["reliable"], label=label)
+def _draw_band(axes: Axes, point: Estimate, series: int, label: str) -> None:
+    if point.mean is not None:
+        low, high = (point.mean + sign * (point.error or 0) for sign in (-1, 1))
+        axes.axhspan(low, high, color=f"C{series % 10}", alpha=0.3, fill=point.reliable, label=label)
 
 
-def _sort_key(value: Any) -> tuple[bool, Any]:
+def _sort_key(value: object) -> tuple[bool, object]:
     return isinstance(value, str), value  # warmup may be "auto" in one ensemble and a number in another

@@ -1,19 +1,21 @@
 """Results as tables of text, which the terminal and the HTML page both show."""
 
-import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from schwinger.ensembles.comparison import Comparison
-from schwinger.observables.catalogue import Family
-from schwinger.report.numbers import UNKNOWN, rounded, with_error
-from schwinger.runfile.reading import value_text
-from schwinger.statistics.guards import kind
+from schwinger.observables.catalogue import FAMILIES
+from schwinger.report.numbers import cell, rounded, with_error
+from schwinger.statistics.problems import Problem
+
+if TYPE_CHECKING:  # `measure --list` needs none of these, and they are slow to import
+    from schwinger.ensembles.comparison import Comparison
+    from schwinger.ensembles.results import Results
+    from schwinger.statistics.estimate import Judged
 
 
 class TextTable(NamedTuple):
@@ -24,91 +26,60 @@ class TextTable(NamedTuple):
     notes: list[str]
 
 
-def physics_line(config: Mapping[str, Any]) -> str:
-    fields = config["staggered_fields"]
-    matter = (
-        f"{fields:g} staggered field{'s' * (fields != 1)} ({2 * fields:g} continuum flavour{'s' * (fields != 0.5)})"
-    )
-    mass = f", mass {config['mass']:g}" if config["mass"] else ""
-    return f"{value_text(config['lattice'])}, beta {config['beta']:g}{mass}, {matter if fields else 'quenched'}"
-
-
-def problem_lines(problems: Mapping[str, Iterable[str]]) -> list[str]:
-    """One line for each kind of problem, in the words of the observable that asks for most steps, or else the first."""
-    by_kind: dict[str, dict[str, str]] = {}
-    for name, own in problems.items():
-        for problem in own:
-            by_kind.setdefault(kind(problem), {})[name] = problem
+def problem_lines(results: Mapping[str, "Judged"]) -> list[str]:
+    """One line for each kind of problem, in the words of the result that asks for most steps, or else the first."""
+    by_kind: dict[str, dict[str, Problem]] = {}
+    for name, result in results.items():
+        for fault in result.faults:
+            by_kind.setdefault(fault.kind, {})[name] = fault
     lines = []
     for affected in by_kind.values():
         names = list(affected)
-        if len(names) == len(problems) > 1:
+        if len(names) == len(results) > 1:
             whom = "all"
         else:
             whom = "; ".join(names) if len(names) <= 4 else f"{names[0]} and {len(names) - 1} more"
-        speaker = max(names, key=lambda name: _steps_wanted(affected[name]))
+        speaker = max(names, key=lambda name: affected[name].steps)
         whose = f" (the figures are those of {speaker})" if len(set(affected.values())) > 1 else ""
         lines.append(f"{whom}: {affected[speaker]}{whose}")
     return lines
 
 
-def _steps_wanted(problem: str) -> int:
-    return max(map(int, re.findall(r"raise steps to (\d+)", problem)), default=0)
+def results_table(results: "Results") -> TextTable:
+    ensemble, estimates, raw = results
+    rows, fits = [], []
+    for name, result in estimates.items():
+        means = [cell(result), *[cell(raw.get(name))] * bool(raw)]
+        rows.append([name, *means, rounded(result.tau_int, ".1f"), "yes" if result.reliable else "NO"])
+        match result.details:
+            case {"fit_range": [first, last], "p_value": float() | None as p_value} if result.mean is not None:
+                fits.append(f"{name}: fitted from t = {first} to {last}, p = {rounded(p_value, '.2g')}")
+    run = f"{ensemble.steps} step{'s' * (ensemble.steps != 1)}"
+    if ensemble.acceptance is not None:
+        run += f", acceptance {100 * ensemble.acceptance:.1f} %, {ensemble.sampling_seconds:.1f} s of sampling"
+    header = ["observable", "mean", *["raw mean"] * bool(raw), "tau_int", "reliable"]
+    return TextTable(ensemble.name, [ensemble.settings.describe(), run], header, rows, fits + problem_lines(estimates))
 
 
-def results_table(result: Mapping[str, Any]) -> TextTable:
-    """From one ensemble's part of `measure_document`."""
-    entries = result["observables"]
-    weighted = any("raw_mean" in entry for entry in entries.values())
-    rows = [
-        [
-            name,
-            with_error(entry["mean"], entry["error"]),
-            *[with_error(entry.get("raw_mean"), entry.get("raw_error"))] * weighted,
-            rounded(entry["tau_int"], ".1f"),
-            "yes" if entry["reliable"] else "NO",
-        ]
-        for name, entry in entries.items()
-    ]
-    run = f"{result['steps']} step{'s' * (result['steps'] != 1)}"
-    if result["acceptance"] is not None:
-        run += f", acceptance {100 * result['acceptance']:.1f} %, {result['sampling_seconds']:.1f} s of sampling"
-    fits = [
-        f"{name}: fitted from t = {entry['fit_range'][0]} to {entry['fit_range'][1]}, "
-        f"p = {rounded(entry['p_value'], '.2g')}"
-        for name, entry in entries.items()
-        if "fit_range" in entry and entry["mean"] is not None
-    ]
-    return TextTable(
-        result["name"],
-        [physics_line(result["config"]), run],
-        ["observable", "mean", *["raw mean"] * weighted, "tau_int", "reliable"],
-        rows,
-        fits + problem_lines({name: entry["problems"] for name, entry in entries.items()}),
-    )
-
-
-def names_table(families: Iterable[Family]) -> TextTable:
-    rows = [[family.usage, family.meaning] for family in families]
+def names_table() -> TextTable:
+    rows = [[family.usage, family.meaning] for family in FAMILIES.values()]
     notes = ["A name without its arguments stands for the usual range of them. Quote brackets in a shell."]
     return TextTable("Observables", [], ["name", "meaning"], rows, notes)
 
 
-def verdict_line(comparison: Comparison) -> str:
+def verdict_line(comparison: "Comparison") -> str:
     p_value = "" if comparison.p_value is None else f" (p = {comparison.p_value:.2g})"
     return f"{comparison.name} against {comparison.reference}: {comparison.verdict}{p_value}"
 
 
-def comparison_table(comparison: Comparison) -> TextTable:
+def comparison_table(comparison: "Comparison") -> TextTable:
     audit = comparison.audit
     rows = [
         [
             name,
             with_error(row["mean"], row["error"]),
             with_error(row["reference_mean"], row["reference_error"]),
-            f"{row['difference'] / row['difference_error']:+z.1f}"
-            if row["difference"] is not None and row["difference_error"]
-            else UNKNOWN,
+            rounded(comparison.sigmas_apart(name), "+z.1f"),
             *([with_error(row["bias"], row["bias_error"])] if audit else []),
         ]
         for name, row in comparison.observables.items()

@@ -1,24 +1,21 @@
-"""Weighted means over several chains, with errors from leaving out one block of steps at a time."""
+"""Samples of several chains laid end to end, and the jackknife over blocks of them.
+
+The density of states fits on some stretches of samples and applies the fit to others, so its errors come from blocks.
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+
+from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.gamma import analyse_chains
 
 # With fewer blocks than this, an error is itself uncertain by a quarter.
 FEWEST_BLOCKS = 8
 
 
-class Mean(NamedTuple):
-    mean: float
-    error: float
-    tau_int: float
-    """In samples; 0.5 for independent ones."""
-
-
 class Chains:
-    """How samples laid end to end fall into chains, and their weights, which are scaled to a mean of one."""
+    """The chains' lengths and their weights, which are scaled to a mean of one."""
 
     def __init__(self, lengths: Sequence[int], weights: np.ndarray | None = None) -> None:
         self.lengths = [length for length in lengths if length]
@@ -29,19 +26,9 @@ class Chains:
         return self.weights @ series / self.size
 
     def tau_int(self, series: np.ndarray) -> float:
-        """½ + Σ ρ(t) up to the first t ≥ 6 τ. Taken about the mean of all chains, it sees them disagree."""
-        deviations = self.weights * (series - self.average(series))
-        covariance = np.zeros(max(self.lengths))
-        for chain in np.split(deviations, np.cumsum(self.lengths)[:-1]):
-            padded = fft.next_fast_len(2 * len(chain), real=True)
-            covariance[: len(chain)] += fft.irfft(np.abs(fft.rfft(chain, padded)) ** 2, padded)[: len(chain)]
-        if not covariance[0] > 0:
-            return 0.5
-        running = np.cumsum(covariance / covariance[0]) - 0.5
-        closed = np.arange(len(running)) >= 6 * running
-        # About its own mean a chain's ρ(t) sums to nothing, so a window that closes late says too little.
-        window = int(closed.argmax()) if closed.any() else len(running)
-        return max(0.5, float(running[window] if window < len(running) // 4 else running.max()))
+        """In samples."""
+        ends = np.cumsum(self.lengths)[:-1]
+        return analyse_chains(np.split(series, ends), np.split(self.weights, ends)).tau_int
 
     def block_starts(self, length: float) -> np.ndarray:
         """Where blocks of about `length` samples begin. No block spans two chains."""
@@ -65,8 +52,8 @@ class Chains:
             shifts = sums / (np.add.reduceat(self.weights, starts) - self.size)
         return shifts * np.sqrt((count - 1) / count / max(0.5, 1 - reach * count / self.size))
 
-    def mean(self, series: np.ndarray, least_tau: float = 0.5) -> Mean:
-        """`least_tau` lengthens the blocks, for a series in which a known slow mode may hide."""
+    def mean(self, series: np.ndarray, least_tau: float = 0.5) -> Estimate:
+        """`least_tau` lengthens the blocks, for a series that may hide a known slow mode."""
         tau_int = self.tau_int(series)
-        error = np.linalg.norm(self.replicas(series, max(tau_int, least_tau)))
-        return Mean(float(self.average(series)), float(error), tau_int)
+        error = float(np.linalg.norm(self.replicas(series, max(tau_int, least_tau))))
+        return Estimate(float(self.average(series)), error if np.isfinite(error) else None, tau_int)

@@ -2,22 +2,31 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-with np.printoptions(), warnings.catch_warnings():  # The import changes numpy's print options and uses scipy.odr.
-    warnings.simplefilter("ignore", DeprecationWarning)
-    import pyerrors
+if TYPE_CHECKING:
+    from pyerrors import Obs
 
-Obs = Any  # pyerrors.Obs, which has no type annotations
 Chains = Sequence[np.ndarray]
 
 SHORTEST_CHAIN = 5  # pyerrors refuses fewer samples
 
 
+@cache
+def load_pyerrors() -> ModuleType:
+    """Its import takes a second, which a process that only samples or measures fields is spared."""
+    with np.printoptions(), warnings.catch_warnings():  # The import changes numpy's print options and uses scipy.odr.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        import pyerrors
+    return pyerrors
+
+
 class Analysis(NamedTuple):
-    """`tau_int` and `window` count samples, and `spacing` is the number of steps between two samples."""
+    """Of one ensemble. `tau_int` and `window` count samples, and `spacing` is the number of steps between two."""
 
     error: float
     tau_int: float
@@ -25,38 +34,64 @@ class Analysis(NamedTuple):
     spacing: int
 
 
-def make_obs(chains: Chains, name: str = "chain", steps: Chains | None = None, labels: Sequence[int] = ()) -> Obs:
-    """The mean of all chains as an Obs whose fluctuations are taken about that mean.
+def make_obs(
+    values: Chains, weights: Chains | None = None, name: str = "chain", steps: Chains | None = None
+) -> "Obs | None":
+    """The mean Σ w x / Σ w, with the fluctuations w (x - mean) / <w>. Chains that are too short are left out.
 
-    pyerrors takes them about each chain's own mean, and so gives a small error to chains that are far apart.
+    pyerrors would take the fluctuations about each chain's own mean, and give a small error to chains that lie apart.
     It treats Obs of one name as correlated, and reads what follows "|" as the chain.
     """
-    names = [f"{name.replace('|', '_')}|r{label}" for label in labels or range(len(chains))]
-    obs = pyerrors.Obs(list(chains), names, idl=None if steps is None else [index + 1 for index in steps])
-    for replica in names:
-        obs.deltas[replica] += obs.r_values[replica] - obs.value
-        obs.r_values[replica] = obs.value
+    if not (kept := [number for number, chain in enumerate(values) if len(chain) >= SHORTEST_CHAIN]):
+        return None
+    factors = [np.ones(len(values[number])) if weights is None else weights[number] for number in kept]
+    pooled = np.concatenate(factors)
+    mean = np.average(np.concatenate([values[number] for number in kept]), weights=pooled)
+    obs = load_pyerrors().Obs(
+        [factor / pooled.mean() * (values[number] - mean) for number, factor in zip(kept, factors, strict=True)],
+        [f"{name.replace('|', '_')}|r{number}" for number in kept],
+        idl=None if steps is None else [steps[number] + 1 for number in kept],
+        means=[mean] * len(kept),
+    )
+    obs._value = mean  # given `means`, pyerrors takes the samples as fluctuations and leaves the value to its caller
+    obs.reweighted = weights is not None
     return obs
 
 
-def fluctuations(obs: Obs) -> list[np.ndarray]:
-    return [obs.deltas[replica] for replica in obs.names]
+def fluctuations(obs: "Obs", ensemble: str | None = None) -> list[np.ndarray]:
+    """For each chain of the ensemble, which need not be named if it is the only one."""
+    (name,) = obs.mc_names if ensemble is None else [ensemble]
+    return [obs.deltas[chain] for chain in sorted(obs.e_content[name], key=lambda chain: (len(chain), chain))]
 
 
-def analyse(obs: Obs) -> Analysis:
-    """Run the Gamma method on an Obs of one ensemble. Its tau_int is at least 1/2, with the mean's bias removed."""
+def analyse(obs: "Obs") -> dict[str, Analysis]:
+    """The Gamma method, by ensemble. Its tau_int is at least 1/2, with the bias from the estimated mean removed."""
     obs.gamma_method(S=2.0, tau_exp=0.0)  # Stated, because a user's script may have changed pyerrors' global defaults.
-    (name,) = obs.mc_names
-    spacing = min(steps.step if isinstance(steps, range) else np.diff(steps).min() for steps in obs.idl.values())
-    return Analysis(float(obs.dvalue), float(obs.e_tauint[name]), int(obs.e_windowsize[name]), int(spacing))
+
+    def spacing(name: str) -> int:
+        chains = (obs.idl[chain] for chain in obs.e_content[name])
+        return int(min(steps.step if isinstance(steps, range) else np.diff(steps).min() for steps in chains))
+
+    return {
+        name: Analysis(float(obs.e_dvalue[name]), float(obs.e_tauint[name]), obs.e_windowsize[name], spacing(name))
+        for name in obs.mc_names
+    }
 
 
-def autocorrelation(obs: Obs) -> np.ndarray:
-    """ρ(lag) of an analysed Obs, with the lag in samples."""
-    (name,) = obs.mc_names
-    return obs.e_rho[name]
+def analyse_chains(values: Chains, weights: Chains | None = None) -> Analysis:
+    """Chains too short for the Gamma method count as independent samples of unknown spread."""
+    obs = make_obs(values, weights)
+    return Analysis(np.inf, 0.5, 0, 1) if obs is None else analyse(obs)["chain"]
 
 
-def linear_combination(value: float, gradient: np.ndarray, parents: Sequence[Obs]) -> Obs:
-    """The Obs of a function that has this value and gradient at the parents' means."""
-    return pyerrors.derived_observable(lambda _, **__: np.float64(value), list(parents), man_grad=gradient)
+def correlations(parents: Sequence["Obs"]) -> np.ndarray:
+    """The correlation matrix at lag 0. Means over other ensembles, or other steps, count as independent."""
+    tables: dict[tuple[str, int], np.ndarray] = {}
+    for row, obs in enumerate(parents):
+        for chain, deltas in obs.deltas.items():
+            if (chain, len(deltas)) not in tables:
+                tables[chain, len(deltas)] = np.zeros((len(parents), len(deltas)))
+            tables[chain, len(deltas)][row] = deltas
+    gram = np.sum([table @ table.T for table in tables.values()], axis=0)
+    norms = np.sqrt(np.diag(gram))
+    return np.divide(gram, np.outer(norms, norms), out=np.eye(len(parents)), where=np.outer(norms, norms) > 0)

@@ -1,14 +1,10 @@
-"""The conditions under which the Gamma method's error can be believed.
-
-Each guard returns a list with at most one problem, worded "kind: what was seen; what to change".
-"""
-
-from collections.abc import Iterable
+"""The conditions under which the Gamma method's error can be believed. Each guard returns at most one problem."""
 
 import numpy as np
 from scipy.special import fdtrc
 
-from schwinger.statistics.gamma import SHORTEST_CHAIN, Analysis, Chains, analyse, make_obs
+from schwinger.statistics.gamma import SHORTEST_CHAIN, Analysis, Chains, analyse_chains
+from schwinger.statistics.problems import Problem
 
 TOTAL_LENGTH = 100  # in units of tau_int; the error is then known to about 20 %
 CHAIN_LENGTH = 20  # in units of tau_int, so that the summation window fits into a chain
@@ -17,17 +13,7 @@ LARGEST_SKEWNESS = 0.2  # of the mean; that of a count of 25 rare events
 DISAGREEMENT_LEVEL = 1e-4  # low, because a run tests dozens of observables
 SMALLEST_WEIGHT_SHARE = 0.25  # log weights that scatter by 1.2; beyond that a run misses the largest without noticing
 FEWEST_WEIGHTED_SAMPLES = 50
-
-
-def kind(problem: str) -> str:
-    return problem.partition(":")[0]
-
-
-def one_of_each_kind(problems: Iterable[str]) -> tuple[str, ...]:
-    first: dict[str, str] = {}
-    for problem in problems:
-        first.setdefault(kind(problem), problem)
-    return tuple(first.values())
+SMALLEST_MEAN_SIGN = 5  # in units of its error; a ratio with a less certain denominator is not normally distributed
 
 
 def stays(chain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,40 +39,36 @@ def weight_share(weights: Chains) -> float:
     return float(pooled.mean() ** 2 / np.mean(pooled**2))
 
 
-def rarely_changes(values: Chains, fewest_stays: int = FEWEST_STAYS) -> list[str]:
+def rarely_changes(values: Chains, fewest_stays: int = FEWEST_STAYS) -> list[Problem]:
     """A value that stands still has a small variance and hides its autocorrelation."""
     count = sum(map(len, values))
     if effective_stays(values) >= min(fewest_stays, count / 2):
         return []
-    return [
-        f"rarely changes: the value changed {count_changes(values)} times in {count} measurements, "
-        "too seldom to show its spread; raise steps"
-    ]
+    seen = f"the value changed {count_changes(values)} times in {count} measurements, too seldom to show its spread"
+    return [Problem("rarely changes", seen, "raise steps")]
 
 
-def too_short(deltas: Chains, analysis: Analysis) -> list[str]:
+def too_short(deltas: Chains, analysis: Analysis) -> list[Problem]:
     lengths = np.array([len(chain) for chain in deltas], dtype=float)
     length = np.average(lengths, weights=lengths)  # of the chain that a typical sample is in
     if lengths.sum() >= TOTAL_LENGTH * analysis.tau_int and length >= CHAIN_LENGTH * analysis.tau_int:
         return []
     needed = analysis.tau_int * max(TOTAL_LENGTH / len(deltas), CHAIN_LENGTH)
+    seen = f"{length * analysis.spacing:.0f} steps a chain against tau_int = {analysis.tau_int * analysis.spacing:.1f}"
     # A chain that is too short also underestimates tau_int, hence the factor 2.
-    return [
-        f"too short: {length * analysis.spacing:.0f} steps a chain against tau_int = "
-        f"{analysis.tau_int * analysis.spacing:.1f}; raise steps to {2 * needed * analysis.spacing:.0f} or more"
-    ]
+    return [Problem("too short", seen, steps=round(2 * needed * analysis.spacing))]
 
 
-def skewed(deltas: Chains, analysis: Analysis) -> list[str]:
+def skewed(deltas: Chains, analysis: Analysis) -> list[Problem]:
     """Where rare large values carry the mean, a run that met too few of them has both a low mean and a small error."""
     pooled = np.concatenate(deltas) / analysis.error
     blocks = np.add.reduceat(pooled, np.arange(0, len(pooled), round(2 * analysis.tau_int)))
     if abs(np.sum(blocks**3)) <= LARGEST_SKEWNESS * np.sum(blocks**2) ** 1.5:
         return []
-    return ["rare values: a few outlying measurements carry the mean and its error; raise steps"]
+    return [Problem("rare values", "a few outlying measurements carry the mean and its error", "raise steps")]
 
 
-def chains_disagree(deltas: Chains, analysis: Analysis) -> list[str]:
+def chains_disagree(deltas: Chains, analysis: Analysis) -> list[Problem]:
     """An F test of the means of all half chains, against the error that the fluctuations within them imply."""
     halves = [half for chain in deltas for half in np.array_split(chain, 2) if len(half) >= SHORTEST_CHAIN]
     if len(halves) < 2:
@@ -103,23 +85,28 @@ def chains_disagree(deltas: Chains, analysis: Analysis) -> list[str]:
     added = between * (len(halves) - 1) / freedom
     if between == 0 or (freedom > 4 * len(halves) and agree(analysis.error**2 * lengths.sum() - added, freedom)):
         return []
-    within = analyse(make_obs([half - mean for half, mean in zip(halves, means, strict=True)]))
+    within = analyse_chains([half - mean for half, mean in zip(halves, means, strict=True)])
     freedom = lengths.sum() / (2 * within.window + 1)
     # Each subtracted mean lowers the variance by 1/freedom (Wolff's eq. 49), and pyerrors has made up for one.
     if agree(within.error**2 * lengths.sum() * (1 + (len(halves) - 1) / freedom), freedom):
         return []
-    return [
-        "chains disagree: the chains, or their first and second halves, have different means; "
-        "drop the start with --discard, or raise warmup and steps"
-    ]
+    seen = "the chains, or their first and second halves, have different means"
+    return [Problem("chains disagree", seen, "drop the start with --discard, or raise warmup and steps")]
 
 
-def uneven_weights(weights: Chains) -> list[str]:
+def uneven_weights(weights: Chains) -> list[Problem]:
     count = sum(map(len, weights))
     effective = weight_share(weights) * count
     if effective >= max(SMALLEST_WEIGHT_SHARE * count, min(FEWEST_WEIGHTED_SAMPLES, count / 2)):
         return []
-    return [
-        f"uneven weights: {count} weighted measurements are worth {effective:.0f}; "
-        "use noise reduction, more determinant.samples or the exact determinant"
-    ]
+    cure = "use noise reduction, more determinant.samples or the exact determinant"
+    return [Problem("uneven weights", f"{count} weighted measurements are worth {effective:.0f}", cure)]
+
+
+def cancelling_weights(weights: Chains) -> list[Problem]:
+    pooled = np.concatenate(weights)
+    if pooled.min() >= 0 or pooled.mean() >= SMALLEST_MEAN_SIGN * (error := analyse_chains(weights).error):
+        return []
+    scale = np.abs(pooled).mean()
+    seen = f"the weights' sign or phase has averaged away, to {pooled.mean() / scale:.2g} ± {error / scale:.2g}"
+    return [Problem("sign problem", seen, "raise steps, or use a smaller volume")]

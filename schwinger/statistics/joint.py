@@ -6,7 +6,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.special import fdtrc
 
-from schwinger.statistics.gamma import Chains, analyse, make_obs
+from schwinger.statistics.gamma import Chains, analyse_chains
 
 # One cosine mode per 10 tau_int. Up to that frequency the spectrum 1/(1 + ω² tau²) averages 3 % below its limit.
 SAMPLES_PER_MODE = 10
@@ -28,7 +28,7 @@ def covariance_of_means(chains: Chains) -> Covariance:
     """
     pooled = np.concatenate(chains)
     pooled = pooled - pooled.mean(axis=0)
-    slowest = max(analyse(make_obs([series])).tau_int for series in [*pooled.T, _slowest_combination(pooled)])
+    slowest = max(analyse_chains([series]).tau_int for series in [*pooled.T, _slowest_combination(pooled)])
     freedom = max(1, int(len(pooled) / (SAMPLES_PER_MODE * slowest)))
     modes = dct(pooled, norm="ortho", axis=0)[1 : freedom + 1]
     return Covariance(modes.T @ modes / (freedom * len(pooled)), freedom)

@@ -13,6 +13,7 @@ from scipy.optimize import brentq, minimize_scalar
 from schwinger.statistics.estimate import Estimate, derive
 from schwinger.statistics.gamma import fluctuations
 from schwinger.statistics.joint import Covariance, covariance_of_means, hotelling_p_value
+from schwinger.statistics.problems import Problem
 
 MASS_RANGE = (1e-5, 100.0)
 GOOD_FIT = 0.05
@@ -47,12 +48,12 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None) -> Est
     p_value = _p_value(np.log(sums), covariance, first)
     result = _fit(correlator, first, last, 1 / np.diag(covariance.matrix)[first:])
     if p_value is None:
-        result = result.with_problems([f"too short: too few measurements to judge a fit from t = {first}; raise steps"])
+        seen = f"too few measurements to judge a fit from t = {first}"
+        result = result.with_faults([Problem("too short", seen, "raise steps")])
     elif p_value < POOR_FIT:
-        problem = f"poor fit: one state does not describe t = {first} to {last} (p = {p_value:.1g})"
-        result = result.with_problems(
-            [f"{problem}; {'start later or ' * (first < latest)}use a longer lattice in time"]
-        )
+        seen = f"one state does not describe t = {first} to {last} (p = {p_value:.1g})"
+        cure = f"{'start later or ' * (first < latest)}use a longer lattice in time"
+        result = result.with_faults([Problem("poor fit", seen, cure)])
     return replace(result, details={"fit_range": [first, last], "p_value": p_value})
 
 
@@ -67,8 +68,8 @@ def _residuals(log_sums: np.ndarray, distances: np.ndarray, mass: float) -> np.n
 def _fit(correlator: Sequence[Estimate], first: int, last: int, weights: np.ndarray) -> Estimate:
     distances = len(correlator) - 1.5 - np.arange(first, last)
 
-    def mass(means: np.ndarray) -> float:
-        log_sums = np.log(_neighbour_sums(means))
+    def mass(*means: float) -> float:
+        log_sums = np.log(_neighbour_sums(np.array(means)))
 
         def slope(trial: float) -> float:
             """-½ dχ²/dm, with the amplitude at its best value."""
@@ -78,7 +79,7 @@ def _fit(correlator: Sequence[Estimate], first: int, last: int, weights: np.ndar
 
         return brentq(slope, *MASS_RANGE, xtol=1e-14) if slope(MASS_RANGE[0]) > 0 > slope(MASS_RANGE[1]) else np.nan
 
-    return derive(mass, correlator[first : last + 1])
+    return derive(mass, *correlator[first : last + 1])
 
 
 def _p_value(log_sums: np.ndarray, covariance: Covariance, first: int) -> float | None:

@@ -1,20 +1,23 @@
 """The Wilson line correlator and its effective mass over an ensemble: plain, by density of states, and flowed."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from schwinger import dos
+from schwinger.ensembles.ensemble import obs_name
 from schwinger.errors import InputError, SchwingerError
 from schwinger.runfile.keys import number
-from schwinger.statistics.estimate import Estimate, derive, estimate
+from schwinger.statistics.estimate import Estimate, check_discard, derive, estimate, log_ratio
+from schwinger.statistics.problems import Problem
 from schwinger.su3.coulomb import TOLERANCE, check_tolerance
 from schwinger.su3.flow import check_flow_time
-from schwinger.su3.identities import ActionCheck, check_action, identity_terms
+from schwinger.su3.identities import check_action, identity_terms
 from schwinger.su3.measurement import Measurement
 from schwinger.su3.shells import squared_length, squared_lengths
 from schwinger.su3.sources import FieldFiles, Measure, PathLike, Progress, StoredFields, open_fields
@@ -25,13 +28,13 @@ FLOW_TIME = 0.125  # a smoothing radius of one lattice spacing
 class WrongAction(SchwingerError):
     """The fields were not drawn with the action whose force was given."""
 
-    def __init__(self, check: ActionCheck, beta: float | None):
+    def __init__(self, check: dos.ActionCheck, scale: float, beta: float | None):
         action, hint = f"the Wilson action at beta = {beta}", "If they come from another action, give its --forces"
-        fit = f"beta = {check.fitted_scale * (beta or 0):.4g}"
+        fit = f"beta = {scale * (beta or 0):.4g}"
         if beta is None:
             action, hint = "the action of these forces", "Check their sign, normalisation and order of sites"
-            fit = f"{check.fitted_scale:.4g} times the force"
-        fit = f" The plaquettes alone would fit {fit}." if math.isfinite(check.fitted_scale) else ""
+            fit = f"{scale:.4g} times the force"
+        fit = f" The plaquettes alone would fit {fit}." if math.isfinite(scale) else ""
         super().__init__(
             f"the action check failed (p = {check.p_value:.0e}): the fields were not drawn with {action}, or not in "
             f"equilibrium.{fit} {hint}; --plain needs no action"
@@ -49,22 +52,18 @@ class Point:
     """An Estimate where only the plain mean was asked for."""
     flowed: Estimate | None
 
-    def as_json(self) -> dict[str, Any]:
-        if isinstance(self.unflowed, Estimate):
-            summary = {"plain": _mean_and_error(self.unflowed), **_trust(self.unflowed)}
-        else:
-            summary = self.unflowed.as_json()
-        if self.flowed is not None:
-            summary["flowed"] = _mean_and_error(self.flowed) | _trust(self.flowed)
-        return {"r": self.r, "tau": self.tau, **summary}
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        """Those of plain, dos, best and flowed that were measured."""
+        unflowed = {"plain": self.unflowed} if isinstance(self.unflowed, Estimate) else self.unflowed.estimates
+        return unflowed | ({"flowed": self.flowed} if self.flowed else {})
 
-
-def _mean_and_error(result: Estimate) -> dict[str, Any]:
-    return {"mean": result.mean, "error": result.error}
-
-
-def _trust(result: Estimate) -> dict[str, Any]:
-    return {"reliable": result.reliable, "problems": list(result.problems)}
+    def as_json(self) -> dict[str, object]:
+        document = {kind: {"mean": each.mean, "error": each.error} for kind, each in self.estimates.items()}
+        trust = {"reliable": self.unflowed.reliable, "problems": list(self.unflowed.problems)}
+        return {"r": self.r, "tau": self.tau, **document, **trust} | (
+            {"flowed": self.flowed.as_json()} if self.flowed else {}
+        )
 
 
 @dataclass(frozen=True)
@@ -72,20 +71,24 @@ class Correlators:
     lattice: tuple[int, ...]
     fields: int
     measurement: Measurement
-    action_check: ActionCheck | None
+    action_check: dos.ActionCheck | None
+    fitted_scale: float | None
+    """The factor on the force that would satisfy the plaquettes' identity."""
     plaquette: Estimate
     correlator: list[Point]
     effective_mass: list[Point]
     """log C(τ, r) / C(τ + 1, r), in lattice units."""
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
+        check = self.action_check
+        scales = check and {"fitted_scale": self.fitted_scale, "detectable_scale": check.detectable["scale"]}
         return {
             "lattice": self.lattice,
             "fields": self.fields,
             "gauge_tolerance": self.measurement.tolerance,
             "flow_time": self.measurement.flow_time,
-            "action_check": self.action_check and asdict(self.action_check),
-            "plaquette": self.plaquette.as_dict(),
+            "action_check": check and scales and check.as_json() | scales,
+            "plaquette": self.plaquette.as_json(),
             "correlator": [point.as_json() for point in self.correlator],
             "effective_mass": [point.as_json() for point in self.effective_mass],
         }
@@ -124,18 +127,22 @@ def correlator(
         raise InputError(f"--max-tau must lie between 1 and the time extent {extent}, not {max_tau}")
     measurement = Measurement(_squares(tuple(space), r), max_tau or extent, not plain, float(flow_time), tolerance)
 
-    check = None if plain else _checked_action(fields, discard, jobs, progress)
-    chains = _after(discard, fields.map(measurement, repr(measurement), jobs, progress))
-    series = {name: [chain[:, index] for chain in chains] for index, name in enumerate(measurement.names)}
-    plaquette = estimate([chain[:, 0, 0] for chain in series["plaquette"]])
-    correlators = _correlator_points(series, measurement, plaquette.problems)
+    check, scale = (None, None) if plain else _checked_action(fields, discard, jobs, progress)
+    whole = fields.map(measurement, repr(measurement), jobs, progress)
+    chains = _after(discard, whole)
+    # Files have no identity of their own, so the first field's plaquette tells one set from another.
+    name = obs_name(fields.stored) if isinstance(fields, StoredFields) else f"files_{whole[0].flat[0]:.8f}"
+    mean = partial(estimate, name=name, steps=[discard + np.arange(len(chain)) for chain in chains])
+    series = {key: [chain[:, index] for chain in chains] for index, key in enumerate(measurement.names)}
+    plaquette = mean([chain[:, 0, 0] for chain in series["plaquette"]])
+    correlators = _correlator_points(series, measurement, mean, plaquette.faults)
     masses = [_effective_mass(point, after) for point, after in pairwise(correlators) if point.r == after.r]
-    return Correlators(fields.lattice, sum(map(len, chains)), measurement, check, plaquette, correlators, masses)
+    count = sum(map(len, chains))
+    return Correlators(fields.lattice, count, measurement, check, scale, plaquette, correlators, masses)
 
 
 def _after(discard: int, chains: list[np.ndarray]) -> list[np.ndarray]:
-    if not 0 <= discard < max(map(len, chains)):
-        raise InputError(f"discard: must lie between 0 and {max(map(len, chains)) - 1}, so that a field is left")
+    check_discard(discard, map(len, chains), "fields")
     return [chain[discard:] for chain in chains if len(chain) > discard]
 
 
@@ -152,20 +159,22 @@ def _squares(space: tuple[int, ...], r: Sequence[float | str] | float | str | No
 
 def _checked_action(
     fields: StoredFields | FieldFiles, discard: int, jobs: int | None, progress: Progress | None
-) -> ActionCheck:
+) -> tuple[dos.ActionCheck, float]:
     """It needs no gauge fixing, so a wrong action is refused before the long measurement."""
-    check = check_action(
-        _after(discard, fields.map(cast(Measure, identity_terms), "action identities", jobs, progress))
-    )
+    terms = fields.map(cast(Measure, identity_terms), "action identities", jobs, progress)
+    check, scale = check_action(_after(discard, terms))
     if not check.passed:
-        raise WrongAction(check, fields.beta)
-    return check
+        raise WrongAction(check, scale, fields.beta)
+    return check, scale
 
 
 def _correlator_points(
-    series: dict[str, list[np.ndarray]], measurement: Measurement, problems: Sequence[str]
+    series: dict[str, list[np.ndarray]],
+    measurement: Measurement,
+    mean: Callable[..., Estimate],
+    faults: Sequence[Problem],
 ) -> list[Point]:
-    """`series` holds, by name and chain, arrays [field, r, τ - 1]. Every point gets the chains' `problems`."""
+    """`series` holds, by name and chain, arrays [field, r, τ - 1]. Every point gets the chains' `faults`."""
     slopes, identities = [], []
     if measurement.with_derivatives:
         derivatives = list(map(dos.Derivatives, *(series[name] for name in dos.Derivatives._fields)))
@@ -177,25 +186,15 @@ def _correlator_points(
             return [chain[:, r, t] for chain in chains]
 
         values = at(series["value"])
-        plain = estimate(values).with_problems(problems)
-        unflowed: dos.Improved | Estimate = plain
-        if slopes:
-            improved = dos.improve(values, at(slopes), identities)
-            unflowed = replace(improved, problems=list(plain.with_problems(improved.problems).problems))
-        return Point(
-            r=math.sqrt(measurement.squares[r]),
-            tau=t + 1,
-            unflowed=unflowed,
-            flowed=estimate(at(series["flowed"])).with_problems(problems) if "flowed" in series else None,
-        )
+        plain = mean(values).with_faults(faults)
+        unflowed = dos.improve(values, at(slopes), identities).inheriting(plain.faults) if slopes else plain
+        flowed = mean(at(series["flowed"])).with_faults(faults) if "flowed" in series else None
+        return Point(math.sqrt(measurement.squares[r]), t + 1, unflowed, flowed)
 
     return [point(r, t) for r, t in np.ndindex(len(measurement.squares), measurement.max_tau)]
 
 
 def _effective_mass(point: Point, after: Point) -> Point:
-    def mass(first: Any, second: Any) -> Any:
-        if isinstance(first, dos.Improved):
-            return dos.derive(lambda a, b: np.log(a) - np.log(b), first, second)
-        return first and derive(lambda means: np.log(means[0] / means[1]), [first, second])
-
-    return Point(point.r, point.tau, mass(point.unflowed, after.unflowed), mass(point.flowed, after.flowed))
+    combine: Callable = derive if isinstance(point.unflowed, Estimate) else dos.derive
+    flowed = point.flowed and after.flowed and derive(log_ratio, point.flowed, after.flowed)
+    return Point(point.r, point.tau, combine(log_ratio, point.unflowed, after.unflowed), flowed)

@@ -5,11 +5,11 @@ whichever β fits the plaquettes. Derivatives run over the temporal links, as th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from schwinger.dos import action_check
+from schwinger.dos import ActionCheck, action_check
 from schwinger.su3 import tiles
 from schwinger.su3.field import CASIMIR, blocks, neighbours, reals, trace_derivatives, traces
 
@@ -40,18 +40,12 @@ def identity_terms(links: np.ndarray, force: np.ndarray) -> np.ndarray:
     return terms.reshape(2, lattice[0] * lattice[1], -1, 2).mean(axis=2)
 
 
-@dataclass(frozen=True)
-class ActionCheck:
-    p_value: float
-    passed: bool
-    fitted_scale: float
-    """The factor on the force that would satisfy the plaquettes' identity."""
-    detectable_scale: float
-    """The relative error of the force that fails the check half the time."""
+def check_action(terms: Sequence[np.ndarray]) -> tuple[ActionCheck, float]:
+    """`terms` holds, per chain, the `identity_terms` of each field.
 
-
-def check_action(terms: Sequence[np.ndarray]) -> ActionCheck:
-    """`terms` holds, per chain, the `identity_terms` of each field."""
+    Also returns the factor on the force that would satisfy the plaquettes' identity. The check's "scale" is the
+    relative error of the force.
+    """
     pooled = np.concatenate(terms)
     distinct = pooled[np.sort(np.unique(pooled, axis=0, return_index=True)[1])]
     if len(distinct) >= ENOUGH_FIELDS:
@@ -60,4 +54,4 @@ def check_action(terms: Sequence[np.ndarray]) -> ActionCheck:
         test = action_check(np.concatenate(distinct[:, 0] - distinct[:, 1]))
     laplacian, force = pooled.mean(axis=(0, 2))
     with np.errstate(divide="ignore", invalid="ignore"):
-        return ActionCheck(test.p_value, test.passed, float(laplacian[0] / force[0]), test.detectable(force))
+        return replace(test, detectable={"scale": test.reach(force)}), float(laplacian[0] / force[0])

@@ -11,6 +11,8 @@ from schwinger.cli.measure import summarise
 from schwinger.errors import InputError
 from schwinger.observables.catalogue import FAMILIES
 from schwinger.report.tables import problem_lines
+from schwinger.statistics.estimate import unknown
+from schwinger.statistics.problems import Problem
 from tests.ensembles.toy import Toy, toy_run
 
 ODD_NAME = "_<img src=x onerror=f()>[bold]$x^$ é"
@@ -122,12 +124,15 @@ def test_edited_settings_are_not_measured(tmp_path):
         invoke("measure", tmp_path, "-o", "condensate")
 
 
-def test_help_imports_neither_numba_nor_pyerrors():
-    command = [sys.executable, "-X", "importtime", "-m", "schwinger", "--help"]
+@pytest.mark.parametrize("arguments", [["--help"], ["measure", "--list"]])
+def test_fixed_answers_import_nothing_slow(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "schwinger", *arguments]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "typer" in imports and "numba" not in imports and "pyerrors" not in imports
+    assert "typer" in imports
+    assert not [name for name in ("numba", "pyerrors", "matplotlib", "scipy") if name in imports]
 
 
 def test_a_merged_problem_asks_for_the_most_steps():
-    problems = {"a": ["too short: raise steps to 146 or more"], "b": ["too short: raise steps to 740 or more"], "c": []}
-    assert problem_lines(problems) == ["a; b: too short: raise steps to 740 or more (the figures are those of b)"]
+    wanted = {"a": [146], "b": [740], "c": []}
+    results = {name: unknown(*(Problem("too short", "x", steps=n) for n in steps)) for name, steps in wanted.items()}
+    assert problem_lines(results) == ["a; b: too short: x; raise steps to 740 or more (the figures are those of b)"]

@@ -16,4 +16,4 @@ def normal(rng, size, tau_int=0.5, noise=0.3):
 
 
 def covered(estimates, truth=0.0):
-    return np.mean([abs(estimate.mean - truth) < 2 * estimate.error for estimate in estimates])
+    return np.mean([each.mean is not None and abs(each.mean - truth) < 2 * each.error for each in estimates])

@@ -19,7 +19,7 @@ def test_intervals_cover_the_truth_on_a_slow_chain(monkeypatch):
     for name, least_gain in (("plain", 1), ("dos", 2.5), ("best", 6)):
         estimates = [getattr(result, name) for result in results]
         assert covered(estimates) > 0.89
-        scatter, error = np.sqrt(np.mean(np.square(estimates), axis=0))[:2]
+        scatter, error = np.sqrt(np.mean(np.square([(each.mean, each.error) for each in estimates]), axis=0))
         assert 0.75 < scatter / error < 1.2
         assert error < 1.1 * np.sqrt(20 / 4000) / least_gain
 
@@ -89,7 +89,7 @@ def test_wrong_slopes_leave_the_plain_mean_and_a_reason():
     values, slopes = normal(np.random.default_rng(6), 2000)
     result = improve(values, -slopes, (values + 1)[:, None])
     assert result.best == result.plain
-    assert np.isnan(result.dos.mean)
+    assert result.dos.mean is None
     assert "wrong slopes" in result.as_json()["problems"][0]
 
 
@@ -113,7 +113,7 @@ def test_a_function_of_a_mean_that_is_lost_in_noise_is_flagged():
 def test_a_function_has_no_dos_estimate_where_that_alone_is_lost_in_noise():
     values, slopes = normal(np.random.default_rng(12), 1000, noise=10)
     result = derive(np.log, improve(values + 0.5, slopes))
-    assert np.isnan(result.dos.mean)
+    assert result.dos.mean is None
     assert result.reliable
 
 
@@ -122,7 +122,7 @@ def test_the_action_check_fails_half_the_time_at_its_stated_reach():
     draws = rng.normal(size=(60, 1000, 3))
     checks = list(map(action_check, draws))
     assert all(check.passed for check in checks)
-    reach = np.mean([check.detectable(np.array([0, 2, 1])) for check in checks])
+    reach = np.mean([check.reach(np.array([0, 2, 1])) for check in checks])
     for factor, least, most in ((0.5, 0, 0.15), (1, 0.3, 0.75), (1.7, 0.95, 1)):
         shifted = draws + factor * reach * np.array([0, 2, 1])
         assert least <= np.mean([not action_check(each).passed for each in shifted]) <= most

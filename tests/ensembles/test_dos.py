@@ -17,7 +17,8 @@ REFERENCE = reference_observables(*PHYSICS.values())
 
 
 def run(folder, **keys):
-    return schwinger.run(DIRECT | keys, out=folder, jobs=1)["default"]
+    schwinger.run(DIRECT | keys, out=folder, jobs=1)
+    return schwinger.load(folder, jobs=1)["default"]
 
 
 def restated(folder, fields, log_weights=None, **changes):
@@ -30,11 +31,11 @@ def restated(folder, fields, log_weights=None, **changes):
     physics = {key: str(value) for key, value in (PHYSICS | changes).items()}
     stated = Description(**physics, order="n,mu,t,x", first_direction="t", weights=weights)
     import_fields([folder / "fields.npy"], folder / "results", "stated", stated, print)
-    return schwinger.load(folder / "results")["stated"]
+    return schwinger.load(folder / "results", jobs=1)["stated"]
 
 
 def analyse(ensemble, *names, **options):
-    return densities(Request.of(ensemble, names), jobs=1, **options)
+    return densities(Request.of(ensemble, names), **options)
 
 
 def pulls(result, truths, estimate="best"):
@@ -70,7 +71,7 @@ def test_quenched_loops_and_potentials_match_the_closed_form(tmp_path):
     areas = {"plaquette": 1, "wilson_loop(3,2)": 6, "polyakov_correlator(1)": 6, "wilson_loop(8,1)": 8}
     truths = {name: (quenched_loop(3, 48, area), 0) for name, area in areas.items()}
     for metric in ("action", "links"):
-        result = densities(Request.of(ensemble, list(areas), [2]), metric, jobs=1)
+        result = densities(Request.of(ensemble, list(areas), [2]), metric)
         assert np.abs([pulls(result, truths), pulls(result, truths, "dos")]).max() < 3.5
         assert list(result.potentials) == [(2, 1), (2, 2)]
         for (r, t), potential in result.potentials.items():
@@ -96,7 +97,7 @@ def test_the_action_check_has_the_reach_that_it_states(ensemble, fields, tmp_pat
     )
     assert near.check.passed
     assert far.check.p_value < 1e-4
-    assert "not drawn with the stated action" in far.refusal
+    assert "not drawn with the stated action" in str(far.refusal)
     assert not far.observables
 
 
@@ -115,7 +116,7 @@ def test_a_halved_fermion_force_is_refused(fields, tmp_path, monkeypatch):
         return result._replace(gradient=result.gradient / 2)
 
     monkeypatch.setattr(identities, "log_det_with_derivatives", halved)
-    assert "wrong action" in analyse(restated(tmp_path, fields)).refusal
+    assert analyse(restated(tmp_path, fields)).refusal.kind == "wrong action"
 
 
 def test_weights_turn_one_action_into_another(tmp_path):
@@ -179,7 +180,7 @@ def test_discarded_and_unsaved_steps(tmp_path):
 @pytest.mark.parametrize("count", [1, 2, 30])
 def test_a_few_fields_give_a_reason_and_no_density(fields, tmp_path, count):
     result = analyse(restated(tmp_path, fields[: 10 * count : 10])).observables["plaquette"]
-    assert np.isnan(result.dos.mean)
+    assert result.dos.mean is None
     assert not result.reliable
     assert result.best.mean == result.plain.mean
 

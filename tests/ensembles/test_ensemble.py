@@ -10,12 +10,11 @@ from schwinger.ensembles.results import measure_document
 from schwinger.errors import InputError
 from schwinger.observables.catalogue import FAMILIES
 from schwinger.statistics.estimate import estimate
-from schwinger.statistics.guards import kind
 from tests.ensembles.toy import Toy, toy_loop, toy_run
 
 
 def kinds(result):
-    return {kind(problem) for problem in result.problems}
+    return {fault.kind for fault in result.faults}
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +96,7 @@ def test_a_sick_chain_makes_the_loops_unreliable(tmp_path, toy, problem):
 def test_few_moves_are_caught_where_tau_int_comes_out_too_small():
     plaquette = [np.repeat(np.tile([-1.0, 1.0], 20), 50)]
     assert estimate(plaquette).reliable
-    assert [kind(problem) for problem in health.barely_moves(plaquette)] == ["rarely changes"]
+    assert [problem.kind for problem in health.barely_moves(plaquette)] == ["rarely changes"]
     assert not health.barely_moves([np.tile(plaquette[0], 2)])
 
 

@@ -7,11 +7,16 @@ import schwinger
 from schwinger.ensembles.results import measure_document
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
-from schwinger.observables.catalogue import FAMILIES, Measured, define, expand
+from schwinger.observables import definitions
+from schwinger.observables.catalogue import FAMILIES, Extent, parse
 from tests.ensembles.toy import WIDTH, Toy, toy_run
 from tests.reference import FIXED_MASS, FIXED_VALUES, fixed_field, reference_observables
 
 SETTINGS = Settings(lattice=[6, 8], beta=1, mass=FIXED_MASS, staggered_fields=1, steps=1)
+
+
+def define(name, settings):
+    return definitions.define(parse(name), settings.action)
 
 
 @pytest.mark.parametrize(
@@ -94,13 +99,13 @@ def test_fermion_observables_need_a_mass():
 
 @given(st.sampled_from(list(FAMILIES)), st.lists(st.integers(-2, 30), max_size=3))
 def test_any_arguments_are_refused_or_measurable(stem, arguments):
-    for name in expand([f"{stem}({','.join(map(str, arguments))})".removesuffix("()")], SETTINGS, 1):
+    for name in parse(f"{stem}({','.join(map(str, arguments))})".removesuffix("()")).members(Extent(6, 8, 3, 1)):
         try:
-            definition = define(name, SETTINGS)
+            definition = define(str(name), SETTINGS)
         except InputError:
             assert arguments
             continue
-        for part in [definition] if isinstance(definition, Measured) else definition.parents:
+        for part in [definition] if isinstance(definition, definitions.Measured) else definition.parents:
             if not isinstance(part.source, str):
                 assert np.isfinite(part.select(np.array([part.source.function(fixed_field())]))).all()
 

@@ -1,14 +1,14 @@
 import pytest
 
 import schwinger
-from schwinger.ensembles.results import measure_document
+from schwinger.ensembles.results import measure_all
 from schwinger.report import plots
 from tests.ensembles.toy import toy_run
 
 
 def measured(folder):
     ensembles = schwinger.load(folder)
-    return ensembles, measure_document(ensembles.values(), ["plaquette"])["ensembles"]
+    return ensembles, measure_all(ensembles.values(), ["plaquette"])
 
 
 def test_an_ensemble_that_ignores_the_key_is_a_band(tmp_path):
@@ -16,7 +16,7 @@ def test_an_ensemble_that_ignores_the_key_is_a_band(tmp_path):
     for samples in (10, 20):
         toy_run(tmp_path, f"n{samples}", steps=20, determinant={"samples": samples})
     ensembles, results = measured(tmp_path)
-    (axes,) = plots.scan_figure(ensembles, results, plots.scan_key("samples", ensembles.values())).axes
+    (axes,) = plots.scan_figure(results, plots.scan_key("samples", ensembles.values())).axes
     (band,) = axes.patches
     assert (band.get_y(), band.get_height()) == pytest.approx((exact.mean - exact.error, 2 * exact.error))
     (points,) = axes.containers
@@ -27,4 +27,4 @@ def test_a_scan_across_variants_is_drawn_against_the_scanned_key(tmp_path):
     for size in (4, 6):
         for mass in (0.1, 0.2, 0.3):
             toy_run(tmp_path, f"{size}_{mass}", lattice=size, beta=size, mass=mass, steps=5)
-    assert plots.scanned_physics(*measured(tmp_path)) == ["mass"]
+    assert plots.scanned_physics(measured(tmp_path)[1]) == ["mass"]

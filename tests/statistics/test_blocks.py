@@ -28,7 +28,7 @@ def test_replicas_are_the_weighted_jackknife(seed):
 def test_errors_of_a_known_autocorrelation(tau_int):
     rng, chains = np.random.default_rng(1), Chains([5000, 3000])
     results = [chains.mean(np.concatenate([correlated(rng, n, tau_int) for n in chains.lengths])) for _ in range(100)]
-    _, errors, taus = np.transpose(results)
+    errors, taus = np.transpose([(result.error, result.tau_int) for result in results])
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(np.sqrt(2 * tau_int / 8000), rel=0.05)
     assert taus.mean() == pytest.approx(tau_int, rel=0.1)
 

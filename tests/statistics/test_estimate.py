@@ -1,4 +1,6 @@
 import json
+import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schwinger.errors import InputError
-from schwinger.statistics.estimate import derive, estimate
-from schwinger.statistics.guards import kind
+from schwinger.statistics.estimate import derive, estimate, log_ratio
+from schwinger.statistics.problems import Problem
 from tests.statistics.series import autoregressive, with_rejections
 
 
 def kinds(result):
-    return {kind(problem) for problem in result.problems}
+    return {fault.kind for fault in result.faults}
 
 
 def coverage(results, truth):
@@ -107,7 +109,7 @@ def test_weighted_error_equals_pyerrors_ratio():
 def test_never_nan_and_never_reliable_on_scraps(chains, weighted):
     chains = [np.array(chain) for chain in chains]
     result = estimate(chains, [1 + np.abs(chain) for chain in chains] if weighted else None)
-    json.dumps(result.as_dict(), allow_nan=False)
+    json.dumps(result.as_json(), allow_nan=False)
     assert not result.reliable
     assert result.error != 0
 
@@ -123,17 +125,13 @@ def test_values_that_are_not_finite_are_refused():
         estimate([np.array([1.0, np.nan])])
 
 
-def log_ratio(means):
-    return np.log(means[0] / means[1])
-
-
 def test_derived_errors_keep_correlations():
     rng = np.random.default_rng(11)
     common = 5 + autoregressive(rng, 2000, 2)
     parents = [estimate([common * (2 + 0.01 * rng.normal(size=2000))]), estimate([common])]
     expected = np.log(parents[0].obs / parents[1].obs)
     expected.gamma_method()
-    result = derive(log_ratio, parents)
+    result = derive(log_ratio, *parents)
     assert result.reliable
     assert (result.mean, result.error) == pytest.approx((expected.value, expected.dvalue), rel=1e-5)
     assert result.error < 0.05 * parents[1].error / parents[1].mean
@@ -143,6 +141,36 @@ def test_derived_quantities_inherit_problems_and_need_a_signal():
     noise = np.random.default_rng(12).normal(size=1000)
     noise -= noise.mean()
     good = estimate([9 + noise[::-1]])
-    assert kinds(derive(log_ratio, [good, estimate([5 + noise]).with_problems(["odd: why"])])) == {"odd"}
-    assert kinds(derive(log_ratio, [good, estimate([0.1 + noise])])) == {"weak signal"}
-    assert derive(log_ratio, [good, estimate([noise - 1])]).mean is None
+    assert kinds(derive(log_ratio, good, estimate([5 + noise]).with_faults([Problem("odd", "why")]))) == {"odd"}
+    assert kinds(derive(log_ratio, good, estimate([0.1 + noise]))) == {"weak signal"}
+    assert derive(log_ratio, good, estimate([noise - 1])).mean is None
+
+
+def test_a_logarithm_needs_five_errors():
+    noise = np.random.default_rng(12).normal(size=1000)
+    noise -= noise.mean()
+    error = estimate([noise]).error
+    assert [derive(np.log, estimate([noise + signal * error])).reliable for signal in (4.9, 5.3)] == [False, True]
+    assert derive(math.log, estimate([noise - 1])).mean is None
+
+
+def test_a_function_of_several_ensembles_and_of_means_that_are_not_positive():
+    rng = np.random.default_rng(14)
+    noise = autoregressive(rng, 4000, 3)
+    first, second = estimate([noise - noise.mean()], name="a"), estimate([rng.normal(-2, 1, 300)], name="b")
+    result = derive(lambda a, b: 3 * a + b, first, second)
+    assert result.reliable
+    assert (result.mean, result.error) == pytest.approx((second.mean, np.hypot(3 * first.error, second.error)))
+    assert result.tau_int == pytest.approx(first.tau_int)
+    short = estimate([autoregressive(rng, 100, 20)], name="c")
+    assert "too short" in kinds(derive(np.add, first, replace(short, faults=())))
+
+
+def test_signed_weights_cover_until_the_sign_averages_away():
+    """Under the weight 1 + a x, a standard normal x has the mean a."""
+    chains = np.random.default_rng(15).normal(size=(300, 2000))
+    results = [estimate([chain], [1 + 2 * chain]) for chain in chains]
+    assert np.mean([result.reliable for result in results]) > 0.95
+    assert 0.92 < coverage(results, 2) < 0.98
+    assert coverage([estimate([chain], [np.abs(1 + 2 * chain)]) for chain in chains[:20]], 2) == 0
+    assert all("sign problem" in kinds(estimate([chain], [1 + 50 * chain])) for chain in chains[:20])

@@ -1,12 +1,12 @@
 """The action check on a stored ensemble, and how wrong an action it could have let through."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from schwinger.dos import ZeroMeans, action_check
+from schwinger.dos import ActionCheck, action_check
 from schwinger.ensembles.densities.fields import FieldMeasurement
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.lattice.propagator import log_det_gradient
@@ -14,13 +14,6 @@ from schwinger.lattice.propagator import log_det_gradient
 MOST_PROBED_FIELDS = 32
 MASS_RISES = 2.0 ** np.arange(1, 12) - 1  # in units of the mass, or of LIGHTEST if that is more
 LIGHTEST = 1e-3
-
-
-class ActionCheck(NamedTuple):
-    p_value: float
-    passed: bool
-    detectable: dict[str, float]
-    """The changes of beta, mass and staggered_fields that fail the check half the time. Infinite if none would."""
 
 
 def check_action(ensemble: Ensemble, measurement: FieldMeasurement, tables: Sequence[np.ndarray]) -> ActionCheck:
@@ -32,10 +25,10 @@ def check_action(ensemble: Ensemble, measurement: FieldMeasurement, tables: Sequ
     count = min(MOST_PROBED_FIELDS, 4 + total // 50)
     stride = max(1, min(10, total // count))
     fields = [links.copy() for links in islice(ensemble.fields(), 0, count * stride, stride)]
-    return ActionCheck(check.p_value, check.passed, _detectable(check, measurement, fields))
+    return replace(check, detectable=_detectable(check, measurement, fields))
 
 
-def _detectable(check: ZeroMeans, stated: FieldMeasurement, fields: Sequence[np.ndarray]) -> dict[str, float]:
+def _detectable(check: ActionCheck, stated: FieldMeasurement, fields: Sequence[np.ndarray]) -> dict[str, float]:
     """Fields drawn with S' move the mean of an identity by <v·∇(S' - S)>. The stored fields stand in for them."""
 
     def means(beta: float, staggered_fields: float, mass: float) -> np.ndarray:
@@ -43,16 +36,15 @@ def _detectable(check: ZeroMeans, stated: FieldMeasurement, fields: Sequence[np.
         return np.mean([stated.probes(links, beta, force) for links, force in zip(fields, forces, strict=True)], axis=0)
 
     free = means(0, 0, 0)
-    check = check._replace(margins=check.margins[: len(free)])
     per_field = means(0, 1, stated.mass) - free
 
     def mass_reach(mass: float) -> float:
-        return check.detectable(stated.staggered_fields * (means(0, 1, mass) - free - per_field))
+        return check.reach(stated.staggered_fields * (means(0, 1, mass) - free - per_field))
 
     return {
-        "beta": check.detectable(means(1, 0, 0) - free),
+        "beta": check.reach(means(1, 0, 0) - free),
         "mass": _detectable_mass(stated.mass, mass_reach) if stated.staggered_fields else np.inf,
-        "staggered_fields": check.detectable(per_field),
+        "staggered_fields": check.reach(per_field),
     }
 
 

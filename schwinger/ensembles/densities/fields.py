@@ -35,7 +35,7 @@ class FieldMeasurement:
     """
 
     def __init__(self, settings: Settings, loops: Sequence[Loop]) -> None:
-        self.beta, self.mass, self.staggered_fields = settings.beta, settings.mass, settings.staggered_fields
+        self.beta, self.mass, self.staggered_fields = settings.beta, settings.mass, settings.count
         self.loops = list(loops)
         self._momenta = Momenta(settings.lattice, self.beta, self.mass, self.staggered_fields)
         self._derivatives = LoopDerivatives(self._momenta, self.loops)

@@ -1,26 +1,27 @@
 """Densities of states and sharper means from a stored ensemble's fields."""
 
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from schwinger.dos import Improved, derive, improve
-from schwinger.ensembles.densities.check import ActionCheck, check_action
+from schwinger.dos import ActionCheck, Improved, derive, improve
+from schwinger.dos.improved import KINDS
+from schwinger.ensembles.densities.check import check_action
 from schwinger.ensembles.densities.fields import FieldMeasurement, Loop
 from schwinger.ensembles.densities.sectors import Sectors
-from schwinger.ensembles.ensemble import Ensemble, Progress
+from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import describe
 from schwinger.errors import InputError, SchwingerError
-from schwinger.observables import catalogue as observables
+from schwinger.observables.catalogue import parse
+from schwinger.observables.definitions import FieldFunction, loop_names
 from schwinger.observables.derivatives import METRICS
 from schwinger.observables.loops import largest_square
-from schwinger.runner.measuring import CACHE, is_cached, map_fields
-from schwinger.statistics import guards
+from schwinger.runner.measuring import CACHE, is_cached
+from schwinger.statistics.estimate import log_ratio
+from schwinger.statistics.problems import Problem
 from schwinger.store.files import replacing
 
 NOT_SMOOTH = ("charge", "charge_squared", "topological_susceptibility", "charge_histogram")
@@ -43,7 +44,7 @@ class Request:
         largest = largest_square((time, space))
         if not names and not distances:
             distances = [max(1, largest // 2)]
-        spelt = ensemble.names(names or observables.loop_names(ensemble.settings))
+        spelt = ensemble.names(names or loop_names((time, space)))
         named = {name: _loop(name, ensemble) for name in spelt}
         for r in distances:
             if not 1 <= r < space:
@@ -71,62 +72,57 @@ class Densities:
     request: Request
     metric: str
     fields: int
-    check: ActionCheck | None
-    refusal: str
-    observables: dict[str, Improved]
-    potentials: dict[Loop, Improved]
+    check: ActionCheck | None = None
+    refusal: Problem | None = None
+    observables: dict[str, Improved] = field(default_factory=dict)
+    potentials: dict[Loop, Improved] = field(default_factory=dict)
 
-    def as_json(self) -> dict[str, Any]:
-        unknown = {name: {"mean": None, "error": None} for name in ("plain", "dos", "best")}
-        refused = {**unknown, "tau_int": None, "reliable": False, "problems": [self.refusal]}
+    def as_json(self) -> dict[str, object]:
+        unknown = {name: {"mean": None, "error": None} for name in KINDS}
+        refused = {**unknown, "tau_int": None, "reliable": False, "problems": [str(self.refusal)]}
         return {
             **describe(self.request.ensemble),
             "fields": self.fields,
             "metric": self.metric,
-            "action_check": self.check and self.check._asdict(),
-            "error": self.refusal or None,
+            "action_check": self.check and self.check.as_json(),
+            "error": self.refusal and str(self.refusal),
             "observables": {
                 name: refused if self.refusal else self._entry(self.observables[name]) for name in self.request.named
             },
             "effective_potential": [{"r": r, "t": t, **self._entry(each)} for (r, t), each in self.potentials.items()],
         }
 
-    def _entry(self, result: Improved) -> dict[str, Any]:
-        tau_int = result.plain.tau_int * self.request.ensemble.settings.save_every
+    def _entry(self, result: Improved) -> dict[str, object]:
+        tau_int = result.plain.tau_int and result.plain.tau_int * self.request.ensemble.settings.save_every
         return {**result.as_json(), "tau_int": tau_int, "error_ratio": result.error_ratios}
 
 
-def densities(
-    request: Request, metric: str = "action", jobs: int | None = None, progress: Progress | None = None
-) -> Densities:
+def densities(request: Request, metric: str = "action") -> Densities:
     if metric not in METRICS:
         raise InputError(f"the metric is one of {', '.join(METRICS)}, not {metric!r}")
     ensemble, measurement = request.ensemble, request.measurement()
     weights = ensemble.saved_weights()
     if not (fields := sum(map(len, weights))):
-        return Densities(request, metric, 0, None, "no data: no fields are stored yet; run more steps", {}, {})
-    tables = map_fields(ensemble.stored, measurement, measurement.key, jobs, progress)
-    tables = [table[len(table) - len(kept) :] for table, kept in zip(tables, weights, strict=True) if len(kept)]
+        return Densities(request, metric, 0, refusal=Problem("no data", "no fields are stored yet", "run more steps"))
+    tables = [table for table in ensemble.on_fields(FieldFunction(measurement, measurement.key)) if len(table)]
     with suppress(SchwingerError), replacing(ensemble.stored.folder / LAST_REQUEST) as file:  # it may be read-only
         file.write(json.dumps([list(request.named), request.potentials, metric]).encode())
     check = check_action(ensemble, measurement, tables)
     if not check.passed:
-        return Densities(request, metric, fields, check, _wrong_action(check, ensemble), {}, {})
+        return Densities(request, metric, fields, check, _wrong_action(check, ensemble))
 
     sectors = Sectors(measurement, tables, weights)
-    names = {loop: name for name, loop in request.named.items()}
     results = {}
     for loop in sorted(request.loops):
         # A slope is 0/0 only on a field of measure zero, such as a cold start.
         slopes = measurement.column(tables, metric, measurement.loops.index(loop))
         slopes = [np.nan_to_num(chain, posinf=0, neginf=0) for chain in slopes]
         result = improve(measurement.values(tables, loop), slopes, sectors.controls, weights, sectors.offsets(loop))
-        measured = ensemble.estimate(names.get(loop, "wilson_loop({},{})".format(*loop)))
-        problems = guards.one_of_each_kind([*measured.problems, *sectors.problems, *result.problems])
-        results[loop] = replace(result, problems=list(problems))
-    potentials = {(r, t): derive(_log_ratio, results[r, t], results[r, t + 1]) for r, t in request.potentials}
+        measured = ensemble.estimate("wilson_loop({},{})".format(*loop))
+        results[loop] = result.inheriting([*measured.faults, *sectors.faults])
+    potentials = {(r, t): derive(log_ratio, results[r, t], results[r, t + 1]) for r, t in request.potentials}
     named = {name: results[loop] for name, loop in request.named.items()}
-    return Densities(request, metric, fields, check, "", named, potentials)
+    return Densities(request, metric, fields, check, None, named, potentials)
 
 
 def last_densities(ensemble: Ensemble) -> Densities | None:
@@ -140,8 +136,9 @@ def last_densities(ensemble: Ensemble) -> Densities | None:
 
 
 def _loop(name: str, ensemble: Ensemble) -> Loop:
-    """`name` is in its standard spelling. Two Polyakov loops bound a Wilson loop as long as the lattice."""
-    stem, arguments = name.partition("(")[0], [int(number) for number in re.findall(r"-?\d+", name)]
+    """Two Polyakov loops bound a Wilson loop as long as the lattice."""
+    family, arguments = parse(name)
+    stem = family.name
     if stem in NOT_SMOOTH:
         raise InputError(
             f"`{name}` is not a smooth function of the links: Q is a whole number, constant between jumps, so it has "
@@ -152,7 +149,7 @@ def _loop(name: str, ensemble: Ensemble) -> Loop:
         raise InputError(
             f"`dos` has derivatives of plaquette, wilson_loop(r,t) and polyakov_correlator(r), not of `{name}`{hint}"
         )
-    observables.define(name, ensemble.settings)
+    ensemble.define(name)
     time, space = ensemble.settings.lattice
     r, t = (*arguments, time)[:2] if arguments else (1, 1)
     if (r, t) == (space, time):
@@ -160,13 +157,8 @@ def _loop(name: str, ensemble: Ensemble) -> Loop:
     return r, t
 
 
-def _wrong_action(check: ActionCheck, ensemble: Ensemble) -> str:
-    chains = f"; the chains also have problems ({guards.kind(ensemble.problems[0])})" if ensemble.problems else ""
-    return (
-        f"wrong action: the fields were not drawn with the stated action (p = {check.p_value:.0e}); check beta, mass "
-        f"and staggered_fields, or drop unthermalised steps with --discard{chains}"
-    )
-
-
-def _log_ratio(earlier: float, later: float) -> float:
-    return np.log(earlier) - np.log(later)
+def _wrong_action(check: ActionCheck, ensemble: Ensemble) -> Problem:
+    chains = "".join(f"; the chains also have problems ({fault.kind})" for fault in ensemble.health.faults[:1])
+    seen = f"the fields were not drawn with the stated action (p = {check.p_value:.0e})"
+    cure = f"check beta, mass and {ensemble.settings.count_key}, or drop unthermalised steps with --discard"
+    return Problem("wrong action", seen, cure + chains)

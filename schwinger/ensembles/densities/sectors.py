@@ -7,6 +7,7 @@ import numpy as np
 from schwinger.dos import action_check
 from schwinger.ensembles.densities.fields import FieldMeasurement, Loop
 from schwinger.statistics import guards
+from schwinger.statistics.problems import Problem
 
 RARE_SHARE = 0.1
 
@@ -19,21 +20,19 @@ class Sectors:
         columns, charges = measurement.columns, measurement.column(tables, "charge")
         self._inflow = measurement.column(tables, "charged_jumps")
 
-        self.problems = []
+        self.faults = []
         sampled = guards.count_changes(charges) >= 2 * guards.FEWEST_STAYS
         if sampled and not (check := action_check([chain[:, None] for chain in self._inflow], weights)).passed:
-            self.problems.append(
-                "wrong sectors: the topological sectors do not have the weights that the action gives them "
-                f"(p = {check.p_value:.0e}); check the mass, or raise steps if Q moves slowly"
-            )
+            seen = f"the topological sectors do not have the weights that the action gives (p = {check.p_value:.0e})"
+            self.faults.append(Problem("wrong sectors", seen, "check the mass, or raise steps if Q moves slowly"))
         # Jumps find the fields with Q ≠ 0 even if the chains never went there.
         share = self._average([charge != 0 for charge in charges]) + max(0, self._average(self._inflow))
-        self.rare = share < RARE_SHARE and not self.problems
+        self.rare = share < RARE_SHARE and not self.faults
 
         if self.rare:
             controls = columns["neutral"]
         else:
-            last = "jumps" if sampled and not self.problems else "identities"
+            last = "jumps" if sampled and not self.faults else "identities"
             controls = slice(columns["probes"].start, columns[last].stop)
         self.controls = [table[:, controls] for table in tables]
 
