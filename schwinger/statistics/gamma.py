@@ -95,3 +95,9 @@ def correlations(parents: Sequence["Obs"]) -> np.ndarray:
     gram = np.sum([table @ table.T for table in tables.values()], axis=0)
     norms = np.sqrt(np.diag(gram))
     return np.divide(gram, np.outer(norms, norms), out=np.eye(len(parents)), where=np.outer(norms, norms) > 0)
+
+
+def __getattr__(name: str) -> ModuleType:  # until exchange/ calls load_pyerrors
+    if name != "pyerrors":
+        raise AttributeError(name)
+    return load_pyerrors()
