@@ -1,29 +1,18 @@
-"""The Kogut-Susskind operator as sparse matrices. Site (t, x) has the index t L + x.
-
-D = m + ½ Σ_mu eta_mu(n) [U_mu(n) δ(n + mu, n') - U_mu(n - mu)† δ(n - mu, n')], with eta_0 = 1 and
-eta_1 = (-1)^t, antiperiodic in time. It hops between parities only, so with H = D_oe the even block of
-D†D is M = m² + H†H, and det D = det M.
-"""
-
-import math
+"""Dirac operators as sparse matrices. Site (t, x) has the index t L + x."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from schwinger.errors import InputError
 from schwinger.lattice.gauge import as_links
+from schwinger.lattice.operator import Dirac
+from schwinger.lattice.staggered.operator import Staggered
+from schwinger.linalg.dissection import even_sites
 
 
-def as_mass(mass: float) -> float:
-    if not 0 <= mass < math.inf:
-        raise InputError(f"the mass must be finite and not negative, not {mass}")
-    return float(mass)
-
-
-def even_sites(shape: tuple[int, ...]) -> np.ndarray:
-    """Indices of the sites with t + x even, rising. Site n is number n // 2 among those of its parity."""
-    return np.flatnonzero(np.indices(shape).sum(axis=0) % 2 == 0)
+def as_dirac(mass: float | Dirac) -> Dirac:
+    """The operator itself. A number stands for thin staggered links of that mass."""
+    return mass if isinstance(mass, Dirac) else Staggered(float(mass))
 
 
 def hopping_terms(links: np.ndarray) -> np.ndarray:
@@ -34,28 +23,13 @@ def hopping_terms(links: np.ndarray) -> np.ndarray:
     return hops
 
 
-def dirac_matrix(links: ArrayLike, mass: float) -> sparse.csc_array:
-    """D, of size V x V."""
-    links = as_links(links)
-    volume = links[0].size
-    sites = np.arange(volume).reshape(links[0].shape)
-    ahead = np.stack([np.roll(sites, -1, axis=mu) for mu in range(2)])
-    forward = sparse.csc_array(
-        (hopping_terms(links).ravel(), (np.tile(sites.ravel(), 2), ahead.ravel())), shape=(volume, volume)
-    )
-    return (forward - forward.conj().T + as_mass(mass) * sparse.eye_array(volume)).tocsc()
+def dirac_matrix(links: ArrayLike, mass: float | Dirac) -> sparse.csc_array:
+    return sparse.csc_array(as_dirac(mass).matrix(as_links(links)))
 
 
-def even_to_odd(links: ArrayLike) -> sparse.csc_array:
-    """H = D_oe, of size V/2 x V/2."""
-    links = as_links(links)
-    even = even_sites(links[0].shape)
-    return dirac_matrix(links, 0.0)[:, even][even ^ 1].tocsc()
-
-
-def even_block(links: ArrayLike, mass: float) -> sparse.csc_array:
-    """M = m² + H†H, of size V/2 x V/2."""
-    hop = even_to_odd(links)
-    block = (hop.conj().T @ hop + as_mass(mass) ** 2 * sparse.eye_array(hop.shape[0])).tocsc()
+def even_block(links: ArrayLike, mass: float | Dirac) -> sparse.csc_array:
+    """M = D_ee² - D_eo D_oe on the even sites, whose determinant is that of D."""
+    matrix, even = dirac_matrix(links, mass), even_sites(np.shape(links)[1:])
+    block = (matrix[even][:, even].power(2) - matrix[even][:, even ^ 1] @ matrix[even ^ 1][:, even]).tocsc()
     block.sort_indices()
     return block

@@ -1,22 +1,17 @@
 """What follows from D⁻¹, without a dense V x V matrix: the exact force, the condensate and the pion."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from schwinger.jit import FAST_MATH, kernel
-from schwinger.lattice.determinant import factorise_if_safe
-from schwinger.lattice.dirac import as_mass, even_sites, hopping_terms
+from schwinger.lattice.dirac import as_dirac
 from schwinger.lattice.gauge import as_links
-from schwinger.lattice.staggered.stencil import gradient_from_inverse, split_hops
-from schwinger.linalg.cholesky import cholesky_for
-from schwinger.linalg.pivoted import PivotedLU
+from schwinger.lattice.operator import SOURCES_AT_ONCE, Dirac, Factor
+from schwinger.linalg.dissection import even_sites
 
 LARGEST_VOLUME_WITH_ALL_SOURCES = 2048
 SOURCES_ON_LARGE_LATTICES = 256
-SOURCES_AT_ONCE = 32
 
 
 class LogDet(NamedTuple):
@@ -27,38 +22,30 @@ class LogDet(NamedTuple):
 
 def log_det_with_derivatives(links: ArrayLike, mass: float) -> LogDet:
     """log det D and its exact first derivatives, from the entries of M⁻¹ that M has itself."""
-    links, mass = as_links(links), as_mass(mass)
-    hops, cholesky = split_hops(links), cholesky_for(links.shape[1:])
-    with cholesky.lock:
-        value = factorise_if_safe(cholesky, hops, mass)
-        if value is not None:
-            trace, inverse = cholesky.selected_inverse()
-            return LogDet(value, gradient_from_inverse(hops, inverse), 2 * mass * trace)
-    return _pivoted_derivatives(links, mass)
+    factor = as_dirac(mass).factor(as_links(links))
+    return LogDet(factor.log_det, factor.gradient(), factor.trace())
 
 
-def log_det_gradient(links: ArrayLike, mass: float) -> np.ndarray:
-    """d log det D / d links."""
-    return log_det_with_derivatives(links, mass).gradient
+def log_det_gradient(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
+    """d log |det D| / d links."""
+    return as_dirac(mass).factor(as_links(links)).gradient()
 
 
-def condensate(links: ArrayLike, mass: float) -> float:
-    """Tr D⁻¹ / V, for one staggered field."""
-    derivatives = log_det_with_derivatives(links, mass)
-    return derivatives.mass_derivative / derivatives.gradient[0].size
+def condensate(links: ArrayLike, mass: float | Dirac) -> float:
+    """Re Tr D⁻¹ / V, for one operator."""
+    links = as_links(links)
+    return as_dirac(mass).factor(links).trace() / links[0].size
 
 
-def pion_correlator(links: ArrayLike, mass: float) -> np.ndarray:
+def pion_correlator(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
     """C(t) = Σ_x |D⁻¹(source + (t, x), source)|², averaged over all sources or, on a large lattice, over some."""
-    links, mass = as_links(links), as_mass(mass)
-    shape = links.shape[1:]
-    if links[0].size <= LARGEST_VOLUME_WITH_ALL_SOURCES:
-        # A shift by one site in x leaves D as it is and makes the odd sites even.
-        shifted = np.roll(links, 1, axis=2)
-        correlator = np.mean([_correlator_from(field, mass, even_sites(shape)) for field in (links, shifted)], axis=0)
-    else:
-        correlator = _correlator_from(links, mass, spread_sources(shape))
-    return (correlator + np.roll(correlator[::-1], 1)) / 2
+    links, dirac = as_links(links), as_dirac(mass)
+    if links[0].size > LARGEST_VOLUME_WITH_ALL_SOURCES:
+        correlator = _correlator_from(dirac.factor(links), spread_sources(links.shape[1:]))
+        return (correlator + np.roll(correlator[::-1], 1)) / 2
+    # Even sources are the cheap ones. A shift by one site in x leaves D as it is and makes the odd sites even.
+    fields, even = (links, np.roll(links, 1, axis=2)), even_sites(links.shape[1:])
+    return np.mean([_correlator_from(dirac.factor(field), even) for field in fields], axis=0)
 
 
 def spread_sources(shape: tuple[int, ...]) -> np.ndarray:
@@ -73,71 +60,14 @@ def spread_sources(shape: tuple[int, ...]) -> np.ndarray:
     return t * space + 2 * pair + t % 2
 
 
-def _correlator_from(links: np.ndarray, mass: float, sources: np.ndarray) -> np.ndarray:
-    _, time, space = links.shape
+def _correlator_from(factor: Factor, sites: np.ndarray) -> np.ndarray:
+    (_, time, space), spins = factor.links.shape, factor.dirac.spins
+    rows = (spins * sites[:, None] + np.arange(spins)).ravel()
     correlator = np.zeros(time)
-    for block, slices in _slice_norms(links, mass, sources):
-        times = (np.arange(time)[:, None] + block // space) % time
-        correlator += np.take_along_axis(slices, times, axis=0).sum(axis=1)
-    return correlator / len(sources)
-
-
-def _slice_norms(links: np.ndarray, mass: float, sources: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of even sources, each with Σ_x |D⁻¹((t, x), source)|² as [t, source]."""
-    _, time, space = links.shape
-    cholesky = cholesky_for((time, space))
-    with cholesky.lock:
-        if factorise_if_safe(cholesky, split_hops(links), mass) is not None:
-            hops = hopping_terms(links)
-            for block in _blocks(sources):
-                solutions = cholesky.solve(_point_sources(time * space // 2, block // 2))
-                yield block, _slice_norms_from_even(hops, mass, solutions)
-            return
-    factors = PivotedLU(links, mass)
-    for block in _blocks(sources):
-        columns = factors.solve(_point_sources(time * space, block))
-        yield block, (np.abs(columns) ** 2).reshape(time, space, -1).sum(axis=1)
-
-
-@kernel(fastmath=FAST_MATH)
-def _slice_norms_from_even(hops: np.ndarray, mass: float, solutions: np.ndarray) -> np.ndarray:
-    """With X = M⁻¹ source, the propagator is m X on even sites and -H X on odd ones."""
-    _, time, space = hops.shape
-    norms = np.zeros((time, solutions.shape[1]))
-    for t in range(time):
-        later, earlier = (t + 1) % time, (t + time - 1) % time
-        for x in range(1 - t % 2, space, 2):
-            right, left = (x + 1) % space, (x + space - 1) % space
-            up, down = hops[0, t, x], hops[0, earlier, x].conjugate()
-            across, back = hops[1, t, x], hops[1, t, left].conjugate()
-            above, below = solutions[(later * space + x) // 2], solutions[(earlier * space + x) // 2]
-            ahead, behind = solutions[(t * space + right) // 2], solutions[(t * space + left) // 2]
-            for k in range(solutions.shape[1]):
-                odd = up * above[k] - down * below[k] + across * ahead[k] - back * behind[k]
-                even = ahead[k].real * ahead[k].real + ahead[k].imag * ahead[k].imag
-                norms[t, k] += odd.real * odd.real + odd.imag * odd.imag + mass * mass * even
-    return norms
-
-
-def _pivoted_derivatives(links: np.ndarray, mass: float) -> LogDet:
-    """d log det D / d links_mu(n) = -2 Im[h_mu(n) D⁻¹(n + mu, n)], and Tr D⁻¹ = m Σ |D⁻¹|², which cannot cancel."""
-    factors = PivotedLU(links, mass)
-    volume = links[0].size
-    sites = np.arange(volume)
-    ahead = np.stack([np.roll(sites.reshape(links[0].shape), -1, axis=mu).ravel() for mu in range(2)])
-    along_links, trace = np.empty((2, volume), dtype=complex), 0.0
-    for block in _blocks(sites):
-        columns = factors.solve(_point_sources(volume, block))
-        along_links[:, block] = columns[ahead[:, block], np.arange(len(block))]
-        trace += float(np.sum(np.abs(np.sqrt(mass) * columns) ** 2))
-    return LogDet(factors.log_det(), -2 * (hopping_terms(links) * along_links.reshape(links.shape)).imag, trace)
-
-
-def _blocks(sources: np.ndarray) -> list[np.ndarray]:
-    return [sources[start : start + SOURCES_AT_ONCE] for start in range(0, len(sources), SOURCES_AT_ONCE)]
-
-
-def _point_sources(size: int, rows: np.ndarray) -> np.ndarray:
-    sources = np.zeros((size, len(rows)), dtype=complex)
-    sources[rows, np.arange(len(rows))] = 1
-    return sources
+    for block in np.split(rows, range(SOURCES_AT_ONCE, len(rows), SOURCES_AT_ONCE)):
+        sources = np.zeros((spins * time * space, len(block)), dtype=complex)
+        sources[block, np.arange(len(block))] = 1
+        columns = factor.solve(sources).reshape(time, spins * space, -1)
+        times = (np.arange(time)[:, None] + block // (spins * space)) % time
+        correlator += np.take_along_axis(np.vecdot(columns, columns, axis=1).real, times, axis=0).sum(axis=1)
+    return correlator / len(sites)

@@ -5,10 +5,11 @@ from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 
 from schwinger.errors import InputError, NumericalError
-from schwinger.lattice.dirac import even_to_odd
 from schwinger.lattice.gauge import as_links
+from schwinger.lattice.neighbours import ODD
+from schwinger.lattice.staggered.operator import massless_matrix
 from schwinger.lattice.staggered.stencil import forward_couplings, split_hops
-from schwinger.linalg.cholesky import cholesky_for
+from schwinger.linalg.cholesky import Cholesky
 
 SHIFT = 1e-7
 TOLERANCE = 1e-11
@@ -26,23 +27,22 @@ def lowest_eigenvalues(links: ArrayLike, count: int) -> np.ndarray:
     size = links[0].size // 2
     if not 1 <= count <= size:
         raise InputError(f"this lattice has {size} pairs of Dirac eigenvalues, so {count} cannot be measured")
-    hop, cholesky = even_to_odd(links), cholesky_for(links.shape[1:])
+    hops = split_hops(links)
+    hop, cholesky = massless_matrix(hops, ODD), Cholesky(links.shape[1:], 1 + SHIFT, forward_couplings(hops))
     rng = np.random.default_rng(0)
     vectors = np.empty((size, 0), dtype=complex)
     width = 2 * count + 8
-    with cholesky.lock:
-        cholesky.factorise(1 + SHIFT, forward_couplings(split_hops(links)))
-        while size * min(width, size) <= LARGEST_BLOCK:
-            if 2 * width >= size:
-                return linalg.svdvals(hop.toarray())[::-1][:count]
-            vectors = np.hstack([vectors, rng.normal(size=(size, width - vectors.shape[1]))])
-            for _ in range(ROUNDS_PER_WIDTH):
-                for _ in range(2):
-                    vectors = linalg.qr(cholesky.solve(vectors), mode="economic", check_finite=False)[0]
-                values, vectors, errors = _ritz_pairs(hop, vectors)
-                if errors[:count].max() < TOLERANCE:
-                    return values[:count]
-            width *= 2
+    while size * min(width, size) <= LARGEST_BLOCK:
+        if 2 * width >= size:
+            return linalg.svdvals(hop.toarray())[::-1][:count]
+        vectors = np.hstack([vectors, rng.normal(size=(size, width - vectors.shape[1]))])
+        for _ in range(ROUNDS_PER_WIDTH):
+            for _ in range(2):
+                vectors = linalg.qr(cholesky.solve(vectors), mode="economic", check_finite=False)[0]
+            values, vectors, errors = _ritz_pairs(hop, vectors)
+            if errors[:count].max() < TOLERANCE:
+                return values[:count]
+        width *= 2
     raise NumericalError(f"the lowest {count} Dirac eigenvalues need more than {LARGEST_BLOCK // size} vectors")
 
 

@@ -7,48 +7,35 @@ The place of each diagonal tile of L holds its inverse W, so that a triangular s
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
-from threading import Lock
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
 from schwinger.jit import kernel
-from schwinger.linalg.tiling import TILE, TILE_DOUBLES, make_plan
+from schwinger.linalg.tiling import TILE, TILE_DOUBLES, Plan, make_plan
+from schwinger.linalg.vectors import (
+    RegisterType,
+    aligned_zeros,
+    array_data,
+    broadcast,
+    load_vector,
+    store_vector,
+    transposed,
+)
 
 _VECTOR = ir.VectorType(ir.DoubleType(), TILE)
 _VECTORS = ir.ArrayType(_VECTOR, 2 * TILE)
-
-
-class _TileType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Tile")
-
-
-@register_model(_TileType)
-class _TileModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, tile_type: _TileType) -> None:
-        super().__init__(manager, tile_type, _VECTORS)
-
-
-_TILE_TYPE = _TileType()
+_TILE_TYPE = RegisterType("Tile", _VECTORS)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, tile: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
+    data = array_data(context, builder, array_type, array)
     return builder.gep(data, [builder.mul(tile, tile.type(TILE_DOUBLES))], inbounds=True)
-
-
-def _vector_address(builder: Any, address: Any, number: int) -> Any:
-    return builder.bitcast(builder.gep(address, [ir.IntType(32)(number * TILE)]), _VECTOR.as_pointer())
-
-
-def _shuffle(builder: Any, pair: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(*pair, ir.VectorType(ir.IntType(32), TILE)(lanes))
 
 
 @intrinsic
@@ -60,7 +47,7 @@ def _zero(_typing: Any) -> Any:
 def _load(_typing: Any, tiles: Any, _number: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, tiles, *arguments)
-        vectors = [builder.load(_vector_address(builder, address, k), align=8) for k in range(2 * TILE)]
+        vectors = [load_vector(builder, address, k * TILE, _VECTOR) for k in range(2 * TILE)]
         return cgutils.pack_array(builder, vectors)
 
     return _TILE_TYPE(tiles, types.int64), generate
@@ -71,7 +58,7 @@ def _store(_typing: Any, tiles: Any, _number: Any, _tile: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         address = _address(context, builder, tiles, *arguments[:2])
         for k, vector in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
-            builder.store(vector, _vector_address(builder, address, k), align=8)
+            store_vector(builder, address, k * TILE, vector)
 
     return types.none(tiles, types.int64, _TILE_TYPE), generate
 
@@ -80,11 +67,8 @@ def _store(_typing: Any, tiles: Any, _number: Any, _tile: Any) -> Any:
 def _adjoint(_typing: Any, _tile: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         vectors = cgutils.unpack_tuple(builder, arguments[0])
-        for part in range(2):
-            a, b, c, d = vectors[part::2]
-            pairs = [[_shuffle(builder, two, [k, k + 4, k + 2, k + 6]) for two in ((a, b), (c, d))] for k in (0, 1)]
-            vectors[part::2] = [_shuffle(builder, two, [k, k + 1, k + 4, k + 5]) for k in (0, 2) for two in pairs]
-        vectors[1::2] = [builder.fneg(vector) for vector in vectors[1::2]]
+        vectors[::2] = transposed(builder, vectors[::2])
+        vectors[1::2] = [builder.fneg(vector) for vector in transposed(builder, vectors[1::2])]
         return cgutils.pack_array(builder, vectors)
 
     return _TILE_TYPE(_TILE_TYPE), generate
@@ -106,8 +90,7 @@ def _product(sign: int, adjoint: bool, triangular: bool = False) -> Callable[...
                 if triangular and (row < column or (row == column and b_part)):
                     continue
                 value = builder.load(builder.gep(address, [ir.IntType(32)((2 * column + b_part) * TILE + row)]))
-                lane = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-                spread = _shuffle(builder, (lane, lane), [0] * TILE)
+                spread = broadcast(builder, value, TILE)
                 for a_part in range(2):
                     is_negative = (sign < 0) ^ bool(a_part and b_part) ^ bool(adjoint and b_part)
                     factor = builder.fneg(a[2 * k + a_part]) if is_negative else a[2 * k + a_part]
@@ -175,18 +158,9 @@ def _invert_diagonal_tile(tiles: np.ndarray, number: np.int64) -> float:
 
 
 @kernel()
-def _factorise(
-    diagonal: float,
-    values: np.ndarray,
-    tiles: np.ndarray,
-    row_start: np.ndarray,
-    column: np.ndarray,
-    run_start: np.ndarray,
-    runs: np.ndarray,
-    coupling_start: np.ndarray,
-    couplings: np.ndarray,
-) -> float:
+def _factorise(diagonal: float, values: np.ndarray, tiles: np.ndarray, plan: Plan) -> float:
     """L_IJ = (M_IJ - Σ_K L_IK L_JK†) W_J†, row by row. Returns log det M."""
+    _, row_start, column, run_start, runs, coupling_start, couplings = plan
     log_det = 0.0
     for row in range(len(row_start) - 1):
         first, last = np.int64(row_start[row]), np.int64(row_start[row + 1]) - 1
@@ -215,22 +189,13 @@ def _factorise(
 
 
 @kernel()
-def _invert_selected(
-    values: np.ndarray,
-    inverse: np.ndarray,
-    tiles: np.ndarray,
-    row_start: np.ndarray,
-    column: np.ndarray,
-    run_start: np.ndarray,
-    runs: np.ndarray,
-    coupling_start: np.ndarray,
-    couplings: np.ndarray,
-) -> float:
+def _invert_selected(values: np.ndarray, inverse: np.ndarray, tiles: np.ndarray, plan: Plan) -> float:
     """Z = M⁻¹ on the pattern of L (Takahashi's equations): the factorisation's products in reverse order.
 
     Z L = L^-† gives Z_IJ = (δ_IJ W_J† - Σ_(K>J) Z_IK L_KJ) W_J. `inverse` must be zero, and is left so.
     Writes Z at the couplings to `values` and returns Tr Z.
     """
+    _, row_start, column, run_start, runs, coupling_start, couplings = plan
     trace = 0.0
     spare = len(column)
     for row in range(len(row_start) - 2, -1, -1):
@@ -264,15 +229,9 @@ def _invert_selected(
 
 
 @kernel()
-def _solve(
-    vectors: np.ndarray,
-    work: np.ndarray,
-    tiles: np.ndarray,
-    position: np.ndarray,
-    row_start: np.ndarray,
-    column: np.ndarray,
-) -> None:
+def _solve(vectors: np.ndarray, work: np.ndarray, tiles: np.ndarray, plan: Plan) -> None:
     """Overwrite the columns of `vectors` with M⁻¹ times them, four at a time as the rows of X† = B† L^-† L⁻¹."""
+    position, row_start, column = plan[:3]
     rows = len(row_start) - 1
     for start in range(0, vectors.shape[1], TILE):
         width = min(TILE, vectors.shape[1] - start)
@@ -303,39 +262,34 @@ def _solve(
                 vectors[site, np.uint64(start + k)] = complex(work[at], -work[at + np.uint64(TILE)])
 
 
-def _aligned_tiles(count: int) -> np.ndarray:
-    """Zeroed tiles that start on a cache line."""
-    doubles = np.zeros(count * TILE_DOUBLES + 8)
-    return doubles[-doubles.ctypes.data % 64 // 8 :]
+@lru_cache(maxsize=4)
+def _spare_memory(shape: tuple[int, ...]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The tiles of factors that are no longer in use. Fresh memory would cost a page fault for every 16 tiles."""
+    return []
 
 
 class Cholesky:
-    """The plan and the memory for one lattice shape. Hold `lock` from `factorise` to the last use of the factor."""
+    """The factor of M = diagonal + F + F†, with F as in `Plan`. Its `log_det` is NaN if M is not positive."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.lock = Lock()
-        self._plan = make_plan(shape)
-        self._indices = self._plan[1:]
-        self._factor = _aligned_tiles(len(self._plan.column))
-        self._inverse = _aligned_tiles(len(self._plan.column) + 1)  # takes no memory until it is first written
+    def __init__(self, shape: tuple[int, ...], diagonal: float, couplings: np.ndarray) -> None:
+        self._plan, self._spare = make_plan(shape), _spare_memory(shape)
+        try:
+            self._tiles, self._inverse = self._spare.pop()
+        except IndexError:  # the inverse takes no memory until it is first written
+            self._tiles, self._inverse = (aligned_zeros((len(self._plan.column) + 1) * TILE_DOUBLES) for _ in range(2))
+        self.log_det = _factorise(diagonal, couplings, self._tiles, self._plan)
 
-    def factorise(self, diagonal: float, couplings: np.ndarray) -> float:
-        """log det M for M = diagonal + F + F†, or NaN if M is not positive. `couplings` holds F as in stencil.py."""
-        return _factorise(diagonal, couplings, self._factor, *self._indices)
+    def __del__(self) -> None:
+        self._spare.append((self._tiles, self._inverse))
 
+    @cached_property
     def selected_inverse(self) -> tuple[float, np.ndarray]:
         """Tr M⁻¹, and M⁻¹ at the places of F."""
         values = np.empty((2, len(self._plan.couplings)))
-        return _invert_selected(values, self._inverse, self._factor, *self._indices), values
+        return _invert_selected(values, self._inverse, self._tiles, self._plan), values
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """M⁻¹ times the columns of `vectors`."""
         solution = np.array(vectors, dtype=np.complex128, order="C")
-        work = _aligned_tiles(len(self._plan.row_start))
-        _solve(solution, work, self._factor, self._plan.position, self._plan.row_start, self._plan.column)
+        _solve(solution, aligned_zeros(len(self._plan.row_start) * TILE_DOUBLES), self._tiles, self._plan)
         return solution
-
-
-@lru_cache(maxsize=4)
-def cholesky_for(shape: tuple[int, int]) -> Cholesky:
-    return Cholesky(shape)

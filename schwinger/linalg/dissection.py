@@ -4,12 +4,18 @@ M couples a site to (±2, 0), (0, ±2) and (±1, ±1). One diagonal line of site
 where a straight cut needs two rows, and the best pieces are diamonds.
 """
 
-import numpy as np
+from functools import lru_cache
 
-from schwinger.lattice.dirac import even_sites
+import numpy as np
 
 TILE = 4
 FORWARD_STEPS = ((2, 0), (0, 2), (1, 1), (1, -1))
+
+
+@lru_cache(maxsize=8)
+def even_sites(shape: tuple[int, ...]) -> np.ndarray:
+    """Indices t L + x of the sites with t + x even, rising. Site n is number n // 2 among those of its parity."""
+    return np.flatnonzero(np.indices(shape).sum(axis=0) % 2 == 0)
 
 
 def neighbours(shape: tuple[int, int], steps: tuple[tuple[int, int], ...]) -> np.ndarray:

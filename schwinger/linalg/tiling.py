@@ -1,5 +1,6 @@
 """Which 4 x 4 tiles the Cholesky factor of the even block has, and which products make each: a plan per shape."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Plan(NamedTuple):
     couplings: np.ndarray  # [k] → (number of the coupling, its offset in the tiles, sign(row - column))
 
 
+@lru_cache(maxsize=4)
 def make_plan(shape: tuple[int, int]) -> Plan:
     position = np.argsort(elimination_order(shape))
     tile_rows = -(-len(position) // TILE)

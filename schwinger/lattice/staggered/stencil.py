@@ -11,44 +11,17 @@ Complex arrays are split, with the real and the imaginary parts along the first 
 couplings[part, 4 (n // 2) + step].
 """
 
-import math
-
 import numpy as np
 
 from schwinger.jit import kernel
-
-# π in three parts. The first two have 30 bits, so that their multiples up to LARGEST_FAST_ANGLE are exact.
-PI_HIGH = round(math.pi * 2**28) / 2**28
-PI_MIDDLE = math.pi - PI_HIGH
-PI_LOW = math.sin(math.pi)
-LARGEST_FAST_ANGLE = 1e6
-# Taylor series in r², from the highest power down. On |r| ≤ π/2 the next terms are below 2e-17.
-HALF_COSINE = tuple((-1) ** k / (2 * math.factorial(2 * k)) for k in range(10, -1, -1))
-HALF_SINE = tuple((-1) ** k / (2 * math.factorial(2 * k + 1)) for k in range(10, -1, -1))
+from schwinger.linalg.trigonometry import split_phases
 
 
 @kernel(fastmath={"contract"})
 def split_hops(links: np.ndarray) -> np.ndarray:
     """h_mu(n) = ½ eta_mu(n) U_mu(n), with the sign of the boundary in time."""
     _, time, space = links.shape
-    hops = np.empty((2, 2, time, space))
-    angles, parts = links.reshape(links.size), hops.reshape(2, links.size)
-    real, imaginary = parts[0], parts[1]
-    large_angles = 0
-    for n in range(len(angles)):
-        large_angles += abs(angles[n]) > LARGEST_FAST_ANGLE
-        turns = np.rint(angles[n] * (1 / math.pi))
-        rest = angles[n] - turns * PI_HIGH - turns * PI_MIDDLE - turns * PI_LOW
-        sign = 1 - 2 * abs(turns - 2 * np.rint(turns / 2))
-        cosine, sine = HALF_COSINE[0], HALF_SINE[0]
-        for k in range(1, len(HALF_COSINE)):
-            cosine = cosine * (rest * rest) + HALF_COSINE[k]
-            sine = sine * (rest * rest) + HALF_SINE[k]
-        real[n], imaginary[n] = sign * cosine, sign * rest * sine
-    if large_angles:
-        for n in range(len(angles)):
-            real[n], imaginary[n] = math.cos(angles[n]) / 2, math.sin(angles[n]) / 2
-
+    hops = split_phases(links, 0.5)
     for part in range(2):
         for x in range(space):
             hops[part, 0, time - 1, x] *= -1
