@@ -25,6 +25,10 @@ class Action:
     beta: float
     fermions: tuple[Fermion, ...] = ()
 
+    def __post_init__(self) -> None:
+        for dirac, _ in self.fermions:
+            dirac.check_lattice(self.shape)
+
     @property
     def volume(self) -> int:
         return self.shape[0] * self.shape[1]
@@ -52,6 +56,13 @@ class Action:
         """Whether the weight is negative on some fields. Chains then sample its modulus and record its sign."""
         return any(dirac.may_be_negative and power % 2 == 1 for dirac, power in self.sea)
 
+    @property
+    def cost(self) -> float:
+        """A rough model of the time for `fermion_action`, in units of a thin staggered log det on 16 x 16."""
+        costs = [dirac.cost(self.shape) for dirac, _ in self.sea]
+        # Dense operators share one eigendecomposition between their masses.
+        return max(0.3, max(costs) if any(dirac.is_dense for dirac, _ in self.sea) else sum(costs))
+
     def signed_fermion_action(self, links: np.ndarray) -> tuple[float, int]:
         """S_fermion, and the sign of the weight."""
         action, sign = 0.0, 1
@@ -59,6 +70,18 @@ class Action:
             factor = dirac.factor(links)
             action -= power * factor.log_det
             sign *= factor.sign if power % 2 == 1 else 1
+        return action, sign
+
+    def signed_fermion_actions(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same, bit for bit, for each of a stack of fields (n, 2, T, L)."""
+        if len(fields) > 1 and any(dirac.is_dense for dirac, _ in self.sea):  # all masses of a field, then the next
+            actions, signs = zip(*map(self.signed_fermion_action, fields), strict=True)
+            return np.array(actions), np.array(signs)
+        action, sign = np.zeros(len(fields)), np.ones(len(fields), dtype=np.int64)
+        for dirac, power in self.sea:
+            log_dets, factor_signs = dirac.log_dets(fields)
+            action -= power * log_dets
+            sign *= factor_signs if power % 2 == 1 else 1
         return action, sign
 
     def fermion_action(self, links: np.ndarray) -> float:
@@ -84,6 +107,6 @@ class Action:
         """
         total = np.zeros(np.shape(squared_momenta))
         for dirac, power in self.sea:
-            own = max(dirac.mass, 0.0) if mass is None else mass
+            own = dirac.gap if mass is None else mass
             total += dirac.flavours * power / np.pi / (squared_momenta + 6 * own * own)
         return total

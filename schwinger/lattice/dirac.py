@@ -1,18 +1,26 @@
-"""Dirac operators as sparse matrices. Site (t, x) has the index t L + x."""
+"""Dirac operators as sparse matrices. Row spins · (t L + x) + spin belongs to the site (t, x)."""
+
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from schwinger.errors import InputError
 from schwinger.lattice.gauge import as_links
 from schwinger.lattice.operator import Dirac
 from schwinger.lattice.staggered.operator import Staggered
 from schwinger.linalg.dissection import even_sites
 
 
+@lru_cache(maxsize=16)
+def _thin_staggered(mass: float) -> Staggered:
+    return Staggered(mass)
+
+
 def as_dirac(mass: float | Dirac) -> Dirac:
     """The operator itself. A number stands for thin staggered links of that mass."""
-    return mass if isinstance(mass, Dirac) else Staggered(float(mass))
+    return mass if isinstance(mass, Dirac) else _thin_staggered(float(mass))
 
 
 def hopping_terms(links: np.ndarray) -> np.ndarray:
@@ -28,8 +36,19 @@ def dirac_matrix(links: ArrayLike, mass: float | Dirac) -> sparse.csc_array:
 
 
 def even_block(links: ArrayLike, mass: float | Dirac) -> sparse.csc_array:
-    """M = D_ee² - D_eo D_oe on the even sites, whose determinant is that of D."""
-    matrix, even = dirac_matrix(links, mass), even_sites(np.shape(links)[1:])
-    block = (matrix[even][:, even].power(2) - matrix[even][:, even ^ 1] @ matrix[even ^ 1][:, even]).tocsc()
+    """M = A (A - D_eo A⁻¹ D_oe) on the even sites, where A is the diagonal of D. Its determinant is that of D."""
+    dirac = as_dirac(mass)
+    if dirac.is_dense:
+        raise InputError(f"{dirac.name} fermions couple all sites, so they have no even block")
+    matrix = dirac_matrix(links, dirac)
+    even, odd = (
+        np.add.outer(dirac.spins * (even_sites(np.shape(links)[1:]) ^ parity), range(dirac.spins)).ravel()
+        for parity in range(2)
+    )
+    # A is the same on all sites, and its entries differ only in phase.
+    diagonal = matrix.diagonal()[even]
+    phases = sparse.diags_array(np.exp(1j * np.angle(diagonal)))
+    there_and_back = phases @ matrix[even][:, odd] @ phases.conj() @ matrix[odd][:, even]
+    block = (sparse.diags_array(diagonal**2) - there_and_back).tocsc()
     block.sort_indices()
     return block

@@ -1,20 +1,23 @@
 """What every Dirac operator offers. Outside this package, code knows fermions only through these two types.
 
 A new operator need only give its `matrix`. Row spins · (t L + x) + spin belongs to the site (t, x).
+Every method takes thin links, as contiguous float64 angles.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 from schwinger.errors import InputError
+from schwinger.lattice.smearing import Smearing
 from schwinger.linalg.pivoted import SMALLEST_SINGULAR_VALUE, PivotedLU
+from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 
 SOURCES_AT_ONCE = 32
 
@@ -24,66 +27,169 @@ class Dirac(ABC):
     """A Dirac operator with all its parameters. It is frozen and hashable, so its `repr` is its own cache key."""
 
     mass: float
+    smearing: tuple[int, float] = field(default=Smearing(), kw_only=True)
+    """(steps, rho) of stout smearing."""
 
     flavours: ClassVar[int] = 1
     """The continuum flavours that one determinant describes."""
     spins: ClassVar[int] = 1
     has_force: ClassVar[bool] = False
+    has_index: ClassVar[bool] = False
+    has_pcac_mass: ClassVar[bool] = False
+    has_alternating_correlator: ClassVar[bool] = False
+    """Whether the pion correlator has a term in (-1)^t."""
+    is_dense: ClassVar[bool] = False
+    """Whether the whole propagator costs no more than the determinant, so that noisy sources would save nothing."""
+    mass_range: ClassVar[tuple[float, float]] = (0, math.inf)
+    eigenvalue_meaning: ClassVar[str] = "singular value of D, mass included"
 
     def __post_init__(self) -> None:
-        if not 0 <= self.mass < math.inf:
-            raise InputError(f"the mass must be finite and not negative, not {self.mass}")
+        lowest, limit = self.mass_range
+        if not (math.isfinite(self.mass) and lowest <= self.mass < limit):
+            raise InputError(f"the mass of {self.name} fermions must lie in [{lowest:g}, {limit:g}), not {self.mass}")
+        try:
+            steps, rho = map(float, self.smearing)
+        except (TypeError, ValueError):
+            steps = rho = math.nan
+        if not (steps >= 0 and steps.is_integer() and 0 <= rho < math.inf):
+            raise InputError(f"smearing must be (steps, rho), a count and a number ≥ 0, not {self.smearing!r}")
+        # Equal operators get equal reprs.
+        object.__setattr__(self, "mass", float(self.mass) + 0.0)
+        object.__setattr__(self, "smearing", Smearing(int(steps), rho) if steps and rho else Smearing())
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def __str__(self) -> str:
+        steps, rho = self.smearing
+        links = f"{steps} stout step{'s' * (steps > 1)} of rho {rho:g}" if steps else "thin links"
+        return f"{self.name} fermions of mass {self.mass:g} on {links}"
+
+    def with_mass(self, mass: float) -> Self:
+        return replace(self, mass=mass)
+
+    @cached_property
+    def stout(self) -> Smearing:
+        return Smearing(*self.smearing)
 
     @property
     def may_be_negative(self) -> bool:
         """Whether det D is negative on some fields."""
         return False
 
+    @property
+    def gap(self) -> float:
+        """A lower bound on the singular values of D, on every field."""
+        return max(self.mass, 0.0)
+
+    @property
+    def topological_eigenvalue(self) -> float:
+        """The least |eigenvalue| to expect of the modes that a unit of charge brings, one for each flavour.
+
+        So a unit of charge adds up to flavours / (this · V) to the condensate.
+        """
+        return self.gap
+
+    def check_lattice(self, shape: tuple[int, ...]) -> None:  # noqa: B027
+        """Raise InputError if the lattice is too large for this operator."""
+
+    def cost(self, shape: tuple[int, ...]) -> float:
+        """A rough model of the time for `factor`, in units of a thin staggered one on 16 x 16."""
+        return 30 * self.spins**3 * max(0.3, math.prod(shape) * math.sqrt(min(shape)) / 1024)
+
     @abstractmethod
-    def matrix(self, links: np.ndarray) -> sparse.sparray: ...
+    def matrix(self, links: np.ndarray) -> sparse.sparray:
+        """D, built from `self.stout.apply(links)`."""
 
     def factor(self, links: np.ndarray) -> "Factor":
         return Factor(self, links)
 
+    def log_dets(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """log |det D| and its sign for a stack of fields, with the bits that `factor` gives each."""
+        pairs = [(factor.log_det, factor.sign) for factor in map(self.factor, fields)]
+        log_dets, signs = np.reshape(pairs, (-1, 2)).T
+        return log_dets, signs.astype(np.int64)
+
+    def index(self, links: np.ndarray) -> int:
+        raise InputError(f"{self.name} fermions have no index; overlap fermions do")
+
+    def eigenvalue_count(self, volume: int) -> int:
+        return self.spins * volume
+
+    def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
+        matrix = self.matrix(links)
+        normal = PivotedLU(matrix.conj().T @ matrix + SHIFT * sparse.eye_array(matrix.shape[0]), "D†D", True)
+        return smallest_singular_values(matrix, normal.solve, count)
+
+    def free_trace(self, momenta: np.ndarray) -> np.ndarray:
+        """Re tr S(p) without a gauge field, at momenta[mu, ...]."""
+        raise InputError(f"the free condensate of {self.name} fermions is not known")
+
+    def free_condensate(self) -> float:
+        """The condensate without a gauge field in infinite volume: the mean of `free_trace` over the Brillouin zone."""
+        # Gauss-Legendre panels that halve in width towards 0 and π, where a light fermion has its poles.
+        edges = np.append(0, np.pi / 2.0 ** np.arange(45, 0, -1))[:, None]
+        nodes, weights = np.polynomial.legendre.leggauss(10)
+        halves = np.diff(edges, axis=0) / 2
+        axis, weights = (edges[1:] + halves * (nodes - 1)).ravel(), np.tile((halves * weights).ravel(), 2) / np.pi
+        axis = np.append(axis, np.pi - axis)
+        return float(weights @ self.free_trace(np.array(np.meshgrid(axis, axis))) @ weights)
+
 
 class Factor:
-    """D on one field, factorised by pivoted LU. Operators with a faster way derive from this."""
+    """D on one field, factorised by pivoted LU. Operators with a faster way derive from this.
+
+    `log_det` is log |det D|, and `sign` is the sign of det D, or 1 where only its modulus is used.
+    """
 
     sign = 1
 
     def __init__(self, dirac: Dirac, links: np.ndarray) -> None:
         self.dirac, self.links = dirac, links
         self.log_det = self._pivoted.log_det
+        if dirac.may_be_negative:
+            self.sign = 1 if self._pivoted.phase().real > 0 else -1
 
     def solve(self, sources: np.ndarray) -> np.ndarray:
         """D⁻¹ times the columns of `sources`."""
         return self._pivoted.solve(sources)
 
+    def propagate(self, sources: np.ndarray) -> np.ndarray:
+        """The quark propagator S times the columns of `sources`. It is D⁻¹ for all but overlap fermions."""
+        return self.solve(sources)
+
     def trace(self) -> float:
-        """Re Tr D⁻¹ = d log |det D| / dm, summed as Σ x† (D + D†) x / 2 over the columns x so as not to cancel."""
+        """Re Tr S = d log |det D| / dm, summed as Σ x† (D + D†) x / 2 over the columns x so as not to cancel."""
         matrix = self.dirac.matrix(self.links)
         hermitian = (matrix + matrix.conj().T) / 2
         return float(sum(np.vdot(columns, hermitian @ columns).real for _, columns in self._inverse_columns()))
 
     def gradient(self) -> np.ndarray:
-        """d log |det D| / d links = Re Tr D⁻¹ dD, where D has only hops to nearest neighbours.
+        """d log |det D| / d links."""
+        if not self.dirac.has_force:
+            raise InputError(f"{self.dirac.name} fermions have no force")
+        return self.dirac.stout.pull_back(self.links, self._smeared_gradient())
+
+    def _smeared_gradient(self) -> np.ndarray:
+        """Re Tr D⁻¹ dD by the smeared links, where D has only hops to nearest neighbours.
 
         D is then linear in exp(±i link), so its values at ±π/2 from a link give dD exactly. Every second link along a
         direction is turned at once, and the two sites at a link's ends tell its share of the trace.
         """
-        mu, t, x = np.indices(self.links.shape)
+        links, matrix = self.dirac.stout.apply(self.links), replace(self.dirac, smearing=Smearing()).matrix
+        mu, t, x = np.indices(links.shape)
         groups = [(mu == axis) & ((t, x)[axis] % 2 == parity) for axis in range(2) for parity in range(2)]
-        ends = ([self.dirac.matrix(self.links + turn * group) for turn in (np.pi / 2, -np.pi / 2)] for group in groups)
-        changes = [sparse.csr_array(ahead - behind) / 2 for ahead, behind in ends]
+        changes = [(matrix(links + np.pi / 2 * group) - matrix(links - np.pi / 2 * group)).tocsr() for group in groups]
         blocks = [[(change[rows] @ x).diagonal().real for change in changes] for rows, x in self._inverse_columns()]
-        shares = np.hstack(blocks).reshape(2, 2, *self.links.shape[1:], -1).sum(axis=-1)
+        shares = np.hstack(blocks).reshape(2, 2, *links.shape[1:], -1).sum(axis=-1) / 2
         pairs = np.concatenate([share + np.roll(share, -1, axis + 1) for axis, share in enumerate(shares)])
-        return sum(group * pair for group, pair in zip(groups, pairs, strict=True))
+        return np.sum(groups * pairs[:, None], axis=0)
 
     @cached_property
     def _pivoted(self) -> PivotedLU:
-        name = f"{self.dirac} on this field"
-        return PivotedLU(self.dirac.matrix(self.links), name, self.dirac.mass >= SMALLEST_SINGULAR_VALUE)
+        name = f"on this field the operator of {self.dirac}"
+        return PivotedLU(self.dirac.matrix(self.links), name, self.dirac.gap >= SMALLEST_SINGULAR_VALUE)
 
     def _inverse_columns(self) -> Iterator[tuple[slice, np.ndarray]]:
         size = self.dirac.spins * self.links[0].size

@@ -1,10 +1,12 @@
-"""What follows from D⁻¹, without a dense V x V matrix: the exact force, the condensate and the pion."""
+"""What follows from the quark propagator S: the exact force, the condensate and the meson correlators."""
 
+import hashlib
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from schwinger.errors import InputError
 from schwinger.lattice.dirac import as_dirac
 from schwinger.lattice.gauge import as_links
 from schwinger.lattice.operator import SOURCES_AT_ONCE, Dirac, Factor
@@ -12,6 +14,7 @@ from schwinger.linalg.dissection import even_sites
 
 LARGEST_VOLUME_WITH_ALL_SOURCES = 2048
 SOURCES_ON_LARGE_LATTICES = 256
+WALLS = 32
 
 
 class LogDet(NamedTuple):
@@ -21,7 +24,6 @@ class LogDet(NamedTuple):
 
 
 def log_det_with_derivatives(links: ArrayLike, mass: float) -> LogDet:
-    """log det D and its exact first derivatives, from the entries of M⁻¹ that M has itself."""
     factor = as_dirac(mass).factor(as_links(links))
     return LogDet(factor.log_det, factor.gradient(), factor.trace())
 
@@ -32,20 +34,50 @@ def log_det_gradient(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
 
 
 def condensate(links: ArrayLike, mass: float | Dirac) -> float:
-    """Re Tr D⁻¹ / V, for one operator."""
+    """Re Tr S / V = d log |det D| / dm / V, for one operator."""
     links = as_links(links)
     return as_dirac(mass).factor(links).trace() / links[0].size
 
 
 def pion_correlator(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
-    """C(t) = Σ_x |D⁻¹(source + (t, x), source)|², averaged over all sources or, on a large lattice, over some."""
+    """C(t) = Σ_x |S(source + (t, x), source)|², summed over spins and averaged over the sources."""
+    return point_correlators(links, mass)[0]
+
+
+def axial_correlator(links: ArrayLike, mass: Dirac) -> np.ndarray:
+    """A(t), which sums Re tr γ0 S S† in the same way. The PCAC mass is [A(t - 1) - A(t + 1)] / 4 C(t)."""
+    if not as_dirac(mass).has_pcac_mass:
+        raise InputError("the axial correlator is defined for Wilson fermions only")
+    return point_correlators(links, mass)[1]
+
+
+def point_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
+    """C(t) and, if the operator has a PCAC mass, A(t), as rows. Every site is a source, or on a large lattice some."""
     links, dirac = as_links(links), as_dirac(mass)
+    if dirac.is_dense:
+        return _from_points(dirac.factor(links), np.arange(links[0].size))
     if links[0].size > LARGEST_VOLUME_WITH_ALL_SOURCES:
-        correlator = _correlator_from(dirac.factor(links), spread_sources(links.shape[1:]))
-        return (correlator + np.roll(correlator[::-1], 1)) / 2
+        return _symmetrised(_from_points(dirac.factor(links), spread_sources(links.shape[1:])))
     # Even sources are the cheap ones. A shift by one site in x leaves D as it is and makes the odd sites even.
     fields, even = (links, np.roll(links, 1, axis=2)), even_sites(links.shape[1:])
-    return np.mean([_correlator_from(dirac.factor(field), even) for field in fields], axis=0)
+    return np.mean([_from_points(dirac.factor(field), even) for field in fields], axis=0)
+
+
+def wall_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
+    """An estimate of `point_correlators` with the same ensemble mean, from walls of random phases on time slices.
+
+    The phases are seeded by the field, so the same field always gives the same bits.
+    """
+    links, dirac = as_links(links), as_dirac(mass)
+    (_, time, space), spins = links.shape, dirac.spins
+    if dirac.is_dense or time * space <= 2 * WALLS:
+        return point_correlators(links, dirac)
+    rng = np.random.default_rng(int.from_bytes(hashlib.sha256(links.tobytes()).digest()))
+    times = np.arange(WALLS) * time // WALLS
+    sites = even_sites((time, space)).reshape(time, -1)[times]
+    rows = (spins * sites[:, :, None] + np.arange(spins)).reshape(WALLS, -1)
+    phases = np.array([1, 1j, -1, -1j])[rng.integers(4, size=rows.shape)]
+    return _symmetrised(_summed_over_sources(dirac.factor(links), rows, phases) / sites.size)
 
 
 def spread_sources(shape: tuple[int, ...]) -> np.ndarray:
@@ -60,14 +92,30 @@ def spread_sources(shape: tuple[int, ...]) -> np.ndarray:
     return t * space + 2 * pair + t % 2
 
 
-def _correlator_from(factor: Factor, sites: np.ndarray) -> np.ndarray:
+def _from_points(factor: Factor, sites: np.ndarray) -> np.ndarray:
+    spins = factor.dirac.spins
+    rows = (spins * sites[:, None] + np.arange(spins)).reshape(-1, 1)
+    return _summed_over_sources(factor, rows, np.ones(rows.shape)) / len(sites)
+
+
+def _summed_over_sources(factor: Factor, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Source k has the entries values[k] in rows[k], all on one time slice."""
     (_, time, space), spins = factor.links.shape, factor.dirac.spins
-    rows = (spins * sites[:, None] + np.arange(spins)).ravel()
-    correlator = np.zeros(time)
-    for block in np.split(rows, range(SOURCES_AT_ONCE, len(rows), SOURCES_AT_ONCE)):
-        sources = np.zeros((spins * time * space, len(block)), dtype=complex)
-        sources[block, np.arange(len(block))] = 1
-        columns = factor.solve(sources).reshape(time, spins * space, -1)
-        times = (np.arange(time)[:, None] + block // (spins * space)) % time
-        correlator += np.take_along_axis(np.vecdot(columns, columns, axis=1).real, times, axis=0).sum(axis=1)
-    return correlator / len(sites)
+    total = np.zeros((1 + factor.dirac.has_pcac_mass, time))
+    for start in range(0, len(rows), SOURCES_AT_ONCE):
+        block = rows[start : start + SOURCES_AT_ONCE]
+        sources = np.zeros((time * space * spins, len(block)), dtype=complex)
+        sources[block, np.arange(len(block))[:, None]] = values[start : start + SOURCES_AT_ONCE]
+        columns = factor.propagate(sources).reshape(time, space * spins, -1)
+        sums = [np.vecdot(columns, columns, axis=1).real]
+        if factor.dirac.has_pcac_mass:  # γ0 swaps the two spins
+            sums.append(2 * np.vecdot(columns[:, ::2], columns[:, 1::2], axis=1).real)
+        times = (np.arange(time)[:, None] + block[:, 0] // (space * spins)) % time
+        total += np.array(sums)[:, times, np.arange(len(block))].sum(axis=2)
+    return total
+
+
+def _symmetrised(correlators: np.ndarray) -> np.ndarray:
+    """Averaged with the reflection t → T - t, under which the ensemble's C is even and its A is odd."""
+    parities = np.array([[1], [-1]])[: len(correlators)]
+    return (correlators + parities * np.roll(correlators[:, ::-1], 1, axis=1)) / 2

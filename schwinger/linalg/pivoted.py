@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from schwinger.errors import NumericalError
@@ -29,8 +30,15 @@ class PivotedLU:
             if not (is_invertible or largest < 1 / SMALLEST_SINGULAR_VALUE):
                 raise singular
             if not np.abs(applied @ solution - source).max() <= LARGEST_BACKWARD_ERROR * norm * largest:
-                raise NumericalError(f"the LU factors of {name} are inaccurate")
+                raise NumericalError(f"{name} has no accurate LU factors")
         self.log_det = float(np.log(np.abs(self._factors.U.diagonal())).sum())
+
+    def phase(self) -> complex:
+        """det / |det|. A permutation is odd if its length and its number of cycles differ by an odd number."""
+        pivots, size = self._factors.U.diagonal(), self._factors.shape[0]
+        permutation = sparse.csr_array((np.ones(size), (self._factors.perm_r, self._factors.perm_c)))
+        cycles = connected_components(permutation, return_labels=False)
+        return (-1) ** (size - cycles) * complex(np.prod(pivots / np.abs(pivots)))
 
     def solve(self, sources: np.ndarray) -> np.ndarray:
         return self._factors.solve(np.asarray(sources, dtype=complex))

@@ -1,4 +1,4 @@
-"""The slow, obvious Dirac operator, and fields to try it on."""
+"""The slow, obvious Dirac operators, and fields to try them on."""
 
 import numpy as np
 from hypothesis import strategies
@@ -23,6 +23,54 @@ def dense_dirac(links, mass):
         matrix[here, there] += sign * np.exp(1j * links[mu, t, x]) / 2
         matrix[there, here] -= sign * np.exp(-1j * links[mu, t, x]) / 2
     return matrix
+
+
+GAMMA = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]]])
+
+
+def slow_smearing(links, steps, rho):
+    for _ in range(steps):
+        s = np.sin(links[0] + np.roll(links[1], -1, 0) - np.roll(links[0], -1, 1) - links[1])
+        links = np.array([links[0] - rho * (s - np.roll(s, 1, 1)), links[1] + rho * (s - np.roll(s, 1, 0))])
+    return links
+
+
+def dense_wilson(links, mass, twisted_mass=0.0):
+    _, time, space = links.shape
+    matrix = np.zeros((time, space, 2, time, space, 2), dtype=complex)
+    for mu, t, x in np.ndindex(links.shape):
+        later, right = (t + 1 - mu) % time, (x + mu) % space
+        link = np.exp(1j * links[mu, t, x]) * (-1 if mu == 0 and t == time - 1 else 1)
+        matrix[t, x, :, later, right] -= (np.eye(2) - GAMMA[mu]) * link / 2
+        matrix[later, right, :, t, x] -= (np.eye(2) + GAMMA[mu]) / link / 2
+    diagonal = mass + 2 + 1j * twisted_mass * (-1) ** np.arange(links.size)
+    return matrix.reshape(links.size, -1) + np.diag(diagonal)
+
+
+def dense_overlap(links, mass):
+    gamma5, unit = np.diag((-1) ** np.arange(links.size)), np.eye(links.size)
+    values, vectors = np.linalg.eigh(gamma5 @ dense_wilson(links, -1))
+    return (1 - mass / 2) * (unit + gamma5 @ (vectors * np.sign(values)) @ vectors.conj().T) + mass * unit
+
+
+def dense_operator(links, dirac):
+    links = slow_smearing(links, *dirac.smearing)
+    if dirac.name == "Wilson":
+        return dense_wilson(links, dirac.mass, dirac.twisted_mass)
+    return {"staggered": dense_dirac, "overlap": dense_overlap}[dirac.name](links, dirac.mass)
+
+
+def dense_propagator(links, dirac):
+    inverse = np.linalg.inv(dense_operator(links, dirac))
+    return inverse - dense_operator(links, dirac.with_mass(0)) @ inverse / 2 if dirac.name == "overlap" else inverse
+
+
+def dense_correlators(links, dirac):
+    """The pion's and the axial one."""
+    _, time, space = links.shape
+    quark = dense_propagator(links, dirac).reshape(time, space, dirac.spins, time, -1)
+    slices = [(quark.conj() * other).real.sum(axis=(1, 2, 4)) for other in (quark, quark[:, :, ::-1])]
+    return [sum(np.roll(each[:, source], -source) for source in range(time)) / (time * space) for each in slices]
 
 
 def dense_eigenvalues(links):

@@ -135,5 +135,5 @@ def test_lowest_eigenvalues_keep_zero_modes_and_multiplicities(links, count):
 
 @pytest.mark.parametrize("count", [0, 25])
 def test_more_eigenvalues_than_exist_are_refused(count):
-    with pytest.raises(InputError, match="24 pairs"):
+    with pytest.raises(InputError, match="24 Dirac eigenvalues"):
         lowest_eigenvalues(fixed_field(), count)

@@ -18,6 +18,7 @@ from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.staggered.stencil import forward_couplings, gradient_from_inverse, split_hops
 from schwinger.linalg.cholesky import Cholesky
 from schwinger.linalg.dissection import even_sites
+from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 
 # Rounding moves the eigenvalues m² + λ² of M by about 1e-16, so above this one each keeps eight digits.
 SMALLEST_SAFE_EIGENVALUE = 1e-8
@@ -33,13 +34,18 @@ def massless_matrix(hops: np.ndarray, rows: int | None = None) -> sparse.csr_arr
 class Staggered(Dirac):
     flavours: ClassVar[int] = 2
     has_force: ClassVar[bool] = True
+    has_alternating_correlator: ClassVar[bool] = True
+    eigenvalue_meaning: ClassVar[str] = "λ ≥ 0 among the massless operator's pairs ±iλ"
+
+    def cost(self, shape: tuple[int, ...]) -> float:
+        return super().cost(shape) / 30
 
     def matrix(self, links: np.ndarray) -> sparse.sparray:
-        return massless_matrix(split_hops(links)) + self.mass * sparse.eye_array(links[0].size)
+        return massless_matrix(split_hops(self.stout.apply(links))) + self.mass * sparse.eye_array(links[0].size)
 
     def factor(self, links: np.ndarray) -> Factor:
         """By Cholesky, unless squaring D into M would cost too many digits."""
-        hops, shape = split_hops(links), links.shape[1:]
+        hops, shape = split_hops(self.stout.apply(links)), links.shape[1:]
         couplings, shortfall = forward_couplings(hops), SMALLEST_SAFE_EIGENVALUE - self.mass * self.mass
         # H†H - shortfall has a Cholesky factor only if it is positive: a proof where small pivots are only a hint.
         if shortfall <= 0 or math.isfinite(Cholesky(shape, 1 - shortfall, couplings).log_det):
@@ -47,6 +53,18 @@ class Staggered(Dirac):
             if math.isfinite(cholesky.log_det):
                 return _EvenFactor(self, links, hops, cholesky)
         return Factor(self, links)
+
+    def eigenvalue_count(self, volume: int) -> int:
+        return volume // 2
+
+    def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
+        """They are the singular values of H."""
+        hops = split_hops(self.stout.apply(links))
+        cholesky = Cholesky(links.shape[1:], 1 + SHIFT, forward_couplings(hops))
+        return smallest_singular_values(massless_matrix(hops, ODD), cholesky.solve, count)
+
+    def free_trace(self, momenta: np.ndarray) -> np.ndarray:
+        return self.mass / (self.mass**2 + np.sum(np.sin(momenta) ** 2, axis=0))
 
 
 class _EvenFactor(Factor):
@@ -66,7 +84,7 @@ class _EvenFactor(Factor):
     def trace(self) -> float:
         return 2 * self.dirac.mass * self._cholesky.selected_inverse[0]
 
-    def gradient(self) -> np.ndarray:
+    def _smeared_gradient(self) -> np.ndarray:
         return gradient_from_inverse(self._hops, self._cholesky.selected_inverse[1])
 
     @cached_property
