@@ -43,12 +43,12 @@ def dos(
     """Densities of states and means with smaller errors, from derivatives on the stored fields."""
     from schwinger.cli.progress import progress_bar
     from schwinger.ensembles.densities.results import Request, densities
-    from schwinger.ensembles.ensemble import load
+    from schwinger.ensembles.ensemble import open_ensembles
     from schwinger.report import dos_results, figures, tables
 
     with progress_bar("measuring") as progress:
-        ensembles = load(folder, discard, jobs, progress).values()
-        requests = [Request.of(ensemble, observable or (), potential or ()) for ensemble in ensembles]
+        ensembles = open_ensembles(folder, discard, jobs, progress)
+        requests = [Request.of(ensemble, observable or (), potential or ()) for ensemble in ensembles.values()]
         found = [densities(request, metric.value) for request in requests]
     for request, result in zip(requests, found, strict=True):
         if not (as_json or result.refusal):
@@ -63,3 +63,4 @@ def dos(
         print_json({"ensembles": [result.as_json() for result in found]})
     if refusals := [f"{result.request.ensemble.name}: {result.refusal}" for result in found if result.refusal]:
         raise SchwingerError("\n".join(refusals))
+    ensembles.raise_unreadable()

@@ -48,14 +48,14 @@ def measure(
         raise InputError("--out names the file of --plot; `schwinger export` writes results to a file")
 
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import load
+    from schwinger.ensembles.ensemble import open_ensembles
     from schwinger.ensembles.results import measure_all
     from schwinger.report import figures, plots, tables
 
     if out is not None:
         figures.figure_format(out)
     with progress_bar("measuring") as progress:
-        ensembles = load(folder, discard, jobs, progress)
+        ensembles = open_ensembles(folder, discard, jobs, progress)
         key = None if plot is None else plots.scan_key(plot, ensembles.values())
         measured = measure_all(ensembles.values(), observable or ())
     if as_json:
@@ -65,6 +65,7 @@ def measure(
     if key is not None:
         figure = plots.scan_figure(measured, key)
         messages.print(f"Plot: {figures.save_figure(figure, out or folder / f'scan_{key}.png')}")
+    ensembles.raise_unreadable()
 
 
 def _list_observables(as_json: bool) -> None:
@@ -89,29 +90,39 @@ def compare(
 ) -> None:
     """Test each raw chain's loops against the exact ensemble with the same physics. Exit code 1 unless all agree."""
     from schwinger.ensembles import comparison
+    from schwinger.ensembles.ensemble import open_ensembles
     from schwinger.report import tables
 
-    comparisons = comparison.compare(*folders, reference=reference, discard=discard)
+    opened = [open_ensembles(folder, discard) for folder in folders]
+    try:
+        comparisons = comparison.compare_folders(opened, reference)
+    except InputError:  # the missing partner may be one that could not be read
+        for ensembles in opened:
+            ensembles.raise_unreadable()
+        raise
     if as_json:
         print_json({"comparisons": [asdict(item) for item in comparisons]})
     else:
         tables.show(results, map(tables.comparison_table, comparisons))
+    for ensembles in opened:
+        ensembles.raise_unreadable()
     if any(item.verdict != "agrees" for item in comparisons):
         raise typer.Exit(1)
 
 
 def summarise(folder: Path) -> None:
     """Print the table of results and, where an exact ensemble has others at its point, their comparison and figure."""
-    from schwinger.ensembles.comparison import compare_pairs, pair_up
-    from schwinger.ensembles.ensemble import load
+    from schwinger.ensembles.comparison import compare_within
+    from schwinger.ensembles.ensemble import open_ensembles
     from schwinger.ensembles.results import measure_all
     from schwinger.report import figures, plots, tables
 
-    ensembles = load(folder)
+    ensembles = open_ensembles(folder)
     tables.show(results, map(tables.results_table, measure_all(ensembles.values())))
-    comparisons = compare_pairs(ensembles, pair_up(ensembles))
+    comparisons = compare_within(ensembles)
     tables.show(results, map(tables.comparison_table, comparisons))
     several = len({item.reference for item in comparisons}) > 1
     for reference, figure in plots.comparison_figures(ensembles, comparisons):
         path = folder / (f"wilson_loops_{reference}.png" if several else "wilson_loops.png")
         messages.print(f"Figure: {figures.save_figure(figure, path)}")
+    ensembles.raise_unreadable()

@@ -27,12 +27,14 @@ def report(
 ) -> None:
     """Write one self-contained HTML page: verdicts and problems, settings, tables and plots."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import load
+    from schwinger.ensembles.ensemble import open_ensembles
     from schwinger.report.html import render_report
     from schwinger.store.files import write_file
 
     if out is not None and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out: {out} must end in .html")
     with progress_bar("measuring") as progress:
-        page = render_report(folder.resolve().name, load(folder, discard, jobs, progress), observable or ())
+        ensembles = open_ensembles(folder, discard, jobs, progress)
+        page = render_report(folder.resolve().name, ensembles, observable or ())
     messages.print(f"Report: {write_file(page.encode(errors='replace'), out or folder / 'report.html')}")
+    ensembles.raise_unreadable()

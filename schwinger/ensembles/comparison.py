@@ -4,7 +4,6 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from scipy.special import chdtrc
@@ -45,10 +44,15 @@ class Comparison:
 
 def compare(*folders: str | os.PathLike[str], reference: str | None = None, discard: int = 0) -> list[Comparison]:
     """Each ensemble against the exact one at its own point, or against the one named `reference`."""
-    ensembles = _gather(folders, discard)
+    return compare_folders([load(folder, discard) for folder in folders], reference)
+
+
+def compare_folders(folders: Iterable[Mapping[str, Ensemble]], reference: str | None = None) -> list[Comparison]:
+    """Refuses an ensemble that has no partner."""
+    ensembles = _gather(folders)
     if reference is not None and not any(_is_called(reference, *item) for item in ensembles.items()):
         raise InputError(f"--reference: no ensemble is called `{reference}`; there are {', '.join(ensembles):.500}")
-    pairs = pair_up(ensembles, reference)
+    pairs = _pair_up(ensembles, reference)
     paired = {*pairs, *pairs.values()}
     # An exact ensemble that is alone at its point of a scan leaves nothing unchecked, unless its whole folder is alone.
     folders_in_use = {ensembles[label].stored.folder.parent for label in paired}
@@ -56,10 +60,16 @@ def compare(*folders: str | os.PathLike[str], reference: str | None = None, disc
         excused = _can_be_reference(reference, label, ensemble) and ensemble.stored.folder.parent in folders_in_use
         if label not in paired and not excused:
             raise InputError(_why_unpaired(label, ensembles, reference))
-    return compare_pairs(ensembles, pairs)
+    return [_compare({label: ensembles[label], other: ensembles[other]}) for label, other in pairs.items()]
 
 
-def pair_up(ensembles: Mapping[str, Ensemble], reference: str | None = None) -> dict[str, str]:
+def compare_within(folder: Mapping[str, Ensemble]) -> list[Comparison]:
+    """Those ensembles of one folder that have a partner."""
+    pairs = _pair_up(_gather([folder]))
+    return [_compare({label: folder[label], other: folder[other]}) for label, other in pairs.items()]
+
+
+def _pair_up(ensembles: Mapping[str, Ensemble], reference: str | None = None) -> dict[str, str]:
     """The reference of each ensemble that has one."""
     references: dict[tuple[object, ...], str] = {}
     for label in sorted(ensembles, key=lambda label: _doubts(ensembles[label])):
@@ -69,23 +79,17 @@ def pair_up(ensembles: Mapping[str, Ensemble], reference: str | None = None) -> 
     return {label: other for label, other in pairs.items() if other != label}
 
 
-def compare_pairs(ensembles: Mapping[str, Ensemble], pairs: Mapping[str, str]) -> list[Comparison]:
-    return [_compare({label: ensembles[label], other: ensembles[other]}) for label, other in pairs.items()]
-
-
-def _gather(folders: Iterable[str | os.PathLike[str]], discard: int) -> dict[str, Ensemble]:
-    """By name, with the folder in front where names repeat. Of ensembles that share chains, the longest is kept."""
-    found = [(Path(folder), ensemble) for folder in folders for ensemble in load(folder, discard).values()]
+def _gather(folders: Iterable[Mapping[str, Ensemble]]) -> dict[str, Ensemble]:
+    """By name, or by folder where names repeat. Of ensembles that share chains, the longest is kept."""
+    found = [ensemble for folder in folders for ensemble in folder.values()]
     seen: defaultdict[str, list[StoredChain]] = defaultdict(list)
-    copies = set()
-    for _, ensemble in sorted(found, key=lambda item: -item[1].steps):
+    for ensemble in sorted(found, key=lambda ensemble: -ensemble.steps):
+        if any(_same_course(chain, other) for chain in ensemble.stored.chains for other in seen[chain.stream]):
+            found.remove(ensemble)
         for chain in ensemble.stored.chains:
-            if any(_same_course(chain, other) for other in seen[chain.stream]):
-                copies.add(ensemble)
             seen[chain.stream].append(chain)
-    found = [(folder, ensemble) for folder, ensemble in found if ensemble not in copies]
-    uses = Counter(ensemble.name for _, ensemble in found)
-    return {str(folder / item.name) if uses[item.name] > 1 else item.name: item for folder, item in found}
+    uses = Counter(ensemble.name for ensemble in found)
+    return {str(item.stored.folder) if uses[item.name] > 1 else item.name: item for item in found}
 
 
 def _same_course(chain: StoredChain, other: StoredChain) -> bool:

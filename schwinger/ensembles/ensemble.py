@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,13 +12,13 @@ from numpy.typing import ArrayLike
 
 from schwinger.ensembles.health import Health, Samples
 from schwinger.ensembles.settings import MODEL, Settings
-from schwinger.errors import InputError
+from schwinger.errors import InputError, SchwingerError
 from schwinger.observables.catalogue import parse
 from schwinger.observables.definitions import Derived, FieldFunction, Measured, define, extent, loop_names
 from schwinger.runner.measuring import map_fields
 from schwinger.statistics.estimate import Estimate, check_discard, estimate
 from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
-from schwinger.store.reading import StoredEnsemble, open_store
+from schwinger.store.reading import StoredEnsemble, open_readable
 
 if TYPE_CHECKING:
     from pyerrors import Obs
@@ -198,24 +199,37 @@ class Ensemble:
 
 
 class Ensembles(dict[str, Ensemble]):
-    """By name, with an error that lists the names."""
+    """By name. `unreadable` holds the error of each ensemble in the folder that could not be opened."""
+
+    unreadable: Mapping[str, SchwingerError] = {}
 
     def __missing__(self, name: str) -> Ensemble:
-        raise KeyError(f"no ensemble {name!r}; there are {', '.join(self):.500}")
+        raise self.unreadable.get(name) or KeyError(f"no ensemble {name!r}; there are {', '.join(self):.500}")
+
+    def raise_unreadable(self) -> None:
+        """A command ends with this, once it has shown the healthy ensembles."""
+        if self.unreadable:
+            raise SchwingerError("\n".join(f"{name} was left out: {error}" for name, error in self.unreadable.items()))
+
+
+def open_ensembles(
+    folder: str | os.PathLike[str], discard: int = 0, jobs: int | None = None, progress: Progress | None = None
+) -> Ensembles:
+    """As `load`, for callers that report unreadable ensembles themselves."""
+    readable, unreadable = open_readable(folder, MODEL)
+    check_discard(discard, (chain.steps for stored in readable.values() for chain in stored.chains), "steps")
+    ensembles = Ensembles({name: Ensemble(stored, discard, jobs, progress) for name, stored in readable.items()})
+    ensembles.unreadable = unreadable
+    return ensembles
 
 
 def load(
     folder: str | os.PathLike[str], discard: int = 0, jobs: int | None = None, progress: Progress | None = None
-) -> Mapping[str, Ensemble]:
+) -> Ensembles:
     """The ensembles in a results folder as they stand now, also while a run is adding to them."""
-    ensembles = Ensembles()
-    for name, stored in open_store(folder).items():
-        if stored.model != MODEL:
-            raise InputError(
-                f"{folder} holds results of the model `{stored.model}`; see `schwinger {stored.model} --help`"
-            )
-        ensembles[name] = Ensemble(stored, discard, jobs, progress)
-    check_discard(discard, (chain.steps for each in ensembles.values() for chain in each.stored.chains), "steps")
+    ensembles = open_ensembles(folder, discard, jobs, progress)
+    for name, error in ensembles.unreadable.items():
+        warnings.warn(f"{name} was left out: {error}", stacklevel=2)
     return ensembles
 
 

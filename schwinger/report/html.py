@@ -7,9 +7,9 @@ from itertools import islice
 import jinja2
 from matplotlib.figure import Figure
 
-from schwinger.ensembles.comparison import compare_pairs, pair_up
+from schwinger.ensembles.comparison import compare_within
 from schwinger.ensembles.densities import results as dos
-from schwinger.ensembles.ensemble import Ensemble
+from schwinger.ensembles.ensemble import Ensemble, Ensembles
 from schwinger.ensembles.results import Results, measure_all
 from schwinger.report import diagnostics, dos_results, plots, tables
 from schwinger.report.figures import figure_bytes
@@ -21,7 +21,7 @@ from schwinger.version import __version__
 MOST_ILLUSTRATED = 12  # ensembles with plots of their own, each of which takes a second and 200 kB
 
 
-def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence[str] = ()) -> str:
+def render_report(title: str, ensembles: Ensembles, names: Sequence[str] = ()) -> str:
     """The page, with the observables in `names` after the default ones."""
     results = scanned = measure_all(ensembles.values())
     if names:
@@ -29,7 +29,7 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
         for result, extra in zip(results, scanned, strict=True):
             result.estimates.update(extra.estimates)
             result.raw.update(extra.raw)
-    comparisons = compare_pairs(ensembles, pair_up(ensembles))
+    comparisons = compare_within(ensembles)
     densities = _densities(ensembles)
     chosen = {each.ensemble.name for each in sorted(results, key=_unreliable, reverse=True)[:MOST_ILLUSTRATED]}
     illustrated = {name: ensemble for name, ensemble in ensembles.items() if name in chosen}
@@ -47,6 +47,7 @@ def render_report(title: str, ensembles: Mapping[str, Ensemble], names: Sequence
         discard=next(iter(ensembles.values())).discard,
         verdicts=[(comparison.verdict, tables.verdict_line(comparison)) for comparison in comparisons],
         health=[(each, _unreliable(each), tables.problem_lines(each.estimates)) for each in results],
+        unreadable=ensembles.unreadable,
         refusals={name: result.refusal for name, result in densities.items() if result.refusal},
         **_settings(ensembles),
         results=[tables.results_table(result) for result in results],

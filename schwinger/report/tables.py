@@ -103,9 +103,3 @@ def show(console: Console, tables: Iterable[TextTable]) -> None:
             grid.add_row(*map(Text, row))
         console.print(grid)
         console.print(*(Text(f"{note}\n") for note in table.notes), sep="", soft_wrap=True)
-
-
-def physics_line(config: Mapping[str, object]) -> str:  # until the noise tables call settings.describe()
-    from schwinger.ensembles.settings import Settings
-
-    return Settings.model_validate({**config, "steps": 1}).describe()

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -6,9 +7,10 @@ from html.parser import HTMLParser
 import pytest
 from typer.testing import CliRunner
 
+import schwinger
 from schwinger.cli.app import app
 from schwinger.cli.measure import summarise
-from schwinger.errors import InputError
+from schwinger.errors import InputError, SchwingerError
 from schwinger.observables.catalogue import FAMILIES
 from schwinger.report.tables import problem_lines
 from schwinger.statistics.estimate import unknown
@@ -114,6 +116,27 @@ def test_a_failure_still_prints_json(tmp_path):
     process = subprocess.run([sys.executable, "-m", "schwinger", "measure", tmp_path, "--json"], capture_output=True)
     assert process.returncode == 1
     assert "000000.npz" in json.loads(process.stdout)["error"]
+
+
+def test_an_unreadable_ensemble_is_named_and_the_others_are_shown(tmp_path):
+    for name in ("exact", "hurt", "third"):
+        toy_run(tmp_path, name, steps=5, seed=len(name) + ord(name[0]))
+    (tmp_path / "hurt" / "chain-0000" / "000000.npz").write_bytes(b"")
+    for command in ("measure", "compare", "report"):
+        result = CliRunner().invoke(app, [command, str(tmp_path)])
+        assert "hurt was left out" in str(result.exception) and result.exception.exit_code == 1
+        assert "third" in (result.stdout or (tmp_path / "report.html").read_text(encoding="utf-8"))
+    with pytest.warns(UserWarning, match="hurt was left out"):
+        ensembles = schwinger.load(tmp_path)
+    with pytest.raises(SchwingerError, match=r"000000\.npz"):
+        ensembles["hurt"]
+
+
+def test_the_summary_compares_no_ensemble_with_its_copy(tmp_path, capsys):
+    toy_run(tmp_path, steps=5)
+    shutil.copytree(tmp_path / "exact", tmp_path / "copy")
+    summarise(tmp_path)
+    assert "exact against" not in (text := capsys.readouterr().out) and "copy against" not in text
 
 
 def test_edited_settings_are_not_measured(tmp_path):
