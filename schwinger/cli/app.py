@@ -1,5 +1,6 @@
 """The command's entry point. Commands import what they need when they run, which keeps `--help` quick."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -27,6 +28,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Show the v
 
 
 def main() -> None:
+    os.environ.pop("MPLBACKEND", None)  # a notebook passes on its own, which need not be installed here
     try:
         app()
     except SchwingerError as error:

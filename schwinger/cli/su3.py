@@ -67,4 +67,4 @@ def correlator(
         result = correlators.correlator(
             sources, flow_time=flow_time, tolerance=tolerance, discard=discard, progress=progress, **options
         )
-    print_json(result.as_json()) if as_json else show(results, correlator_tables(result.as_json()))
+    print_json(result.as_json()) if as_json else show(results, correlator_tables(result))

@@ -11,35 +11,37 @@ from typing import Any
 import numpy as np
 
 from schwinger.ensembles.ensemble import Ensemble
-from schwinger.ensembles.results import measure_document
+from schwinger.ensembles.results import measure_all
 from schwinger.errors import InputError
 from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Companion, companion_path
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
 from schwinger.runner.planning import free_bytes
 from schwinger.statistics.estimate import estimate
+from schwinger.statistics.gamma import load_pyerrors
 from schwinger.store.files import replacing, staged, write_file
 
-_ESTIMATE_COLUMNS = ("mean", "error", "tau_int", "reliable", "raw_mean", "raw_error")
 _BLOCK_BYTES = 2**23
 
 
 def write_results(ensembles: Iterable[Ensemble], names: Sequence[str], folder: Path) -> Path:
     """A row for each ensemble and observable, with the ensemble's settings in the last columns."""
     rows = []
-    for entry in measure_document(ensembles, names)["ensembles"]:
-        settings = dotted(entry["config"]) | {"lattice": value_text(entry["config"]["lattice"])}
-        for observable, result in entry["observables"].items():
+    for ensemble, estimates, raw in measure_all(ensembles, names):
+        config = dotted(ensemble.settings.config())
+        settings = {key: value_text(value) if isinstance(value, list) else value for key, value in config.items()}
+        for name, result in estimates.items():
             rows.append(
-                {"ensemble": entry["name"], "observable": observable}
-                | {column: result.get(column) for column in _ESTIMATE_COLUMNS}
-                | {"problems": " | ".join(result["problems"]), "measured_steps": entry["steps"]}
-                | {"acceptance": entry["acceptance"]}
+                {"ensemble": ensemble.name, "observable": name, "mean": result.mean, "error": result.error}
+                | {"tau_int": result.tau_int, "reliable": result.reliable}
+                | {f"raw_{key}": getattr(raw.get(name), key, None) for key in ("mean", "error")}
+                | {"problems": " | ".join(result.problems), "measured_steps": ensemble.steps}
+                | {"acceptance": ensemble.acceptance, "action": ensemble.settings.describe()}
                 | settings
             )
     path = folder / "results.csv"
     with staged(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, rows[0])
+        writer = csv.DictWriter(file, list(dict.fromkeys(column for row in rows for column in row)))
         writer.writeheader()
         writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
     return path
@@ -54,8 +56,6 @@ def _cell(value: Any) -> Any:
 
 def write_histories(ensemble: Ensemble, names: Sequence[str], folder: Path) -> Path:
     """Raw histories for `pyerrors.input.json.load_json_dict`, and the audit's weights as `weight` if there are any."""
-    from schwinger.statistics.gamma import pyerrors
-
     histories = {name: ensemble.obs(name, raw=True) for name in ensemble.names(names)}
     if ensemble.is_weighted:
         logs = ensemble.histories("log_weight")
@@ -70,7 +70,8 @@ def write_histories(ensemble: Ensemble, names: Sequence[str], folder: Path) -> P
     path = folder / f"{ensemble.name}.histories.json.gz"
     # pyerrors adds its own suffix to a name, so it cannot write to the temporary name directly.
     with staged(path) as temporary, tempfile.TemporaryDirectory(dir=folder, prefix=temporary.name) as scratch:
-        pyerrors.input.json.dump_dict_to_json(histories, f"{scratch}/histories.json.gz", description, indent=None)
+        dump = load_pyerrors().input.json.dump_dict_to_json
+        dump(histories, f"{scratch}/histories.json.gz", description, indent=None)
         Path(scratch, "histories.json.gz").rename(temporary)
     return path
 

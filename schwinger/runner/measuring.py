@@ -1,9 +1,11 @@
 """A function of the field, over all the stored fields of an ensemble: streamed, in parallel and cached."""
 
+import hashlib
 import math
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,9 +17,9 @@ from schwinger.store.chunks import Chunk
 from schwinger.store.files import replacing
 from schwinger.store.layout import identity
 from schwinger.store.reading import StoredEnsemble
-from schwinger.version import __version__
 
 CACHE = "cache"
+MEASURING_PACKAGES = ("dos", "linalg", "lattice", "observables", "ensembles/densities", "su3")
 WORTH_WORKERS_SECONDS = 4.0  # starting a worker and loading its kernels takes a second or two
 PIECE_SECONDS = 1.0
 
@@ -58,10 +60,12 @@ class _Tally:
     def __init__(self, ensemble: StoredEnsemble, key: str | None, progress: Callable[[int, int], None] | None) -> None:
         self.chains = [[chunk for chunk in chain.chunks if chunk.field_count] for chain in ensemble.chains]
         chunks = [chunk for chunks in self.chains for chunk in chunks]
-        cache = None if key is None else ensemble.folder / CACHE / identity(__version__, key)
-        self._cache, self._progress = cache, progress
+        folder = None if key is None else ensemble.folder / CACHE / identity(_definitions(), key)
+        self._cache, self._progress = folder, progress
         self.values = {
-            chunk.digest: values for chunk in chunks if cache and (values := _cached(cache / chunk.digest)) is not None
+            chunk.digest: values
+            for chunk in chunks
+            if folder and (values := _cached(folder / chunk.digest)) is not None
         }
         self._chunks = [chunk for chunk in chunks if chunk.digest not in self.values]
         self._parts: dict[str, dict[int, np.ndarray]] = {chunk.digest: {} for chunk in self._chunks}
@@ -122,6 +126,14 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     if any(part.dtype.kind not in "biufc" or part.shape[1:] != parts[0].shape[1:] for part in parts):
         raise InputError("a function of the field must return a number, or an array of numbers of one shape")
     return np.concatenate(parts)
+
+
+@cache
+def _definitions() -> str:
+    """A digest of the code that defines measurements, so that no cached value outlives a change to it."""
+    root = Path(__file__).parents[1]
+    files = sorted(path for package in MEASURING_PACKAGES for path in (root / package).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 def is_cached(ensemble: StoredEnsemble, key: str) -> bool:

@@ -8,12 +8,13 @@ import pytest
 
 import schwinger
 from schwinger.errors import InputError
-from schwinger.statistics.gamma import pyerrors
+from schwinger.statistics.gamma import load_pyerrors
 from tests.cli.test_measure import invoke
 from tests.ensembles.toy import Toy, toy_run
 from tests.reference import OUTSIDE_DATA
 from tests.runner.toy import bits
 
+pyerrors = load_pyerrors()
 FORMULA = "=cmd|' é"
 ACTION = ("--beta", "4", "--staggered-fields", "0")
 
@@ -186,7 +187,11 @@ def test_a_pickled_truncated_or_non_finite_array_is_refused(tmp_path, fields):
     np.save(tmp_path / "pickled.npy", np.array([print]))
     np.save(tmp_path / "nan.npy", np.where(fields == fields[2, 1, 0, 5], np.nan, fields))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "nan.npy").read_bytes()[:-8])
-    for name, cause in [("pickled", "file of numbers"), ("cut", "truncated"), ("nan", r"field 2: .*\(1, 0, 5\) is nan")]:
+    for name, cause in [
+        ("pickled", "file of numbers"),
+        ("cut", "truncated"),
+        ("nan", r"field 2: .*\(1, 0, 5\) is nan"),
+    ]:
         with pytest.raises(InputError, match=cause):
             imported(tmp_path, tmp_path / f"{name}.npy", *ACTION, "--order", "n,mu,t,x")
 
