@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from schwinger.determinants import kentucky
+from schwinger.determinants.pseudofermions import Pseudofermions, in_nearest_gauge
 from schwinger.determinants.reduction import Reduction
 from schwinger.determinants.selectors import SELECTORS, Selector
-from schwinger.determinants.stochastic import ActionSampler
+from schwinger.determinants.stochastic import TOLERANCE, ActionSampler
 from schwinger.errors import NumericalError
 from schwinger.lattice.action import Action
 
@@ -66,26 +68,75 @@ class Exact(Estimator):
         return ActionEstimate(value, 0.0, sign)
 
 
-class Selected(Estimator):
-    """A selector, such as the order statistic, applied to unbiased samples of the action."""
+class _Sampled(Estimator):
+    """Built on unbiased samples of the action. They see only |det D|, so the sign of an odd power is taken exactly."""
 
-    needs_audit = True
+    _tolerance = TOLERANCE
 
-    def __init__(self, action: Action, samples: int, noise_reduction: bool, selector: Selector) -> None:
+    def __init__(self, action: Action, samples: int, noise_reduction: bool) -> None:
         super().__init__(action)
-        self._sampler = ActionSampler(action, noise_reduction)
-        self._samples, self._selector = samples, selector
+        self._sampler, self._samples = ActionSampler(action, noise_reduction, self._tolerance), samples
 
     def tune(self, fields: Sequence[np.ndarray], rng: np.random.Generator) -> None:
         self.tuning = self._sampler.tune(fields, self._samples, rng)
 
+    def _determinant_sign(self, links: np.ndarray) -> int:
+        return self.action.signed_fermion_action(links)[1] if self.action.has_sign else 1
+
+
+class Selected(_Sampled):
+    """A selector, such as the order statistic, turns the samples into one value."""
+
+    needs_audit = True
+
+    def __init__(self, action: Action, samples: int, noise_reduction: bool, selector: Selector) -> None:
+        super().__init__(action, samples, noise_reduction)
+        self._selector = selector
+
     def _estimate(self, links: np.ndarray, rng: np.random.Generator) -> ActionEstimate:
         samples = self._sampler.draw(links, self.tuning, self._samples, rng)
-        return ActionEstimate(self._selector(samples), float(samples.std(ddof=1)))
+        return ActionEstimate(self._selector(samples), float(samples.std(ddof=1)), self._determinant_sign(links))
+
+
+class Kentucky(_Sampled):
+    """An unbiased estimate of the weight itself, as a product of `samples` factors. It can be negative."""
+
+    _tolerance = 1e-6  # no audit removes this error
+
+    def __init__(self, action: Action, samples: int, noise_reduction: bool) -> None:
+        super().__init__(action, samples, noise_reduction)
+        self.has_sign = True
+
+    def _estimate(self, links: np.ndarray, rng: np.random.Generator) -> ActionEstimate:
+        orders = kentucky.random_orders(self._samples, rng)
+        samples = self._sampler.draw(links, self.tuning, kentucky.sample_count(orders), rng)
+        value, sign = kentucky.signed_action(samples, orders)
+        return ActionEstimate(value, float(samples.std(ddof=1)), sign * self._determinant_sign(links))
+
+
+class Pseudofermion(Estimator):
+    """Draws pseudofermions on the old field and judges the change of their action. It keeps nothing with a field."""
+
+    def __init__(self, action: Action) -> None:
+        super().__init__(action)
+        self._fermions = Pseudofermions(action)
+
+    def change(
+        self, old_links: np.ndarray, old_estimate: ActionEstimate, new_links: np.ndarray, rng: np.random.Generator
+    ) -> tuple[ActionEstimate, float]:
+        before = self._fermions.refresh(old_links, rng)
+        return old_estimate, self._fermions.action(in_nearest_gauge(new_links, old_links)) - before
+
+    def _estimate(self, links: np.ndarray, rng: np.random.Generator) -> ActionEstimate:
+        return ActionEstimate(0.0)
 
 
 def make_estimator(action: Action, method: str, samples: int, noise_reduction: bool) -> Estimator:
     """The estimator for a run file's `determinant` keys."""
     if method == "exact" or action.is_quenched:
         return Exact(action)
+    if method == "pseudofermion":
+        return Pseudofermion(action)
+    if method == "kentucky":
+        return Kentucky(action, samples, noise_reduction)
     return Selected(action, samples, noise_reduction, SELECTORS[method])

@@ -6,10 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from schwinger.errors import InputError
+from schwinger.lattice.dirac import as_dirac
 from schwinger.lattice.gauge import as_links, gauge_transform
+from schwinger.lattice.operator import Dirac
 from schwinger.lattice.squared import DiracSquared
 from schwinger.lattice.staggered.hopping import StaggeredSquared
 from schwinger.lattice.staggered.operator import Staggered
+from schwinger.lattice.wilson.hopping import WilsonSquared
+from schwinger.lattice.wilson.operator import Wilson
 from schwinger.linalg.lanczos import log_forms
 
 TOLERANCE_PER_SITE = 1e-9
@@ -36,19 +40,21 @@ def plain_samples(squared: DiracSquared, count: int, rng: np.random.Generator, t
     return -np.concatenate(samples) - squared.log_det_of_scale
 
 
-def action_samples(links: ArrayLike, mass: float, n: int, rng: np.random.Generator | int | None) -> np.ndarray:
+def action_samples(links: ArrayLike, mass: float | Dirac, n: int, rng: np.random.Generator | int | None) -> np.ndarray:
     """n plain samples -z† log(D†D) z with real Z2 noise z, whose mean is -2 log |det D|.
 
-    The field is taken as given, in its own gauge. Each sample is within about 1e-9 V of its exact value.
-    `rng` is a generator or a seed.
+    `mass` is an operator, or the mass of thin staggered fermions. The field is taken as given, in its own gauge.
+    Each sample is within about 1e-9 V of its exact value. `rng` is a generator or a seed.
     """
     links = as_links(links)
     if not isinstance(n, Integral) or not 1 <= n <= MOST_SAMPLES:
         raise InputError(f"n must be a whole number from 1 to {MOST_SAMPLES}, not {n!r}")
     tolerance = TOLERANCE_PER_SITE * links[0].size
-    return plain_samples(StaggeredSquared(links, float(mass)), int(n), np.random.default_rng(rng), tolerance)
+    return plain_samples(as_dirac(mass).squared(links), int(n), np.random.default_rng(rng), tolerance)
 
 
 if not hasattr(Staggered, "squared"):  # until the operators have this method
-    Staggered.squared = lambda self, links: StaggeredSquared(links, self.mass)
+    Staggered.squared = lambda self, links: StaggeredSquared(self.stout.apply(links), self.mass)
+    Wilson.squared = lambda self, links: WilsonSquared(self.stout.apply(links), self.mass, self.twisted_mass)
+    Dirac.has_squared, Wilson.has_squared = False, True
     Staggered.has_squared = True

@@ -24,7 +24,7 @@ class DiracSquared(SquaredOperator, ABC):
 
     @abstractmethod
     def gradient(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
-        """d Σ v† M v / d links, for fixed vectors v and the links that the operator was made from."""
+        """d Σ v† M v / d links, for fixed vectors v and the links as the operator was given them, after smearing."""
 
     def ceiling(self) -> float:
         """An upper bound on K²."""

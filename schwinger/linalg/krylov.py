@@ -70,10 +70,15 @@ class SquaredOperator:
 
 
 @kernel(inline="always")
+def times(phase: complex, real: Lanes, imag: Lanes) -> tuple[Lanes, Lanes]:
+    return phase.real * real - phase.imag * imag, phase.real * imag + phase.imag * real
+
+
+@kernel(inline="always")
 def rotate(work: np.ndarray, source: int, phase: complex, target: int) -> None:
-    real, imag = load(work, source), load(work, source + 1)
-    store(work, target, phase.real * real - phase.imag * imag)
-    store(work, target + 1, phase.real * imag + phase.imag * real)
+    real, imag = times(phase, load(work, source), load(work, source + 1))
+    store(work, target, real)
+    store(work, target + 1, imag)
 
 
 @kernel(inline="always")

@@ -31,7 +31,7 @@ def cheaper_fermions(action: Action) -> Fermions:
 
         action = Action(action.shape, action.beta, (Fermion(Staggered(action.mass), action.staggered_fields),))
     if action.sea and all(dirac.has_squared for dirac, _ in action.sea):
-        counts, lightest = field_counts(action), min(dirac.mass for dirac, _ in action.sea)
+        counts, lightest = field_counts(action), min(dirac.gap for dirac, _ in action.sea)
         if all(count == round(count) for count in counts) and lightest * min(action.shape) > CROSSOVER * sum(counts):
             return Pseudofermions(action)
     return ExactFermions(action)

@@ -6,7 +6,7 @@ from schwinger.lattice.action import Action, Fermion
 from schwinger.lattice.gauge import unit_flux
 from schwinger.lattice.staggered.hopping import sites_by_parity
 from schwinger.lattice.staggered.operator import Staggered
-from tests.lattice.dense import dense_dirac
+from tests.lattice.dense import dense_dirac, dense_operator
 
 EVEN, ODD = 0, 1
 
@@ -47,3 +47,14 @@ def smooth_field(shape, beta, rng, charge=0):
     ).real
     links = np.stack([potential - np.roll(potential, 1, 1), np.roll(potential, 1, 0) - potential])
     return links + charge * unit_flux(shape) + (rng.uniform(-np.pi, np.pi, 2) / shape)[:, None, None]
+
+
+def dense_squared(links, dirac):
+    matrix = dense_operator(links, dirac)
+    return matrix.conj().T @ matrix
+
+
+def dense_log_squared(links, dirac):
+    """log D†D, from the singular values of D, so that tiny ones are accurate."""
+    _, values, rows = np.linalg.svd(dense_operator(links, dirac))
+    return rows.conj().T * 2 * np.log(values) @ rows

@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from schwinger.jit import kernel
-from schwinger.lattice.dirac import even_sites
 from schwinger.lattice.gauge import plaquette_angles
 from schwinger.lattice.squared import DiracSquared
 from schwinger.lattice.staggered.stencil import gradient_from_inverse, split_hops
-from schwinger.linalg.dissection import FORWARD_STEPS, neighbours
+from schwinger.linalg.dissection import FORWARD_STEPS, even_sites, neighbours
 from schwinger.linalg.krylov import rotate
 from schwinger.linalg.lanes import Lanes, load, store
 
