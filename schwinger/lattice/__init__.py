@@ -1,11 +1,7 @@
 """The U(1) field, the Dirac operators and the action. Modules load on first use."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
+from pkgutil import iter_modules
 
+from schwinger.lazy import lazy_names
 
-def __getattr__(name: str) -> ModuleType:
-    if not find_spec(f"{__name__}.{name}"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"{__name__}.{name}")
+__getattr__ = lazy_names(__name__, {module.name: module.name for module in iter_modules(__path__)})

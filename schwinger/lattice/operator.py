@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,9 @@ from schwinger.errors import InputError
 from schwinger.lattice.smearing import Smearing
 from schwinger.linalg.pivoted import SMALLEST_SINGULAR_VALUE, PivotedLU
 from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
+
+if TYPE_CHECKING:
+    from schwinger.lattice.squared import DiracSquared
 
 SOURCES_AT_ONCE = 32
 
@@ -34,6 +37,9 @@ class Dirac(ABC):
     """The continuum flavours that one determinant describes."""
     spins: ClassVar[int] = 1
     has_force: ClassVar[bool] = False
+    lightest_force_mass: ClassVar[float] = -math.inf
+    """Below this mass the force can take the slow way round, so a trajectory does better with the force at this one."""
+    has_squared: ClassVar[bool] = False
     has_index: ClassVar[bool] = False
     has_pcac_mass: ClassVar[bool] = False
     has_alternating_correlator: ClassVar[bool] = False
@@ -110,6 +116,10 @@ class Dirac(ABC):
         pairs = [(factor.log_det, factor.sign) for factor in map(self.factor, fields)]
         log_dets, signs = np.reshape(pairs, (-1, 2)).T
         return log_dets, signs.astype(np.int64)
+
+    def squared(self, links: np.ndarray) -> "DiracSquared":
+        """D†D, for the Krylov methods."""
+        raise InputError(f"{self.name} fermions have no stochastic determinant; use `determinant.method: exact`")
 
     def index(self, links: np.ndarray) -> int:
         raise InputError(f"{self.name} fermions have no index; overlap fermions do")

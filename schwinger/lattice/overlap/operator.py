@@ -83,7 +83,7 @@ class _Modes:
         self._positive = vectors[:, values > 0]
         self.index = self._positive.shape[1] - volume
         # With an index ≥ 0 the zero modes have negative chirality, and D0†D0 = 4 X X† on the positive one, where X
-        # holds those rows of the positive modes. Otherwise the same is true of negative chirality and the negative modes.
+        # holds those rows of the positive modes. Otherwise this holds for negative chirality and the negative modes.
         block = self._positive[::2] if self.index >= 0 else vectors[1::2, values < 0]
         self.moduli = 2 * linalg.svdvals(block, check_finite=False)[::-1]
         """|λ| of each pair, rising, and then a 2 for each zero mode."""

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from schwinger.lattice.neighbours import ODD, hop_matrix
 from schwinger.lattice.operator import Dirac, Factor
+from schwinger.lattice.staggered.hopping import StaggeredSquared
 from schwinger.lattice.staggered.stencil import forward_couplings, gradient_from_inverse, split_hops
 from schwinger.linalg.cholesky import Cholesky
 from schwinger.linalg.dissection import even_sites
@@ -34,6 +35,8 @@ def massless_matrix(hops: np.ndarray, rows: int | None = None) -> sparse.csr_arr
 class Staggered(Dirac):
     flavours: ClassVar[int] = 2
     has_force: ClassVar[bool] = True
+    lightest_force_mass: ClassVar[float] = 2 * math.sqrt(SMALLEST_SAFE_EIGENVALUE)
+    has_squared: ClassVar[bool] = True
     has_alternating_correlator: ClassVar[bool] = True
     eigenvalue_meaning: ClassVar[str] = "λ ≥ 0 among the massless operator's pairs ±iλ"
 
@@ -53,6 +56,9 @@ class Staggered(Dirac):
             if math.isfinite(cholesky.log_det):
                 return _EvenFactor(self, links, hops, cholesky)
         return Factor(self, links)
+
+    def squared(self, links: np.ndarray) -> StaggeredSquared:
+        return StaggeredSquared(self.stout.apply(links), self.mass)
 
     def eigenvalue_count(self, volume: int) -> int:
         return volume // 2
