@@ -1,7 +1,7 @@
-"""The type `lanes`: WIDTH doubles as one value in a kernel, each the same entry of a different vector.
+"""Lanes: a cache line of doubles, or of singles, as one value in a kernel.
 
-Lanes have + - * / with each other and with floats, and `value[lane]` reads one. `load` and `store` also take a flat
-array, whose rows are single floats, so that the same kernel serves WIDTH vectors or one.
+Lanes have + - * / with each other and with numbers of their precision, and `value[lane]` reads one. `load` and
+`store` also take a flat array, whose rows are numbers, so that the same kernel serves WIDTH vectors or one.
 """
 
 import operator
@@ -15,10 +15,12 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 
 from schwinger.linalg.vectors import RegisterType, aligned_zeros, array_data, broadcast, load_vector, store_vector
 
-WIDTH = 8
+WIDTH, SINGLE_WIDTH = 8, 16
 Lanes = Any  # the type exists only inside kernels
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_LANES = RegisterType("lanes", _VECTOR)
+_LANES = {
+    types.float64: RegisterType("double_lanes", ir.VectorType(ir.DoubleType(), WIDTH)),
+    types.float32: RegisterType("single_lanes", ir.VectorType(ir.FloatType(), SINGLE_WIDTH)),
+}
 
 
 def zero_rows(count: int) -> np.ndarray:
@@ -27,17 +29,17 @@ def zero_rows(count: int) -> np.ndarray:
 
 
 def _row_type(rows: types.Array) -> types.Type:
-    return _LANES if rows.ndim == 2 else types.float64
+    return _LANES[rows.dtype] if rows.ndim == 2 else rows.dtype
 
 
 def _place(context: Any, builder: Any, rows: types.Array, arguments: Any) -> tuple[Any, Any]:
-    offset = builder.mul(arguments[1], arguments[1].type(WIDTH if rows.ndim == 2 else 1))
-    return array_data(context, builder, rows, arguments[0]), offset
+    width = getattr(context.get_value_type(_row_type(rows)), "count", 1)
+    return array_data(context, builder, rows, arguments[0]), builder.mul(arguments[1], arguments[1].type(width))
 
 
 @intrinsic
 def load(_: Any, rows: Any, row: Any) -> Any:
-    """`rows[row]` of a contiguous float64 array, without checks."""
+    """`rows[row]` of a contiguous array, without checks."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return load_vector(builder, *_place(context, builder, rows, arguments), context.get_value_type(_row_type(rows)))
@@ -58,24 +60,29 @@ def store(_: Any, rows: Any, row: Any, value: Any) -> Any:
 @intrinsic
 def spread(_: Any, number: Any) -> Any:
     """The same number in every lane."""
-    return _LANES(types.float64), lambda context, builder, signature, arguments: broadcast(builder, arguments[0], WIDTH)
-
-
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
-    operands = [(_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors = [each if each.type == _VECTOR else broadcast(builder, each, WIDTH) for each in arguments]
+        return broadcast(builder, arguments[0], context.get_value_type(_LANES[number]).count)
+
+    return _LANES[number](number), generate
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str, number: types.Type, lanes: types.Type) -> None:
+    operands = [(lanes, lanes), (lanes, number), (number, lanes)]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(lanes)
+        vectors = [each if each.type == vector else broadcast(builder, each, vector.count) for each in arguments]
         return getattr(builder, instruction)(*vectors, flags=("contract",))  # allows fused multiply-adds
 
-    type_callable(operation)(lambda context: lambda left, right: _LANES if (left, right) in operands else None)
+    type_callable(operation)(lambda context: lambda left, right: lanes if (left, right) in operands else None)
     for pair in operands:
         lower_builtin(operation, *pair)(generate)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
-type_callable(operator.getitem)(lambda context: lambda value, lane: types.float64 if value == _LANES else None)
-lower_builtin(operator.getitem, _LANES, types.Integer)(lambda context, builder, _, pair: builder.extract_element(*pair))
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _number, _lanes in _LANES.items():
+        _define(getattr(operator, _name), _instruction, _number, _lanes)
+_NUMBERS = {lanes: number for number, lanes in _LANES.items()}
+type_callable(operator.getitem)(lambda context: lambda value, lane: _NUMBERS.get(value))
+lower_builtin(operator.getitem, RegisterType, types.Integer)(lambda _, builder, __, pair: builder.extract_element(*pair))

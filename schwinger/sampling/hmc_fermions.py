@@ -1,11 +1,12 @@
 """The two forms in which the determinants enter a trajectory."""
 
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from schwinger.determinants.pseudofermions import Pseudofermions, field_counts
-from schwinger.lattice.action import Action
+from schwinger.lattice.action import Action, Fermion
 
 CROSSOVER = 13
 
@@ -27,7 +28,6 @@ def cheaper_fermions(action: Action) -> Fermions:
     """
     if not isinstance(action, Action):  # until the sampler passes an Action
         from schwinger.determinants.samples import Staggered
-        from schwinger.lattice.action import Fermion
 
         action = Action(action.shape, action.beta, (Fermion(Staggered(action.mass), action.staggered_fields),))
     if action.sea and all(dirac.has_squared for dirac, _ in action.sea):
@@ -41,7 +41,9 @@ class ExactFermions:
     """S_fermion itself. Its cost does not depend on the mass, and its force has no noise."""
 
     def __init__(self, action: Action) -> None:
-        self.action, self.gradient = action.fermion_action, action.fermion_force
+        # Any force gives an exact update, so a mass that would need a slower factorisation is raised for the force.
+        sea = (Fermion(dirac.with_mass(max(dirac.mass, dirac.lightest_force_mass)), n) for dirac, n in action.sea)
+        self.action, self.gradient = action.fermion_action, replace(action, fermions=tuple(sea)).fermion_force
 
     def refresh(self, links: np.ndarray, rng: np.random.Generator) -> float:
         return self.action(links)

@@ -17,11 +17,10 @@ Four = tuple[int, int, int, int]
 Row = tuple[complex, complex, complex]
 Matrix = tuple[Row, Row, Row]
 
-_inlined = kernel(fastmath=FAST_MATH, forceinline=True)
 _compiled = kernel(fastmath=FAST_MATH)
 
 
-@_inlined
+@_compiled
 def _row(tile: np.ndarray, at: int) -> Row:
     return (
         complex(tile[at], tile[at + LANES]),
@@ -30,26 +29,26 @@ def _row(tile: np.ndarray, at: int) -> Row:
     )
 
 
-@_inlined
+@_compiled
 def _get(tile: np.ndarray, lane: int) -> Matrix:
     return _row(tile, lane), _row(tile, lane + 6 * LANES), _row(tile, lane + 12 * LANES)
 
 
-@_inlined
+@_compiled
 def _put_row(tile: np.ndarray, at: int, row: Row) -> None:
     tile[at], tile[at + LANES] = row[0].real, row[0].imag
     tile[at + 2 * LANES], tile[at + 3 * LANES] = row[1].real, row[1].imag
     tile[at + 4 * LANES], tile[at + 5 * LANES] = row[2].real, row[2].imag
 
 
-@_inlined
+@_compiled
 def _put(tile: np.ndarray, lane: int, m: Matrix) -> None:
     _put_row(tile, lane, m[0])
     _put_row(tile, lane + 6 * LANES, m[1])
     _put_row(tile, lane + 12 * LANES, m[2])
 
 
-@_inlined
+@_compiled
 def _row_times(a: Row, b: Matrix) -> Row:
     return (
         a[0] * b[0][0] + a[1] * b[1][0] + a[2] * b[2][0],
@@ -58,12 +57,12 @@ def _row_times(a: Row, b: Matrix) -> Row:
     )
 
 
-@_inlined
+@_compiled
 def _times(a: Matrix, b: Matrix) -> Matrix:
     return _row_times(a[0], b), _row_times(a[1], b), _row_times(a[2], b)
 
 
-@_inlined
+@_compiled
 def _dagger(m: Matrix) -> Matrix:
     return (
         (m[0][0].conjugate(), m[1][0].conjugate(), m[2][0].conjugate()),
@@ -72,14 +71,14 @@ def _dagger(m: Matrix) -> Matrix:
     )
 
 
-@_inlined
+@_compiled
 def _complete(a: Row, b: Row) -> Matrix:
     """The SU(3) matrix with these first two rows."""
     cross = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
     return a, b, (cross[0].conjugate(), cross[1].conjugate(), cross[2].conjugate())
 
 
-@_inlined
+@_compiled
 def _normalised(a: Row) -> Row:
     scale = 1 / np.sqrt((a[0] * a[0].conjugate() + a[1] * a[1].conjugate() + a[2] * a[2].conjugate()).real)
     return a[0] * scale, a[1] * scale, a[2] * scale
@@ -115,12 +114,12 @@ def _reunitarise(tile: np.ndarray) -> None:
         )
 
 
-@_inlined
+@_compiled
 def _in_tile(at: int) -> Four:
     return at, at + LANES, at + 2 * LANES, at + 3 * LANES
 
 
-@_inlined
+@_compiled
 def _in_matrices(sites: np.ndarray, lane: int) -> Four:
     """Where the matrices of four lanes start. Lanes past the last site repeat it."""
     last = len(sites) - 1
@@ -213,7 +212,7 @@ def exponential(generators: np.ndarray, order: int) -> np.ndarray:
     return out
 
 
-@_inlined
+@_compiled
 def _add_staple(work: np.ndarray, upper: bool) -> None:
     """Add a b† c† (upper) or a† b† c to the first tile of `work`. Two rows each of a, b and c follow that tile."""
     for lane in range(LANES):
@@ -227,7 +226,7 @@ def _add_staple(work: np.ndarray, upper: bool) -> None:
         _put_row(work, lane + 12 * LANES, (s[2][0] + m[2][0], s[2][1] + m[2][1], s[2][2] + m[2][2]))
 
 
-@_inlined
+@_compiled
 def _fetch_rows(work: np.ndarray, links: np.ndarray, starts: np.ndarray, first: int) -> None:
     """Put two rows of the links at starts[first : first + 3] where `_add_staple` expects them."""
     for factor in range(3):

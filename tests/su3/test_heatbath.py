@@ -20,12 +20,13 @@ def strong_coupling_plaquette(beta):
 
 def measured_plaquette(beta, count):
     values = np.array([plaquette(links) for links in twins.thermal_fields((4, 4, 4, 4), beta, count, seed=1)])
-    return Chains([count]).mean(values)
+    result = Chains([count]).mean(values)
+    return result.mean, result.error
 
 
 @pytest.mark.parametrize("beta", [0.0, 1.0, 2.5])
 def test_plaquette_follows_the_strong_coupling_series(beta):
-    mean, error, _ = measured_plaquette(beta, 500)
+    mean, error = measured_plaquette(beta, 500)
     assert abs(mean - strong_coupling_plaquette(beta)) < 3 * error < 1.2e-3
     if beta:
         assert abs(mean - strong_coupling_plaquette(1.04 * beta)) > 4 * error
@@ -33,7 +34,7 @@ def test_plaquette_follows_the_strong_coupling_series(beta):
 
 def test_plaquette_follows_the_weak_coupling_series():
     # Equipartition among 8 (3V - 3) quadratic modes, and a quarter each for the 32 constant ones.
-    mean, _, _ = measured_plaquette(1000.0, 200)
+    mean, _ = measured_plaquette(1000.0, 200)
     assert 1000 * (1 - mean) == pytest.approx((4 * 3 * 255 + 8) / (6 * 256), rel=0.005)
 
 
