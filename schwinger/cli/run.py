@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, results
-from schwinger.errors import InputError
+from schwinger.errors import InputError, SchwingerError
 
 if TYPE_CHECKING:
     from schwinger.runfile.keys import RunSettings
@@ -53,6 +53,7 @@ def run_command(load_model: Callable[[], Model]) -> Callable[..., None]:
         from schwinger.runfile.reading import read_run_file
         from schwinger.runner import cluster
         from schwinger.runner.local import output_folder, run_ensembles
+        from schwinger.runner.slurm import LOGS, Slurm
         from schwinger.runner.stopping import Stopped
 
         if not slurm and any((partition, time, account, sbatch)):
@@ -60,14 +61,17 @@ def run_command(load_model: Callable[[], Model]) -> Callable[..., None]:
         model, folder = load_model(), output_folder(file, out)
         ensembles = read_run_file(file, model.settings, overrides or ())
         if slurm:
-            queue = cluster.slurm(folder, time or "60", partition, account, sbatch or [])
+            queue = Slurm(folder, time, partition, account, sbatch or [])
             plan, ids, waiting = cluster.submit(folder, model.name, ensembles, model.make_chain, queue, messages.print)
             announce(plan)
             arrays = ", ".join(dict.fromkeys(job.partition("_")[0] for job in ids))
-            return messages.print(
+            messages.print(
                 f"Submitted {len(ids)} chains{f' as job {arrays}' if arrays else ''}; {waiting} were in the queue "
-                f"already. `schwinger status` shows their progress, and the logs go to {folder / cluster.LOGS}."
+                f"already. `schwinger status` shows their progress, and the logs go to {folder / LOGS}."
             )
+            if plan.faults:
+                raise SchwingerError("\n".join(map(str, plan.faults)))
+            return
         try:
             with watching() as watcher:
                 run_ensembles(folder, model.name, ensembles, model.make_chain, jobs, watcher, always_apart=True)
@@ -114,13 +118,17 @@ def status(folder: Annotated[Path, typer.Argument(help="A results folder.")], as
 
     chains = chain_statuses(folder)
     if as_json:
-        return print_json({"chains": [chain._asdict() for chain in chains]})
-    numbers = (Column(title, justify="right") for title in ("saved steps", "acceptance", "time left"))
-    table = Table(Column("ensemble", overflow="fold"), "chain", "state", *numbers, box=None)
-    for chain in chains:
-        acceptance = "" if chain.acceptance is None else f"{chain.acceptance:.0%}"
-        left = duration(chain.seconds_left) if chain.seconds_left else ""
-        table.add_row(chain.ensemble, str(chain.chain), chain.state, f"{chain.steps}/{chain.target}", acceptance, left)
-    results.print(table)
-    for path in filter(None, (chain.damaged for chain in chains)):
-        messages.print(f"{path} is missing or damaged. The `run` command that made it will regenerate it.")
+        print_json({"chains": [chain._asdict() for chain in chains]})
+    else:
+        numbers = (Column(title, justify="right") for title in ("saved steps", "acceptance", "time left"))
+        table = Table(Column("ensemble", overflow="fold"), "chain", "state", *numbers, box=None)
+        for chain in chains:
+            number, steps = ("", "") if chain.chain is None else (str(chain.chain), f"{chain.steps}/{chain.target}")
+            acceptance = "" if chain.acceptance is None else f"{chain.acceptance:.0%}"
+            left = duration(chain.seconds_left) if chain.seconds_left else ""
+            table.add_row(chain.ensemble, number, chain.state, steps, acceptance, left)
+        results.print(table)
+    for problem in dict.fromkeys(chain.problem for chain in chains if chain.problem):
+        messages.print(f"{problem}.")
+    if any(chain.state == "unreadable" for chain in chains):
+        raise typer.Exit(1)

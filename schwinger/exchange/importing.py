@@ -71,14 +71,14 @@ def import_fields(
     check_name(name, "--name")
     planning.free_bytes(out, source.fields * source.settings.field_bytes(), "choose another --out")
     with planning.claimed(out, MODEL) as stored:
-        for other in stored.values():
+        for other in stored.ensembles.values():
             if other.record.identity == source.identity:
                 raise InputError(f"{out} has these fields already, as `{other.name}`")
         if os.path.lexists(out / name):
             raise InputError(f"{out / name} exists already; choose another --name or --out")
         settings = source.settings.config()
         record = layout.Record(
-            model=MODEL, identity=source.identity, position=len(stored), imported=True, settings=settings
+            model=MODEL, identity=source.identity, position=len(stored.ensembles), imported=True, settings=settings
         )
         with planning.new_ensemble(out / name, record) as folder:
             for notes, steps in source.chains:

@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 MAX_CHAINS = 10_000
 MAX_STEPS = 10**12
+MAX_DIGITS = 100
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
 
@@ -24,13 +25,14 @@ def canonical(name: str) -> str:
 
 
 def _decimal(value: Any) -> Decimal:
-    if value is None:
+    if value is None or (isinstance(value, str) and not value):
         raise ValueError("has no value")
     if isinstance(value, list | tuple | np.ndarray):
         raise ValueError("must be one number, not a list; several values belong under `scan`")
     if isinstance(value, bool) or not isinstance(value, str | Real):
         raise ValueError(f"must be a number, not {value!r:.40}")
-    text = str(value).strip().lower()
+    if len(text := str(value).strip().lower()) > MAX_DIGITS:
+        raise ValueError(f"{text:.20}... is past the limit of {MAX_DIGITS} characters for a number")
     if re.fullmatch(r"[+-]?[0-9.]*,[0-9.,e+-]+", text):
         raise ValueError(f"{text!r:.40} has a comma; use a decimal point (0.01) and no comma for thousands (10000)")
     if text.lstrip("+-.") in ("nan", "inf", "infinity"):
@@ -83,8 +85,10 @@ def _count_or_auto(value: Any) -> int | str:
 
 
 def _name(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("has no value" if value is None else f"must be a name, not {value!r:.40}")
+    if not isinstance(value, str | None):
+        raise ValueError(f"must be a name, not {value!r:.40}")
+    if not value:
+        raise ValueError("has no value")
     return canonical(value)
 
 

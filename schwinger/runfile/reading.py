@@ -136,7 +136,7 @@ def _read_document(path: str | os.PathLike[str]) -> Mapping[str, Any]:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{name}: the file is past the limit of {MAX_FILE_BYTES // 1024} kB for a run file")
     document = parse_yaml(data, name)
-    if document is None:
+    if _is_empty(document):
         raise InputError(f"{name}, line 1: the file is empty; `schwinger init` writes one to start from")
     if not isinstance(document, dict):
         raise InputError(f"{name}, line 1: a run file has lines that read `key: value`, with a space after the colon")
@@ -155,8 +155,12 @@ def _keys(model: type[Section]) -> dict[str, bool]:
     return keys
 
 
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value)
+
+
 def _pairs(value: Any, what: str, where: str) -> Iterator[tuple[str, Any, str]]:
-    if value is None:
+    if _is_empty(value):
         return
     if not isinstance(value, Mapping):
         raise InputError(f"{where}: {what}: must hold `key: value` pairs, not {value!r:.40}")
@@ -170,7 +174,7 @@ def _flatten(mapping: Any, model: type[RunSettings], what: str, origin: str, pre
         key = prefix + canonical(written)
         if key not in _keys(model):
             raise InputError(f"{where}: unknown key `{prefix}{written:.60}`; {_advice(key, model)}")
-        if isinstance(value, str) and f"{key}.method" in _keys(model):
+        if isinstance(value, str) and value and f"{key}.method" in _keys(model):
             raise InputError(f"{where}: {key} is a section; write `{key}: {{method: {value:.40}}}`")
         found = _flatten(value, model, key, where, key + ".") if _keys(model)[key] else {key: Entry(value, where)}
         for repeated in found.keys() & entries.keys():

@@ -83,7 +83,8 @@ class _Loader(yaml.SafeLoader):
             self.flatten_mapping(node)  # puts merged pairs first, so that the mapping's own win below
             pairs = {canonical(key.value): (key, value) for key, value in node.value}.values()
             return {Key(key.value, place(key.start_mark.line)): self.plain(value, place) for key, value in pairs}
-        return None if node.tag == _TAG + "null" else node.value
+        # A key with nothing after it gives "", so that a forgotten seed does not pass for `seed: null`.
+        return None if node.tag == _TAG + "null" and node.value else node.value
 
 
 def _check_keys(node: yaml.MappingNode) -> None:
@@ -130,7 +131,7 @@ def parse_yaml(data: bytes, source: str, numbered: bool = True) -> Any:
     try:
         loader = _Loader(data)
         node = loader.get_single_node()
-        return None if node is None else loader.plain(node, place)
+        return "" if node is None else loader.plain(node, place)
     except yaml.reader.ReaderError as error:
         where = place(data.count(b"\n", 0, error.position))
         raise InputError(f"{where}: this is not UTF-8 text ({error.reason}); save it as UTF-8") from None

@@ -57,21 +57,25 @@ def run_ensembles(
 
     with stop_requests(signal.SIGINT, signal.SIGTERM) as stop, planned(folder, model, ensembles, listener.tell) as plan:
         listener.begin(plan, min(processes, len(plan.tasks)))
-        work = partial(_attempt, make_chain)
+        work = partial(_attempt, make_chain, set(ensembles))
         with closing(run_tasks(work, plan.tasks, processes, report, stop, always_apart)) as outcomes:
-            failures = [failure for _, failure in outcomes if failure]
+            failures = [*map(str, plan.faults)] + [failure for _, failure in outcomes if failure]
         stop.check()
     if failures:
         lines = failures[:10] + [f"and {len(failures) - 10} more chains"] * (len(failures) > 10)
         raise SchwingerError("\n".join(lines) + "\nAny other chains are finished")
 
 
-def _attempt(make_chain: MakeChain, task: ChainTask, report: Report, stop: StopRequest) -> str | None:
+def _attempt(make_chain: MakeChain, named: set[str], task: ChainTask, report: Report, stop: StopRequest) -> str | None:
     """A chain that fails would fail again on the same bits, so it must not keep the others from finishing."""
     try:
         advance(make_chain, task, report, stop)
     except (NumericalError, BusyError) as error:
         return f"{task.name}, chain {task.number}: {error}"
+    except InputError as error:
+        if task.name in named:
+            raise
+        return f"{task.name}, chain {task.number}, which the run file does not name, was not repaired: {error}"
     except MemoryError:
         return f"{task.name}, chain {task.number}: out of memory; try fewer jobs or a smaller lattice"
     return None

@@ -35,7 +35,8 @@ def process_count(jobs: int | None) -> int:
     if jobs is None:
         from joblib import cpu_count  # heeds affinity and container quotas
 
-        return int(cpu_count())
+        allotted = os.environ.get("SLURM_CPUS_PER_TASK", "")  # not every cluster enforces it
+        return min(cpu_count(), int(allotted) or 1) if allotted.isdecimal() else cpu_count()
     if jobs < 1:
         raise InputError(f"jobs must be at least 1, not {jobs}")
     return jobs

@@ -27,12 +27,12 @@ class DamageError(SchwingerError):
 
     def __init__(self, path: Path, fault: str) -> None:
         super().__init__(path, fault)  # so that it survives the trip from a worker
-        self.finding = f"{path} {fault}"
+        self.path, self.finding = path, f"{path} {fault}"
 
     def __str__(self) -> str:
         return (
             f"{self.finding}. The `run` command that made it will regenerate it and the chunks after it; "
-            "if it was imported, import the fields again"
+            "if it was imported, delete the ensemble and import the fields again"
         )
 
 
@@ -49,12 +49,18 @@ class Header(BaseModel):
 
 
 @dataclass(frozen=True)
-class Chunk:
-    """All but the fields and the state, which stay on disk until they are asked for."""
+class Head:
+    """What identifies a chunk, and is quick to read."""
 
     path: Path
     digest: str
     header: Header
+
+
+@dataclass(frozen=True)
+class Chunk(Head):
+    """All but the fields and the state, which stay on disk until they are asked for."""
+
     histories: np.ndarray  # a record for each step
     saved_steps: np.ndarray  # counted from the chain's first step
     field_index: np.ndarray  # for each saved step, its row of `fields`
@@ -101,14 +107,23 @@ def read_chunk(path: Path, thorough: bool = False) -> Chunk:
     Those of the fields and the state are tested here too, if `thorough` or if the file has been touched.
     """
     with _opened(path) as archive:
-        document = json.loads(_member(archive, "header").item())
-        check_format(document, path)
-        header = Header.model_validate(document)
+        header = _header(archive, path)
         archive.getinfo("fields.npy")
         if (thorough or path.stat().st_mtime != header.written) and (bad := archive.testzip()):
             raise zipfile.BadZipFile(f"wrong checksum for {bad}")
         arrays = (_member(archive, name) for name in ("histories", "saved_steps", "field_index"))
         return Chunk(path, _digest(archive), header, *arrays)
+
+
+def read_head(path: Path) -> Head:
+    with _opened(path) as archive:
+        return Head(path, _digest(archive), _header(archive, path))
+
+
+def _header(archive: zipfile.ZipFile, path: Path) -> Header:
+    document = json.loads(_member(archive, "header").item())
+    check_format(document, path)
+    return Header.model_validate(document)
 
 
 @contextmanager

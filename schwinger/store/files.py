@@ -1,5 +1,6 @@
 """Writes that happen wholly or not at all, and locks that end with their process."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -15,6 +16,7 @@ from schwinger.errors import SchwingerError
 
 LOCK = ".lock"
 TEMPORARY = ".writing-"
+NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 LOCK_PATIENCE = 2.0  # seconds: outlasts a process that is just dying, and a look by `is_locked`
 
 
@@ -83,12 +85,19 @@ def _remove(path: Path) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The sole right to write in `folder`. What a killed writer left half done there is cleared away."""
-    lock = FileLock(folder / LOCK)
+    lock = FileLock(folder / LOCK, fallback_to_soft=False)  # a marker file would outlive a killed process
     with write_errors(folder):
         try:
             lock.acquire(timeout=LOCK_PATIENCE)
         except Timeout:
             raise BusyError(f"{folder} is in use by another run; `schwinger status` shows its progress") from None
+        except OSError as error:
+            if error.errno not in NO_FLOCK:
+                raise
+            raise SchwingerError(
+                f"{folder} is on a file system without `flock`, so two runs could not be kept apart. Choose an --out "
+                "on another, or ask for it to be mounted with locking (on Lustre, the option `flock`)"
+            ) from None
     try:
         for leftover in folder.glob(TEMPORARY + "*"):
             _remove(leftover)
@@ -97,11 +106,11 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def is_locked(folder: Path) -> bool:
-    """Whether a live process holds the lock. Unlike taking it, this needs no right to write."""
+def is_locked(folder: Path) -> bool | None:
+    """Whether a live process holds the lock, or None without `flock`. This needs no right to write."""
     try:
         with open(folder / LOCK, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
-        return isinstance(error, BlockingIOError)
+        return None if error.errno in NO_FLOCK else isinstance(error, BlockingIOError)
     return False

@@ -15,8 +15,10 @@ from schwinger.version import __version__
 FORMAT = 1
 RECORD = "ensemble.json"
 PROGRESS = "progress.json"
+LOST = "lost.json"
 WARM_UP = "warmup.npz"
 CHAIN = re.compile(r"chain-([0-9]{4})")
+RESTORE = "restore it from a copy, or by `run` with the settings and seed that made it"
 SYSTEM_FILES = {"lost+found", "Thumbs.db", "desktop.ini"}
 
 
@@ -107,18 +109,25 @@ def read_record(ensemble: Path) -> Record:
         return record
     except InputError:
         raise
+    except FileNotFoundError:
+        raise SchwingerError(f"{path} is missing; {RESTORE}") from None
     except OSError as error:
         raise SchwingerError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError):
-        raise SchwingerError(f"{path} is damaged or missing keys; restore it from a copy") from None
+        raise SchwingerError(f"{path} is damaged; delete it and {RESTORE}") from None
 
 
-def read_progress(chain: Path) -> Progress:
+def read_progress(chain: Path, name: str = PROGRESS) -> Progress:
     """The chunks hold all of this too, so nothing is lost with the file."""
     try:
-        return Progress.model_validate_json((chain / PROGRESS).read_bytes())
+        return Progress.model_validate_json((chain / name).read_bytes())
     except (OSError, ValidationError):
         return Progress()
+
+
+def steps_to_regain(chain: Path) -> int:
+    """The length that a chain had before it lost chunks, or 0. It is run to that length, whatever `steps` is now."""
+    return read_progress(chain, LOST).steps
 
 
 def write_json(path: Path, document: BaseModel) -> None:

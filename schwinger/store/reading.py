@@ -1,16 +1,18 @@
 """Stored ensembles and their chains. Reading takes no lock and writes nothing, so it works during a run."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from schwinger.errors import InputError, SchwingerError
 from schwinger.store import layout
-from schwinger.store.chunks import Chunk, DamageError, read_chunk
+from schwinger.store.chunks import Chunk, DamageError, Head, read_chunk
+
+H = TypeVar("H", bound=Head)
 
 
 class StoredChain:
@@ -59,7 +61,7 @@ class StoredEnsemble:
             raise DamageError(layout.chain_folder(self.folder, missing), "is missing")
         chains: dict[int, StoredChain] = {}
         for number in numbers:
-            chunks = list(walk_chunks(layout.chain_folder(self.folder, number), self.record.identity))
+            chunks = list(walk_chunks(layout.chain_folder(self.folder, number), self.record.identity, read_chunk))
             if chunks:
                 chain = StoredChain(chunks)
                 if chain.number not in chains or chain.steps > chains[chain.number].steps:
@@ -67,13 +69,13 @@ class StoredEnsemble:
         return [chains[number] for number in sorted(chains)]
 
 
-def walk_chunks(chain: Path, identity: str, thorough: bool = False) -> Iterator[Chunk]:
+def walk_chunks(chain: Path, identity: str, read: Callable[[Path], H]) -> Iterator[H]:
     """A chain's chunks in order, until one is missing or damaged, which raises a DamageError."""
     # The count is read before the folder is listed: a writer adds the chunk first, so it never runs ahead.
     expected = max(layout.read_progress(chain).chunks, max(layout.chunk_indices(chain), default=-1) + 1)
     previous = None
     for index in range(expected):
-        chunk = read_chunk(layout.chunk_path(chain, index), thorough)
+        chunk = read(layout.chunk_path(chain, index))
         if chunk.header.ensemble != identity:
             raise DamageError(chunk.path, "belongs to another ensemble")
         if chunk.header.previous != previous:

@@ -2,10 +2,11 @@
 
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from schwinger.store import layout
-from schwinger.store.chunks import Chunk, DamageError, read_chunk
+from schwinger.store.chunks import Chunk, DamageError, read_chunk, read_head
 from schwinger.store.files import write_errors
 from schwinger.store.reading import walk_chunks
 
@@ -19,12 +20,13 @@ def last_good_chunk(
     chain = layout.chain_folder(ensemble, number)
     last = None
     try:
-        for chunk in walk_chunks(chain, identity, thorough):
+        for chunk in walk_chunks(chain, identity, lambda path: read_chunk(path, thorough)):
             last = _own(chunk, identity, number)
         if last is None and (chain / layout.WARM_UP).exists():
             last = _own(read_chunk(chain / layout.WARM_UP, thorough), identity, number)
     except DamageError as damage:
         progress = last.header.progress if last else layout.Progress()
+        note_loss(chain, _steps_before_damage(chain, identity, number))
         _set_aside(chain, progress)
         tell(
             f"{damage.finding}. It and all later chunks are set aside in {chain / SET_ASIDE}, "
@@ -33,6 +35,31 @@ def last_good_chunk(
     if last and last.header.progress != layout.read_progress(chain):  # killed between a chunk and its count
         layout.write_json(chain / layout.PROGRESS, last.header.progress)
     return last
+
+
+def needs_repair(chain: Path, identity: str) -> bool:
+    """Whether readers would refuse the chain, or its last repair is unfinished."""
+    try:
+        for _ in walk_chunks(chain, identity, lambda path: read_chunk(path, thorough=True)):
+            pass
+    except DamageError:
+        return True
+    return layout.read_progress(chain).steps < layout.steps_to_regain(chain)
+
+
+def note_loss(chain: Path, steps: int) -> None:
+    if steps > layout.steps_to_regain(chain):
+        layout.write_json(chain / layout.LOST, layout.Progress(steps=steps))
+
+
+def _steps_before_damage(chain: Path, identity: str, number: int) -> int:
+    """From the count and from the chunks that still open. A chain that was copied in from elsewhere has lost none."""
+    headers = []
+    for index in layout.chunk_indices(chain):
+        with suppress(DamageError):
+            headers.append(read_head(layout.chunk_path(chain, index)).header)
+    own = [header.progress.steps for header in headers if (header.ensemble, header.chain) == (identity, number)]
+    return 0 if headers and not own else max([layout.read_progress(chain).steps, *own])
 
 
 def _own(chunk: Chunk, identity: str, number: int) -> Chunk:

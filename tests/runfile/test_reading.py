@@ -59,7 +59,7 @@ def edited(old, new):
         "\ufeff" + CLEAN,
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n"),
-        "# Lüscher's\u00a0β\n---\n" + CLEAN + "proposal:\nseed:\n",
+        "# Lüscher's\u00a0β\n---\n" + CLEAN + "proposal:\nseed: null\n",
         edited("[16, 16]", "[&size 16, *size]"),
         edited("  method", "  <<: {Noise-Reduction: true, samples: 40}\n  method"),
     ],
@@ -93,6 +93,8 @@ def test_a_file_as_people_type_it_is_the_clean_file(read, text):
         (edited("5.0", "1e999"), 2, "beta: .*finite"),
         (edited("5.0", "true"), 2, "beta: must be a number"),
         (edited("5.0", ""), 2, "beta: has no value"),
+        (CLEAN + "seed:\n", 10, "seed: has no value"),
+        pytest.param(CLEAN + f"seed: {'9' * 200_000}\n", 10, "seed: .*past the limit", id="digits"),
         (edited("5.0", "[4, 5]"), 2, "scan"),
         (edited("beta: 5.0", "beta:5.0"), 2, "key: value"),
         (edited("16, 16", "16, 15"), 1, "lattice: .*even"),
@@ -184,7 +186,13 @@ def test_variants_and_scans_give_every_combination(read):
 def test_set_reads_values_by_the_same_rules(read):
     other = edited("0.01", "7").replace("10000", "3").replace("16, 16", "2, 2").replace("chains: 10", "chains: 1")
     assert read(other, "MASS=1e-2", "steps=10_000", "lattice=16x16", "chains=010") == read(CLEAN)
-    for override, cause in [("mass=0,01", "comma"), ("nf=2", "flavours"), ("beta", "key=value"), ("beta=[", "")]:
+    for override, cause in [
+        ("mass=0,01", "comma"),
+        ("nf=2", "flavours"),
+        ("beta", "key=value"),
+        ("beta=[", ""),
+        ("seed=", "no value"),
+    ]:
         with pytest.raises(InputError, match=f"--set {re.escape(override)}: .*{cause}"):
             read(CLEAN, override)
 

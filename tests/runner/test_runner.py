@@ -173,7 +173,6 @@ def test_fewer_steps_and_chains_delete_nothing(copy, undisturbed):
         ({"width": 2}, "width was 1, and is now 2"),
         ({"seed": 5}, "seed was 1, and is now 5"),
         ({"warmup": 3}, "warmup was 20"),
-        ({"save_every": 2}, "save_every was 1"),
     ],
 )
 def test_changed_settings_are_refused_with_the_difference(copy, change, shown):
@@ -183,11 +182,10 @@ def test_changed_settings_are_refused_with_the_difference(copy, change, shown):
     assert snapshot(copy) == before
 
 
-@pytest.mark.parametrize("change", [{"width": 3}, {"save_every": 2}])
-def test_a_waiting_chain_does_not_write_into_a_run_that_took_its_folders_place(tmp_path, change):
+def test_a_waiting_chain_does_not_write_into_a_run_that_took_its_folders_place(tmp_path):
     with planned(tmp_path / "out", "toy", read_run_file({"steps": 200, "seed": 1}, ToySettings), print) as plan:
         shutil.rmtree(tmp_path / "out")
-    with planned(tmp_path / "out", "toy", read_run_file({"steps": 9, "seed": 1} | change, ToySettings), print):
+    with planned(tmp_path / "out", "toy", read_run_file({"steps": 9, "seed": 1, "width": 3}, ToySettings), print):
         before = snapshot(tmp_path)
     with pytest.raises(SchwingerError, match="replaced by another run"):
         advance.advance(ToyChain, plan.tasks[0], print, StopRequest())

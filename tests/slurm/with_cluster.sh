@@ -32,6 +32,7 @@ stop() {
 trap stop EXIT
 
 mkdir "$folder/state" "$folder/spool"
+printf '#!/bin/sh\n/bin/sleep 4\n' >"$folder/epilog" && chmod +x "$folder/epilog"
 (umask 077 && head -c 128 /dev/urandom >"$folder/munge.key")
 cat >"$SLURM_CONF" <<CONF
 ClusterName=test
@@ -51,6 +52,9 @@ SlurmdPidFile=$folder/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+MaxArraySize=2
+# A pause after each job, in which it shows as COMPLETING.
+Epilog=$folder/epilog
 MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
