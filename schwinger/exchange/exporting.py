@@ -124,7 +124,7 @@ def write_hdf5(ensemble: Ensemble, folder: Path) -> Path:
         file["weights"] = np.concatenate(ensemble.saved_weights())
         file["chain"] = np.concatenate([np.full(len(chain.saved_steps), chain.number) for chain in chains])
         file["step"] = np.concatenate([chain.saved_steps for chain in chains])
-        links, fields = file.create_dataset("links", shape, float), ensemble.fields()
+        links, fields = file.create_dataset("links", shape, float), iter(ensemble.fields())
         block = max(1, _BLOCK_BYTES // ensemble.settings.field_bytes())
         for start in range(0, shape[0], block):
             links[start : start + block] = np.stack(list(itertools.islice(fields, block)))
