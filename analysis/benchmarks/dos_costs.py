@@ -54,7 +54,7 @@ def main(folder):
 
     print("\nThe derivatives of one field alone")
     for size in (16, 32, 64, 128):
-        measurement = FieldMeasurement(Settings(**PHYSICS | {"lattice": size}, steps=1), sorted(request.loops))
+        measurement = FieldMeasurement(Settings(**PHYSICS | {"lattice": size}, steps=1).action, sorted(request.loops))
         contestants = {"dos": partial(measurement, smooth_field((size, size))), "splu": splu_unit((size, size))}
         seconds = seconds_per_call(contestants, rounds=5)
         print(f"  {size:4}² {1e3 * seconds['dos']:8.2f} ms {seconds['dos'] / seconds['splu']:5.1f} splu")

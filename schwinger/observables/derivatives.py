@@ -11,6 +11,7 @@ import numpy as np
 from scipy import fft
 
 from schwinger.dos.slopes import Derivatives
+from schwinger.lattice.action import Action
 
 METRICS = ("action", "links")
 # Loops are handled together up to this many sites in all, which saves calls on small lattices and memory on large.
@@ -21,17 +22,13 @@ WAVES, WAVE_NUMBER = 5, 0.35
 class Momenta:
     """Fourier space of a lattice, as `rfft2` lays it out."""
 
-    def __init__(self, shape: tuple[int, int], beta: float, mass: float, staggered_fields: float) -> None:
+    def __init__(self, shape: tuple[int, int]) -> None:
         self.shape = shape
         frequencies = np.meshgrid(fft.fftfreq(shape[0]), fft.rfftfreq(shape[1]), indexing="ij")
         time, space = np.expm1(2j * np.pi * np.array(frequencies))  # forward differences
         self.squared = np.abs(time) ** 2 + np.abs(space) ** 2
         self.inverse = np.divide(1, self.squared, out=np.zeros_like(self.squared), where=self.squared > 0)
         self._curl_over_squared = np.array([-space, time]) * self.inverse
-        # The unit metric on links is k̂² on plaquettes. The action's metric is the inverse of its curvature, to which
-        # light fermions add (2f/π)/k̂², and heavy ones f/(3π m²).
-        curvature = max(beta, 1) + 2 * staggered_fields / np.pi * self.inverse / (1 + 6 * mass**2 * self.inverse)
-        self.metrics = np.array([(self.squared > 0) / curvature, self.squared])
 
     def to_sites(self, transform: np.ndarray) -> np.ndarray:
         return fft.irfft2(transform, self.shape)
@@ -64,9 +61,9 @@ class LoopValues(NamedTuple):
 class LoopDerivatives:
     """For the loops (r, t), of r sites in space by t in time."""
 
-    def __init__(self, momenta: Momenta, loops: Sequence[tuple[int, int]]) -> None:
-        count = max(1, SITES_AT_ONCE // (momenta.shape[0] * momenta.shape[1]))
-        self._groups = [_Boxes(momenta, loops[start : start + count]) for start in range(0, len(loops), count)]
+    def __init__(self, action: Action, loops: Sequence[tuple[int, int]]) -> None:
+        count = max(1, SITES_AT_ONCE // action.volume)
+        self._groups = [_Boxes(action, loops[start : start + count]) for start in range(0, len(loops), count)]
 
     def __call__(self, angles: np.ndarray, force: np.ndarray) -> LoopValues:
         """`force` is ∂S/∂p of the whole action."""
@@ -76,12 +73,16 @@ class LoopDerivatives:
 
 
 class _Boxes:
-    def __init__(self, momenta: Momenta, loops: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, action: Action, loops: Sequence[tuple[int, int]]) -> None:
+        momenta = Momenta(action.shape)
         self.to_sites = momenta.to_sites
+        # The action's metric is the inverse of its curvature. The unit metric on links is k̂² on plaquettes.
+        curvature = max(action.beta, 1) + action.screening(np.where(momenta.squared > 0, momenta.squared, 1))
+        metrics = np.array([(momenta.squared > 0) / curvature, momenta.squared])
         t, x = np.indices(momenta.shape)
         boxes = np.array([(t < height) & (x < width) for width, height in loops], dtype=np.float64)
         self.box = fft.rfft2(boxes)
-        self.box_metric = momenta.metrics[:, None] * self.box  # B G
+        self.box_metric = metrics[:, None] * self.box  # B G
         self.between_boxes = (self.box_metric * self.box.conj()).real  # B G Bᵀ
         # What each plaquette of a box adds to the diagonal of B G Bᵀ.
         shares = boxes * self.to_sites(self.box_metric)

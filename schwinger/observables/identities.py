@@ -1,57 +1,44 @@
-"""Functions of the field whose mean is zero under the action, and which belong to no one loop."""
+"""Schwinger-Dyson identities, which have the mean zero under the action, other than those of the Wilson loops."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
-from schwinger.lattice.determinant import log_det
+from schwinger.lattice.action import Action
 from schwinger.lattice.flux import holonomy
-from schwinger.lattice.gauge import unit_flux, wrap
-from schwinger.lattice.propagator import log_det_with_derivatives
+from schwinger.lattice.gauge import wrap
 from schwinger.observables.derivatives import Momenta, continuous_angles
 
 MODES = 3
 JUMPS = np.array([1, 0, -1])
 
 
-class FermionForces(NamedTuple):
-    """Both are derivatives with respect to the links."""
+def twins(links: np.ndarray) -> np.ndarray:
+    """The field, and its twin with the same plaquettes and all Polyakov loops of the opposite sign.
 
-    own: np.ndarray
-    """Of -f log det D."""
-    paired: np.ndarray
-    paired_action: float
-
-
-class PairedFermions:
-    """The fermions' weight summed over a field and its twin, whose Polyakov loops all have the opposite sign.
-
-    Twins share every plaquette, so this sum is an exact weight for any function of the plaquettes. Near the holonomy
-    at which the fermions are periodic, det D is small and its force is wild. The twin of such a field is far from
-    there and outweighs it, which takes the heavy tails out of every force and jump.
+    The sum of their weights is an exact weight for any function of the plaquettes. Where the fermions are nearly
+    periodic, det D is small and its force is large. The twin is then far from periodic and outweighs the field, so
+    the pair's force has no such outliers.
     """
+    return np.array([links, links + np.pi / np.reshape(links.shape[1:], (2, 1, 1))])
 
-    def __init__(self, shape: tuple[int, int], mass: float, staggered_fields: float) -> None:
-        self.mass, self.staggered_fields = mass, staggered_fields
-        self._twists = (0.0, np.pi / np.reshape(shape, (2, 1, 1)))
-        self._flux = unit_flux(shape)
 
-    def forces(self, links: np.ndarray) -> FermionForces:
-        if not self.staggered_fields:
-            return FermionForces(np.zeros_like(links), np.zeros_like(links), 0.0)
-        own, twin = (log_det_with_derivatives(links + twist, self.mass) for twist in self._twists)
-        power = self.staggered_fields
-        action = -np.logaddexp(power * own.value, power * twin.value)
-        gradient = np.sum([np.exp(power * each.value + action) * each.gradient for each in (own, twin)], axis=0)
-        return FermionForces(-power * own.gradient, -power * gradient, action)
+def paired_forces(action: Action, links: np.ndarray) -> tuple[np.ndarray, float]:
+    """∂S_fermion/∂links of the field itself and of the pair of twins, and S_fermion of the pair."""
+    log_weights, forces = np.zeros(2), np.zeros((2, *links.shape))
+    for index, field in enumerate(twins(links)):
+        for dirac, power in action.sea:
+            factor = dirac.factor(field)
+            log_weights[index] += power * factor.log_det
+            forces[index] -= power * factor.gradient()
+    total = np.logaddexp(*log_weights)
+    forces[1] += np.exp(log_weights[0] - total) * (forces[0] - forces[1])
+    return forces, -total
 
-    def action(self, links: np.ndarray, added_flux: int = 0) -> float:
-        if not self.staggered_fields:
-            return 0.0
-        links = links + added_flux * self._flux
-        own, twin = (self.staggered_fields * log_det(links + twist, self.mass) for twist in self._twists)
-        return -np.logaddexp(own, twin)
+
+def paired_action(action: Action, links: np.ndarray) -> float:
+    return -np.logaddexp(*-action.signed_fermion_actions(twins(links))[0])
 
 
 class ModeIdentities:

@@ -36,9 +36,11 @@ def densities_table(result: Densities) -> TextTable:
 
 
 def _check_line(check: ActionCheck, has_fermions: bool) -> str:
-    wordings = {"beta": "beta off by", "staggered_fields": "staggered fields off by", "mass": "a mass higher by"}
+    wordings = {"mass": "a mass higher by"}
     seen = [
-        f"{words} {check.detectable[key]:.2g}" for key, words in wordings.items() if check.detectable[key] < math.inf
+        f"{wordings.get(key) or key + ' off by'} {change:.2g}"
+        for key, change in check.detectable.items()
+        if change < math.inf
     ]
     blind = ", but no wrong mass" if has_fermions and check.detectable["mass"] == math.inf else ""
     reach = f"it could have detected {', '.join(seen)}{blind}" if seen else "it could have detected nothing"

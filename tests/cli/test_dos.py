@@ -3,16 +3,10 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
-from schwinger.cli.app import app
 from schwinger.errors import InputError
-from tests.ensembles.test_dos import run
+from tests.ensembles.test_dos import invoke, run
 from tests.ensembles.toy import toy_run
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def strict(text):

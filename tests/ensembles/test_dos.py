@@ -1,19 +1,24 @@
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import schwinger
+from schwinger.cli.app import app
 from schwinger.ensembles.densities.fields import FieldMeasurement
 from schwinger.ensembles.densities.results import Request, densities
 from schwinger.ensembles.densities.sectors import Sectors
 from schwinger.errors import InputError
-from schwinger.exchange.importing import Description, import_fields
 from schwinger.lattice.gauge import gauge_action, topological_charge, unit_flux
-from schwinger.observables import identities
+from schwinger.lattice.operator import Factor
 from tests.reference import quenched_loop, reference_observables
 
 DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}, "seed": 1}
 PHYSICS = {"lattice": 8, "beta": 3, "mass": 0.05, "staggered_fields": 2}
 REFERENCE = reference_observables(*PHYSICS.values())
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def run(folder, **keys):
@@ -25,12 +30,12 @@ def restated(folder, fields, log_weights=None, **changes):
     """These fields as an ensemble that claims to have the action of PHYSICS with some changes."""
     folder.mkdir(exist_ok=True)
     np.save(folder / "fields.npy", fields)
-    weights = None if log_weights is None else folder / "weights.txt"
-    if weights:
-        np.savetxt(weights, np.exp(log_weights))
-    physics = {key: str(value) for key, value in (PHYSICS | changes).items()}
-    stated = Description(**physics, order="n,mu,t,x", first_direction="t", weights=weights)
-    import_fields([folder / "fields.npy"], folder / "results", "stated", stated, print)
+    options = PHYSICS | changes | {"out": folder / "results", "name": "stated", "order": "n,mu,t,x"}
+    if log_weights is not None:
+        options["weights"] = folder / "weights.txt"
+        np.savetxt(options["weights"], np.exp(log_weights))
+    options = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+    assert invoke("import", folder / "fields.npy", "--unchecked", "--first-direction=t", *options).exit_code == 0
     return schwinger.load(folder / "results", jobs=1)["stated"]
 
 
@@ -109,13 +114,8 @@ def test_a_heavier_mass_is_detected_where_the_check_says(ensemble, tmp_path):
 
 
 def test_a_halved_fermion_force_is_refused(fields, tmp_path, monkeypatch):
-    exact = identities.log_det_with_derivatives
-
-    def halved(links, mass):
-        result = exact(links, mass)
-        return result._replace(gradient=result.gradient / 2)
-
-    monkeypatch.setattr(identities, "log_det_with_derivatives", halved)
+    exact = Factor.gradient
+    monkeypatch.setattr(Factor, "gradient", lambda factor: exact(factor) / 2)
     assert analyse(restated(tmp_path, fields)).refusal.kind == "wrong action"
 
 

@@ -24,7 +24,7 @@ TWIST = np.array([np.full(SHAPE, np.pi / size) for size in SHAPE])
 
 def measurement(staggered_fields):
     return FieldMeasurement(
-        Settings(lattice=SHAPE, beta=BETA, mass=MASS, staggered_fields=staggered_fields, steps=1), LOOPS
+        Settings(lattice=SHAPE, beta=BETA, mass=MASS, staggered_fields=staggered_fields, steps=1).action, LOOPS
     )
 
 

@@ -5,17 +5,18 @@ from itertools import accumulate
 
 import numpy as np
 
-from schwinger.ensembles.settings import Settings
-from schwinger.lattice.gauge import plaquette_angles
+from schwinger.lattice.action import Action
+from schwinger.lattice.gauge import plaquette_angles, unit_flux
 from schwinger.observables.derivatives import METRICS, WAVES, LoopDerivatives, Momenta
 from schwinger.observables.identities import (
     JUMPS,
     MODES,
     ModeIdentities,
-    PairedFermions,
     flux_jumps,
     holonomy_identity,
     neutral_factor,
+    paired_action,
+    paired_forces,
 )
 
 Loop = tuple[int, int]
@@ -34,35 +35,33 @@ class FieldMeasurement:
     jumps             and of A = Q² and A = W
     """
 
-    def __init__(self, settings: Settings, loops: Sequence[Loop]) -> None:
-        self.beta, self.mass, self.staggered_fields = settings.beta, settings.mass, settings.count
-        self.loops = list(loops)
-        self._momenta = Momenta(settings.lattice, self.beta, self.mass, self.staggered_fields)
-        self._derivatives = LoopDerivatives(self._momenta, self.loops)
+    def __init__(self, action: Action, loops: Sequence[Loop]) -> None:
+        self.action, self.loops = action, list(loops)
+        self._momenta, self._flux = Momenta(action.shape), unit_flux(action.shape)
+        self._derivatives = LoopDerivatives(action, self.loops)
         self._modes = ModeIdentities(self._momenta)
-        self._fermions = PairedFermions(settings.lattice, self.mass, self.staggered_fields)
         # A unit of flux turns all the fluxes of a loop by the same angle.
-        self._turns = np.exp(2j * np.pi * np.outer(JUMPS, np.prod(self.loops, axis=1)) / np.prod(settings.lattice))
+        self._turns = np.exp(2j * np.pi * np.outer(JUMPS, np.prod(self.loops, axis=1)) / action.volume)
 
         count = len(self.loops)
         sizes = {
             **dict.fromkeys(("loops", "roundings", *METRICS), count),
             "charge": 1,
-            "probes": MODES + bool(self.staggered_fields),
+            "probes": MODES + (not action.is_quenched),
             **dict.fromkeys(("identities", "neutral"), (len(METRICS) + WAVES) * count),
             **dict.fromkeys(("charged_jumps", "jumps"), 1 + count),
         }
         ends = accumulate(sizes.values())
         self.columns = {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
-        self.key = f"dos({self.beta!r}, {self.mass!r}, {self.staggered_fields!r}, {self.loops}, {sizes})"
+        self.key = f"dos({action}, {self.loops}, {sizes})"
 
     def __call__(self, links: np.ndarray) -> np.ndarray:
-        angles, fermions = plaquette_angles(links), self._fermions.forces(links)
-        forces = self.beta * np.sin(angles) + self._momenta.plaquette_force(np.array([fermions.own, fermions.paired]))
-        loops = self._derivatives(angles, forces[1])
+        angles, (fermion_forces, pair) = plaquette_angles(links), paired_forces(self.action, links)
+        force = self.action.beta * np.sin(angles) + self._momenta.plaquette_force(fermion_forces[1])
+        loops = self._derivatives(angles, force)
         factor, factor_slope = neutral_factor(angles)
-        actions = [self._fermions.action(links, jump) if jump else fermions.paired_action for jump in JUMPS]
-        rates, charges = flux_jumps(angles, self.beta, np.array(actions))
+        actions = [paired_action(self.action, links + jump * self._flux) if jump else pair for jump in JUMPS]
+        rates, charges = flux_jumps(angles, self.action.beta, np.array(actions))
         turned = (self._turns * (loops.cosines + 1j * loops.sines)).real
 
         parts = {
@@ -70,7 +69,7 @@ class FieldMeasurement:
             "roundings": loops.cosines - loops.cosines.astype(np.float32),
             **dict(zip(METRICS, loops.slopes, strict=True)),
             "charge": charges[1:2],
-            "probes": self._probes(links, angles, forces[0], fermions.own),
+            "probes": self.probes(links, self.action.beta, fermion_forces[0]),
             "identities": loops.identities.ravel(),
             "neutral": (factor * loops.identities + factor_slope * loops.drifts).ravel(),
             "charged_jumps": np.append(rates @ (charges != 0), (rates * (charges != 0)) @ turned),
@@ -87,12 +86,8 @@ class FieldMeasurement:
             map(np.add, *(self.column(tables, part, self.loops.index(loop)) for part in ("loops", "roundings")))
         )
 
-    def probes(self, links: np.ndarray, beta: float, link_force: np.ndarray) -> np.ndarray:
-        """The checked identities that need no loops, under another beta and fermion force."""
+    def probes(self, links: np.ndarray, beta: float, fermion_force: np.ndarray) -> np.ndarray:
+        """The checked identities that need no loops, for any beta and fermion force."""
         angles = plaquette_angles(links)
-        force = beta * np.sin(angles) + self._momenta.plaquette_force(link_force)
-        return self._probes(links, angles, force, link_force)
-
-    def _probes(self, links: np.ndarray, angles: np.ndarray, force: np.ndarray, link_force: np.ndarray) -> np.ndarray:
-        modes = self._modes(angles, force)
-        return np.append(modes, holonomy_identity(links, link_force)) if self.staggered_fields else modes
+        modes = self._modes(angles, beta * np.sin(angles) + self._momenta.plaquette_force(fermion_force))
+        return modes if self.action.is_quenched else np.append(modes, holonomy_identity(links, fermion_force))

@@ -62,7 +62,7 @@ class Request:
 
     def measurement(self) -> FieldMeasurement:
         """The default loops are always measured: they are control variates for the others, and share one cache."""
-        return FieldMeasurement(self.ensemble.settings, sorted(self.loops | Request.of(self.ensemble).loops))
+        return FieldMeasurement(self.ensemble.settings.action, sorted(self.loops | Request.of(self.ensemble).loops))
 
 
 @dataclass(frozen=True)
