@@ -3,15 +3,16 @@
 The public names load on first use, so that `schwinger --help` imports neither numba nor pyerrors.
 """
 
-from importlib import import_module
-from typing import Any
-
+from schwinger.lazy import lazy_names
 from schwinger.version import __version__
 
 _HOMES = {
     "run": "ensembles.running",
     "load": "ensembles.ensemble",
     "compare": "ensembles.comparison",
+    "Staggered": "lattice.staggered.operator",
+    "Wilson": "lattice.wilson.operator",
+    "Overlap": "lattice.overlap.operator",
     "log_det": "lattice.determinant",
     "wilson_loop": "observables.loops",
     "topological_charge": "lattice.gauge",
@@ -20,18 +21,11 @@ _HOMES = {
     "order_statistic": "determinants.selectors",
     "InputError": "errors",
     "SchwingerError": "errors",
+    **{package: package for package in ("dos", "lattice", "su3")},
 }
-_SUBPACKAGES = ("dos", "lattice", "su3")
 
-__all__ = ["__version__", *_HOMES, *_SUBPACKAGES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"schwinger.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"schwinger.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'schwinger' has no attribute {name!r}")
+__all__ = ["__version__", *_HOMES]
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

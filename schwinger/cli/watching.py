@@ -1,8 +1,9 @@
 """What `run` shows while it works: a live table on a terminal, and a line now and then in a log."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from rich.filesize import decimal as size_text
 from rich.live import Live
@@ -11,11 +12,12 @@ from rich.table import Table
 
 from schwinger.cli.output import messages
 from schwinger.cli.progress import duration
-from schwinger.runner.advance import Update
+from schwinger.runner.advance import Update, WarmUpForecast
 from schwinger.runner.local import Watcher
 from schwinger.runner.planning import Plan, disk_bytes
 
 _LOG_SECONDS = 30.0
+_LONG_WARM_UP_SECONDS = 20.0  # a longer one is announced, with a first guess of the sampling after it
 _ROWS = 16
 
 
@@ -28,16 +30,28 @@ def announce(plan: Plan) -> None:
     )
 
 
+def _mixture(notes: Mapping[str, Any]) -> str:
+    text = f"the method is {notes['method']}"
+    if rounds := notes["unguided_rounds"]:
+        text += f", with {rounds:.2g} flux jump{'s' * (rounds != 1)} a step"
+    if notes["blind_share"] >= 0.01:
+        text += f", since the guide misses about {notes['blind_share']:.0%} of the fields"
+    return text + "."
+
+
 class _Display(Watcher):
     def __init__(self, live: Live) -> None:
         self._live = live
         self._forecast: set[str] = set()
+        self._announced: set[str] = set()
+        self._warming: dict[tuple[str, int], WarmUpForecast | None] = {}
         self._active: dict[tuple[str, int], None] = {}
         self._drawn = self._logged = time.monotonic()
 
     def begin(self, plan: Plan, jobs: int) -> None:
         self._plan, self._jobs = plan, jobs
         self._progress = {(task.name, task.number): plan.progress[task.name, task.number] for task in plan.tasks}
+        self._settings = {(task.name, task.number): task.settings for task in plan.tasks}
         if plan.tasks:
             announce(plan)
         else:
@@ -49,7 +63,10 @@ class _Display(Watcher):
     def update(self, update: Update) -> None:
         chain = update.name, update.number
         self._progress[chain], self._active[chain] = update.progress, None
-        if update.progress.notes is not None and update.name not in self._forecast:
+        self._warming[chain] = update.warm_up
+        if update.warm_up:
+            self._announce_long_warm_up(chain, update.warm_up)
+        elif update.progress.notes is not None and update.name not in self._forecast:
             self._forecast.add(update.name)
             self._print_forecast(update)
         if not self._steps_left(chain):
@@ -64,14 +81,24 @@ class _Display(Watcher):
             messages.print(f"{self._overall()}. {chains}")
 
     def _steps_left(self, chain: tuple[str, int]) -> int:
-        return max(0, self._plan.ensembles[chain[0]].steps - self._progress[chain].steps)
+        return max(0, self._settings[chain].steps - self._progress[chain].steps)
+
+    def _announce_long_warm_up(self, chain: tuple[str, int], forecast: WarmUpForecast) -> None:
+        if forecast.seconds_left > _LONG_WARM_UP_SECONDS and chain[0] not in self._announced:
+            self._announced.add(chain[0])
+            messages.print(
+                f"{chain[0]}: a first forecast for each chain is {duration(forecast.seconds_left)} of warm-up, and "
+                f"then {duration(forecast.seconds_per_step * self._steps_left(chain))} or more of sampling."
+            )
 
     def _print_forecast(self, update: Update) -> None:
-        settings, notes = self._plan.ensembles[update.name], update.progress.notes or {}
+        settings, notes = self._settings[update.name, update.number], update.progress.notes or {}
         chains = [(update.name, number) for number in range(settings.chains)]
         left = [self._steps_left(chain) for chain in chains if chain in self._progress]
         acceptance = notes.get("acceptance") if update.progress.acceptance is None else update.progress.acceptance
         parts = [] if acceptance is None else [f"acceptance {acceptance:.0%}"]
+        if "acceptance_error" in notes and not update.progress.steps:
+            parts[0] += f" ± {max(notes['acceptance_error'], 0.01):.0%}"
         if pace := update.progress.seconds_per_step:
             parts.append(f"{duration(pace * max(max(left), sum(left) / self._jobs))} of sampling")
         moving = 1.0 if acceptance is None else acceptance
@@ -79,15 +106,23 @@ class _Display(Watcher):
         messages.print(f"{update.name}: warmed up. Forecast: {', '.join([*parts, f'{size_text(space)} on disk'])}.")
         if space > self._plan.free_bytes:
             messages.print(f"{update.name}: with its checkpoints, that is more than is free; the run stops when full.")
+        if "method" in notes:
+            messages.print(f"{update.name}: {_mixture(notes)}")
+        for step in notes.get("retuned_at", ())[-1:]:
+            messages.print(
+                f"{update.name}: another version made its first {step} steps, so the sampler was tuned anew."
+            )
         for advice in notes.get("advice", ()):
             messages.print(f"{update.name}: {advice}")
 
     def _cells(self, chain: tuple[str, int]) -> tuple[str, str, str]:
         progress, label = self._progress[chain], f"{chain[0]} chain {chain[1]}:"
+        if warming := self._warming.get(chain):
+            return label, f"warming up {warming.share_done:.0%}", f"about {duration(warming.seconds_left)} left"
         if progress.notes is None:
             return label, "warming up", ""
         acceptance = "" if progress.acceptance is None else f"acceptance {progress.acceptance:.0%}"
-        return label, f"{progress.steps}/{self._plan.ensembles[chain[0]].steps}", acceptance
+        return label, f"{progress.steps}/{self._settings[chain].steps}", acceptance
 
     def _overall(self) -> str:
         """A chain that has not begun is taken to go at its ensemble's pace, or else at the mean of those known."""
@@ -105,7 +140,7 @@ class _Display(Watcher):
         table.caption, table.caption_justify, table.min_width = self._overall(), "left", 64
         for chain in list(self._active)[:_ROWS]:
             label, steps, acceptance = self._cells(chain)
-            bar = ProgressBar(self._plan.ensembles[chain[0]].steps, self._progress[chain].steps, width=24)
+            bar = ProgressBar(self._settings[chain].steps, self._progress[chain].steps, width=24)
             table.add_row(label, bar, steps, acceptance)
         return table
 

@@ -12,7 +12,7 @@ from schwinger.determinants.survey import SAMPLE_COUNTS, Survey, field_count, su
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
 from schwinger.lattice.action import Action
-from schwinger.sampling.typical import typical_fields
+from schwinger.sampling.sampler import typical_fields
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _survey_point(ensembles: dict[str, Settings], field_done: Callable[[], None]
     first = next(iter(ensembles.values()))
     asked = [settings.determinant.samples for settings in ensembles.values()]
     rng, wanted = np.random.default_rng(first.seed or 0), field_count(first.lattice)
-    fields = typical_fields(first.lattice, first.beta, first.mass, first.staggered_fields, 2 * wanted, rng)
+    fields = typical_fields(first.action, 2 * wanted, rng)
     surveys = []
     for noise_reduction in (False, True):
         sampler = ActionSampler(first.action, noise_reduction)

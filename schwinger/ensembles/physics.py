@@ -170,9 +170,14 @@ class Physics(Section):
         return Action(self.lattice, self.beta, tuple(fermions))
 
     def _dirac(self, mass: float) -> "Dirac":
+        from schwinger.lattice.overlap.operator import Overlap
         from schwinger.lattice.staggered.operator import Staggered
+        from schwinger.lattice.wilson.operator import Wilson
 
-        return Staggered(mass)
+        smearing = self.smearing.steps, self.smearing.rho
+        if self.wilson_flavours is not None:
+            return Wilson(mass, twisted_mass=self.twisted_mass, smearing=smearing)
+        return (Staggered if self.overlap_flavours is None else Overlap)(mass, smearing=smearing)
 
     def describe(self) -> str:
         """The action in full, as the head of a table."""

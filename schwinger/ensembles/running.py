@@ -4,10 +4,12 @@ import os
 import signal
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from schwinger.ensembles.fingerprint import fingerprint
 from schwinger.ensembles.settings import DETERMINANTS, IMPORTED, MODEL, PROPOSALS, Settings
 from schwinger.errors import InputError
 from schwinger.runfile.keys import canonical
@@ -15,6 +17,7 @@ from schwinger.runfile.reading import Source, read_run_file
 from schwinger.runner.chain import Chain
 from schwinger.runner.local import output_folder, run_ensembles
 from schwinger.runner.stopping import Stopped
+from schwinger.store import layout
 
 if TYPE_CHECKING:
     from schwinger.ensembles.ensemble import Ensemble
@@ -32,14 +35,15 @@ def run(
 ) -> Mapping[str, "Ensemble"]:
     """Run, resume or extend a run file, or a dict with the same keys, and return `schwinger.load(out)`.
 
-    `overrides` are `key=value` texts, as for `--set`. `plugins` maps further names for `proposal.method` or
-    `determinant.method` to your own functions. Ctrl-C and SIGTERM save before they end the program.
+    `overrides` are `key=value` texts, as for `--set`. `plugins` maps further names for `proposal.method`,
+    `determinant.method` or `fermion_action` to your own functions. Ctrl-C and SIGTERM save before they end the program.
     """
     plugins = {canonical(name): function for name, function in (plugins or {}).items()}
     for taken in sorted(plugins.keys() & {*PROPOSALS, *DETERMINANTS, IMPORTED}):
         raise InputError(f"plugins: `{taken}` is the name of a built-in method; choose another")
     ensembles = read_run_file(source, Settings, overrides, context={"plugins": plugins})
     folder = output_folder(source, out)
+    _refuse_changed_plugins(folder, ensembles, plugins)
     try:
         run_ensembles(folder, MODEL, ensembles, partial(start_chain, plugins=plugins), jobs)
     except Stopped as stopped:
@@ -49,7 +53,20 @@ def run(
 
     from schwinger.ensembles.ensemble import load
 
-    return load(folder)
+    return load(folder, jobs=jobs)
+
+
+def _refuse_changed_plugins(folder: Path, ensembles: Mapping[str, Settings], plugins: Plugins) -> None:
+    for name, settings in ensembles.items():
+        if settings.plugin_names and (folder / name).is_dir():
+            for number in layout.chain_numbers(folder / name):
+                notes = layout.read_progress(layout.chain_folder(folder / name, number)).notes or {}
+                for plugin, digest in notes.get("plugins", {}).items():
+                    if plugin in plugins and fingerprint(plugins[plugin]) != digest:
+                        raise InputError(
+                            f"the code of the plug-in `{plugin}`, or the version of Python, has changed since it made "
+                            f"{folder / name}. Nothing was changed; use another name or folder"
+                        )
 
 
 def start_chain(settings: Settings, number: int, rng: np.random.Generator, plugins: Plugins | None = None) -> Chain:

@@ -113,8 +113,12 @@ class Settings(Physics, RunSettings):
             return None
         if self.overlap_flavours:
             return "overlap fermions have no stochastic determinant"
-        if self.wilson_flavours and self.wilson_flavours / len(self.masses) % 2:
-            return "the stochastic determinants see only det D†D, so each Wilson mass needs an even number of flavours"
+        # One pseudofermion field stands for one staggered field, or for two Wilson flavours.
+        fields = self.count / len(self.masses) / (2 if self.wilson_flavours else 1)
+        if self.determinant.method == "pseudofermion" and fields % 1:
+            return (
+                "each mass needs whole staggered fields, or an even number of Wilson flavours, for its pseudofermions"
+            )
         return None
 
     @property
@@ -125,6 +129,12 @@ class Settings(Physics, RunSettings):
     def is_exact(self) -> bool:
         """Whether the chain samples the weight with no estimate of the determinant."""
         return self.is_quenched or self.proposal.method == "hmc" or self.determinant.method == "exact"
+
+    @property
+    def plugin_names(self) -> list[str]:
+        """Those of the user's functions that the chain calls."""
+        names = [self.fermion_action, self.proposal.method, None if self.is_exact else self.determinant.method]
+        return [name for name in names if name and name not in (*PROPOSALS, *DETERMINANTS, IMPORTED)]
 
     def with_physics(self, changes: Mapping[str, object], where: str = "the settings") -> Self:
         """These settings with some keys of the action replaced. What is not named keeps its value in lattice units."""
@@ -144,6 +154,10 @@ class Settings(Physics, RunSettings):
 
     def field_bytes(self) -> int:
         return 2 * math.prod(self.lattice) * 8
+
+    def memory_bytes(self) -> int:
+        noise = 0 if self.is_exact else 128 * math.prod(self.lattice) * self.determinant.samples
+        return 2**30 + 400 * self.field_bytes() + noise + 2**29 * bool(self.overlap_flavours)
 
     def history_bytes(self) -> int:
         """Up to 16 numbers, and the flux correlator."""

@@ -14,13 +14,13 @@ import numpy as np
 from pydantic import ValidationError
 from scipy.special import ive
 
-from schwinger.ensembles.chain import default_measurements
 from schwinger.ensembles.settings import IMPORTED, MODEL, Settings
 from schwinger.errors import InputError
 from schwinger.exchange import field_files as foreign
 from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Companion, companion_path
 from schwinger.exchange.repeats import by_numbers, first_repeat
 from schwinger.lattice.gauge import plaquette_angles
+from schwinger.observables.recorded import recorded
 from schwinger.runfile.reading import Entry, check_name, validate
 from schwinger.runner import planning
 from schwinger.store import layout
@@ -190,7 +190,7 @@ def _foreign_files(files: Sequence[Path], description: Description, tell: Callab
 
     def steps(group: Sequence[Path]) -> Steps:
         for links in itertools.chain.from_iterable(foreign.read_fields(file, arrangement) for file in group):
-            yield default_measurements(links) | ({} if log_weights is None else {"log_weight": next(weights)}), links
+            yield recorded(links) | ({} if log_weights is None else {"log_weight": next(weights)}), links
 
     groups = [[file] for file in files] if description.chain_per_file else [files]
     resolved = settings.config() | {

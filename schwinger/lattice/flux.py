@@ -5,10 +5,11 @@ The map from links to (p, h) has a constant Jacobian, so a flat measure on one i
 
 import numpy as np
 
-from schwinger.jit import kernel
-from schwinger.lattice.gauge import plaquette_angles, wrap
+from schwinger.jit import FAST_MATH, kernel
+from schwinger.lattice.gauge import plaquette_angles
 
 
+@kernel(fastmath=FAST_MATH)
 def holonomy(links: np.ndarray) -> np.ndarray:
     """The phase of the loops around time, and of those around space, each followed across the lattice and averaged.
 
@@ -16,9 +17,13 @@ def holonomy(links: np.ndarray) -> np.ndarray:
     """
     time, space = links.shape[1:]
     angles = plaquette_angles(links)
-    around_time = links[0, :, 0].sum() - angles.sum(axis=0) @ np.arange(space)[::-1] / space
-    around_space = links[1, 0].sum() + angles.sum(axis=1) @ np.arange(time)[::-1] / time
-    return wrap(np.array([around_time, around_space]))
+    around_time, around_space = links[0, :, 0].sum(), links[1, 0].sum()
+    for t in range(time):
+        for x in range(space):
+            around_time -= angles[t, x] * ((space - 1 - x) * (1 / space))
+            around_space += angles[t, x] * ((time - 1 - t) * (1 / time))
+    phases = np.array([around_time, around_space])
+    return phases - 2 * np.pi * np.rint(phases / (2 * np.pi))
 
 
 @kernel()

@@ -1,7 +1,7 @@
 """Takes one chain from its last checkpoint to the steps that its ensemble asks for."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
@@ -35,6 +35,15 @@ class Update(NamedTuple):
     name: str
     number: int
     progress: layout.Progress
+    warm_up: "WarmUpForecast | None" = None
+
+
+class WarmUpForecast(NamedTuple):
+    """In processor seconds, from the pace of warm-up so far."""
+
+    share_done: float
+    seconds_left: float
+    seconds_per_step: float
 
 
 def generator(identity: str, number: int) -> np.random.Generator:
@@ -51,7 +60,7 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
     from schwinger.jit import processor_seconds
 
     record = layout.read_record(task.folder)
-    if (record.identity, record.settings["save_every"]) != (task.identity, task.settings.save_every):
+    if record.identity != task.identity:
         raise SchwingerError(f"{task.folder} was replaced by another run's while this one waited, and is left alone")
     with locked(layout.chain_folder(task.folder, task.number)):
         last = last_good_chunk(task.folder, record.identity, task.number, report, thorough=False)
@@ -62,35 +71,48 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
             rng.bit_generator.state = last.header.generator or {}
 
         began: float | None = None
+        forecast: WarmUpForecast | None = None
         writer = ChainWriter(
             task.folder,
             record.identity,
             task.number,
-            task.settings.save_every,
+            record.settings["save_every"],
             last,
             seconds=lambda: 0.0 if began is None else processor_seconds() - began,
         )
         pacer = _Pacer(
             save=lambda: writer.save(chain.state(), rng.bit_generator.state),
-            report=lambda: report(Update(task.name, task.number, writer.progress())),
+            report=lambda: report(Update(task.name, task.number, writer.progress(), forecast)),
             stop=stop,
         )
+        retuned_at = (writer.notes or {}).get("retuned_at", [])
         if not chain.warm:
+            retuned_at = sorted({*retuned_at, writer.steps} - {0})
             pacer.report()
-        while not chain.warm:
-            chain.warm_up()
+        for forecast in _warm_up(chain, processor_seconds):  # noqa: B007  (the pacer reports it)
             pacer.tick(False)
         # Anew at each start, since the advice depends on `steps`.
-        writer.notes = json.loads(json.dumps(chain.notes(), default=lambda value: value.tolist()))
+        notes, forecast = chain.notes() | ({"retuned_at": retuned_at} if retuned_at else {}), None
+        writer.notes = json.loads(json.dumps(notes, default=lambda value: value.tolist()))
         pacer.save()
         pacer.report()
 
         began = processor_seconds()
         step, add, tick = chain.step, writer.add, pacer.tick
-        for _ in range(writer.steps, record.settings["steps"]):
+        for _ in range(writer.steps, task.settings.steps):
             tick(add(*step()))
         pacer.save()
         pacer.report()
+
+
+def _warm_up(chain: Chain, clock: Callable[[], float]) -> Iterator[WarmUpForecast | None]:
+    """The pace is taken from the second piece on, since the first may plan a factorisation."""
+    first: tuple[float, float] | None = None
+    while not chain.warm:
+        done, total = chain.warm_up() or (0.0, 0.0)
+        first = first or (done, clock())
+        pace = (clock() - first[1]) / (done - first[0]) if done > first[0] else None
+        yield None if pace is None else WarmUpForecast(done / total, pace * (total - done), pace)
 
 
 class _Pacer:

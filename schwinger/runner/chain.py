@@ -1,7 +1,7 @@
 """What the runner needs from a Markov chain."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypedDict
 
 import numpy as np
 
@@ -13,6 +13,21 @@ class Step(NamedTuple):
     field: np.ndarray
 
 
+class Notes(TypedDict, total=False):
+    """What warm-up found. It is stored as JSON."""
+
+    acceptance: float
+    acceptance_error: float
+    seconds_per_step: float
+    method: str  # the one that the chain uses, which `auto` has chosen
+    blind_share: float  # of the target's fields, those that the guide misses
+    unguided_rounds: float  # of moves that do not depend on the guide, in each step
+    advice: list[str]
+    tuning: dict[str, Any]
+    plugins: dict[str, str]  # a digest of the code of each
+    retuned_at: list[int]  # the steps at which the chain went on from a state of another version
+
+
 class Chain(Protocol):
     """A chain that can be stopped between any two calls. It draws only from the generator that it was made with."""
 
@@ -20,8 +35,8 @@ class Chain(Protocol):
     def warm(self) -> bool:
         """Whether warm-up has ended."""
 
-    def warm_up(self) -> None:
-        """Do one short piece of warm-up."""
+    def warm_up(self) -> tuple[float, float] | None:
+        """Do one short piece of warm-up. It may return how much is done and how much there is, in measured steps."""
 
     def step(self) -> Step:
         """Do one measured step."""
@@ -30,7 +45,10 @@ class Chain(Protocol):
         """All that the chain needs to go on with the same bits, apart from its generator."""
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Go on from `state`. The runner restores the generator afterwards."""
+        """Go on from `state`. The runner restores the generator afterwards.
 
-    def notes(self) -> dict[str, Any]:
-        """What warm-up found, as JSON: `acceptance`, `seconds_per_step`, `tuning` and a list of `advice`."""
+        A chain that cannot use all of it, because another version wrote it, is no longer `warm`.
+        """
+
+    def notes(self) -> Notes:
+        """What warm-up found."""

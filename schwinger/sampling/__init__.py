@@ -1,1 +1,1 @@
-"""Proposals, the guide, the global accept step and warm-up."""
+"""Updates, the global accept step and warm-up."""

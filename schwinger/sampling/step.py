@@ -1,55 +1,113 @@
-"""The global accept/reject step."""
+"""The global accept/reject step, and the mixture that makes one update of several."""
 
-from collections.abc import Callable
-from math import exp
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, isnan, nan
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-
-class Point(NamedTuple):
-    """A field as a proposal sees it.
-
-    Each proposal is reversible with respect to some density exp(-S_proposal), and `offset` is S_g - S_proposal.
-    """
-
-    links: np.ndarray
-    offset: float
-    latent: np.ndarray = np.empty(0)  # the proposal's own coordinates
-
-
-class Proposal(Protocol):
-    def propose(self, point: Point, rng: np.random.Generator) -> tuple[Point | None, int]:
-        """A candidate, or None to stay, and how many fields of other topological sectors were tried for it."""
-
-
-# (links, rng) → an estimate of S_fermion, and the spread σ of the samples behind it
-Estimator = Callable[[np.ndarray, np.random.Generator], tuple[float, float]]
+from schwinger.determinants.estimator import ActionEstimate, Estimator
+from schwinger.errors import NumericalError
+from schwinger.lattice.action import Action
+from schwinger.lattice.gauge import topological_charge
 
 
 class State(NamedTuple):
     """The estimate belongs to the state. Drawing it afresh on each step would sample another distribution."""
 
-    point: Point
-    action: float
-    sigma: float
+    links: np.ndarray
+    charge: int
+    estimate: ActionEstimate
+    offset: float = nan
+    """S_g + log q under the density q of the direct draws, or NaN while no draw has needed it."""
+    next_draw: int = 0
+    """The place in the endless, numbered list of direct draws."""
 
 
-class Outcome(NamedTuple):
+class Info(NamedTuple):
+    """What one update did. For a mixture, the first four describe its main update."""
+
     accepted: bool
     probability: float
-    sector_proposals: int
+    offered_charge: int
+    delta: float
+    """The change of action, or of H, that was judged."""
+    sector_offers: int
+    """How many fields of another topological sector were tried."""
+    sector_flow: float
+    """The sum of their probabilities of acceptance: the number of changes of Q to expect."""
+
+    def with_offers_of(self, other: "Info") -> "Info":
+        return Info(*self[:4], self.sector_offers + other.sector_offers, self.sector_flow + other.sector_flow)
+
+
+class Update(Protocol):
+    """A Markov step that leaves the target's distribution as it is."""
+
+    def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]: ...
+
+
+@dataclass(frozen=True)
+class Target:
+    """The weight exp(-S_g - X + c(|Q|)). X estimates S_fermion, and c makes rare sectors common if it is given."""
+
+    action: Action
+    estimator: Estimator
+    charge_bias: Sequence[float] = (0.0,)
+
+    def bias(self, charge: int) -> float:
+        """c(|Q|). Its last value holds for all higher sectors."""
+        return self.charge_bias[min(abs(charge), len(self.charge_bias) - 1)]
+
+    def bias_change(self, old: State, new: State) -> float:
+        return 0.0 if old.charge == new.charge else self.bias(new.charge) - self.bias(old.charge)
+
+    def start(self, links: np.ndarray, rng: np.random.Generator) -> State:
+        return State(
+            links, topological_charge(links), self.estimator.estimate(links, rng), nan, int(rng.integers(2**62))
+        )
 
 
 def global_step(
-    state: State, proposal: Proposal, estimate: Estimator, rng: np.random.Generator
-) -> tuple[State, Outcome]:
-    """Accept with min(1, exp(X_old - X_new)), corrected for what the proposal has already sampled."""
-    point, sector_proposals = proposal.propose(state.point, rng)
-    if point is None:
-        return state, Outcome(False, 0.0, sector_proposals)
-    candidate = State(point, *estimate(point.links, rng))
-    change = (candidate.action + point.offset) - (state.action + state.point.offset)
-    probability = exp(min(0.0, -change))
+    state: State, links: np.ndarray, charge: int, change: float, target: Target, rng: np.random.Generator
+) -> tuple[State, Info]:
+    """Accept `links` with min(1, exp(X_old - X_new - change)).
+
+    `change` is ΔS_g + log q(new | old) - log q(old | new): what the proposal q has not sampled already.
+    """
+    estimate, fermion_change = target.estimator.change(state.links, state.estimate, links, rng)
+    return metropolis(state, State(links, charge, estimate, nan, state.next_draw), change + fermion_change, target, rng)
+
+
+def metropolis(
+    state: State, candidate: State, delta: float, target: Target, rng: np.random.Generator
+) -> tuple[State, Info]:
+    """Accept with min(1, exp(-delta + Δc))."""
+    if isnan(delta):
+        raise NumericalError("the action of a proposed field is not a number")
+    delta, crosses = delta - target.bias_change(state, candidate), candidate.charge != state.charge
+    probability = exp(-delta) if delta > 0 else 1.0
     accepted = rng.random() < probability
-    return candidate if accepted else state, Outcome(accepted, probability, sector_proposals)
+    info = Info(accepted, probability, candidate.charge, delta, crosses, crosses * probability)
+    return candidate if accepted else state, info
+
+
+def no_move(state: State) -> tuple[State, Info]:
+    """The outcome of a proposal that found no field to offer."""
+    return state, Info(False, 0.0, state.charge, 0.0, 0, 0.0)
+
+
+class Mixture:
+    """One `main` update, and then `rounds` of the `others` in turn. A fraction of a round is done that often."""
+
+    def __init__(self, main: Update, others: Sequence[Update], rounds: float) -> None:
+        self.main, self.others, self.rounds = main, others, rounds
+
+    def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
+        state, info = self.main.step(state, rng)
+        if self.rounds:
+            for update in [*self.others] * int(self.rounds + rng.random()):
+                state, other = update.step(state, rng)
+                info = info.with_offers_of(other)
+        return state, info

@@ -1,54 +1,81 @@
-"""Warm-up as a list of stages, each done in short pieces so that a run can stop between any two."""
+"""What warm-up learns, and its stages, which work in short pieces so that a run can stop between any two."""
 
-import json
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
-# Arrays and JSON values by name. It holds all that warm-up has learnt, and is stored with the chain.
-Memory = dict[str, Any]
+from schwinger.determinants.estimator import Exact
+from schwinger.determinants.estimator import Tuning as EstimatorTuning
+from schwinger.lattice.action import Action
+from schwinger.sampling.step import State, Target
 
-# (memory, the number of this piece within its stage, rng) → whether the stage has ended
-Stage = Callable[[Memory, int, np.random.Generator], bool]
+_COST_OF_A_PIECE = 2000  # in the units of `Action.cost`
 
 
-class Sampler(ABC):
-    """A chain and its warm-up. No stage reads a clock or the length of the run, so a seed fixes every bit."""
+class Tuning(BaseModel):
+    """All that warm-up learns. It is frozen before the first measured step, and stored with the chain."""
 
-    links: np.ndarray
+    mass: float = 0.0  # the fermions' effective mass
+    direct_guide: list[float] = []  # coefficients in the guide's basis; none without a guide
+    sweep_guide: list[float] = []
+    excess_scatter: float = 0.0  # by which the log weights of Q ≠ 0 scatter more than those of Q = 0
+    charge_bias: list[float] = [0.0]  # c(|Q|) of `flatten_charge`
+    sector_gains: list[float] = [0.0]  # the log of each sector's measured weight over the guide's
 
-    def __init__(self, stages: Sequence[Stage], rng: np.random.Generator) -> None:
-        self._stages = stages
-        self._rng = rng
-        self.memory: Memory = {"stage": 0, "piece": 0, "tuning": {}}
+    log_refresh: float = 0.0  # direct draws renew the share min(1, exp(log_refresh)) of the noise
+    link_step: float = 1.0  # of the local sweeps
+    patch_side: int = 2048
+    sweep_renewal: float = 1.0  # roughly the share of the field that the sweeps of one step renew
+    trajectory_step: float = 0.5
+
+    diffusion_size: float = 1.0
+    jump_shares: list[float] = [1.0]
+    heavy_log_weight: float = 0.0  # the log of target / q above which a field holds a chain of draws
+    blind_share: float = 0.0  # of the target's fields, those that the guide all but never proposes
+    draw_renewal: float | None = None  # the share of the field that a direct step renews, rejections included
+    estimator: EstimatorTuning = None
+
+
+@dataclass
+class WarmUp:
+    """What the stages work on. No stage reads a clock or the length of the run, so a seed fixes every bit."""
+
+    action: Action
+    rng: np.random.Generator
+    state: State
+    tuning: Tuning = field(default_factory=Tuning)
+    rows: list[np.ndarray] = field(default_factory=list)
+    """What the present stage has measured so far."""
 
     @property
-    def warm(self) -> bool:
-        return self.memory["stage"] == len(self._stages)
+    def target(self) -> Target:
+        """Tuning uses the exact determinant, whatever the chain will use."""
+        return Target(self.action, Exact(self.action), self.tuning.charge_bias)
 
-    def warm_up(self) -> None:
-        memory = self.memory
-        ended = self._stages[memory["stage"]](memory, memory["piece"], self._rng)
-        memory["stage"] += int(ended)
-        memory["piece"] = 0 if ended else memory["piece"] + 1
-
-    @abstractmethod
-    def step(self) -> dict[str, float]:
-        """Update `links`, which stays the same object unless it moves, and return the step's diagnostics."""
-
-    def state(self) -> dict[str, np.ndarray]:
-        arrays = {name: value for name, value in self.memory.items() if isinstance(value, np.ndarray)}
-        rest = {name: value for name, value in self.memory.items() if name not in arrays}
-        return arrays | {"memory": np.array(json.dumps(rest))}
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self.memory = json.loads(state["memory"].item()) | {name: state[name] for name in state.keys() - {"memory"}}
+    def restart(self, links: np.ndarray) -> None:
+        self.state = self.target.start(links, self.rng)
 
 
-def count_settling_step(memory: Memory, piece: int, accepted: float, seconds: float) -> None:
-    """Keep what the forecast needs. The first step's time is left out, since it may include compiling."""
-    memory["settling_steps"] = piece + 1
-    memory["settling_accepted"] = memory.get("settling_accepted", 0.0) + accepted
-    memory["settling_seconds"] = memory["settling_seconds"] + seconds if piece else 0.0
+class Stage(NamedTuple):
+    """`advance(warm_up, piece)` is called for each of the `pieces`, or until it returns True."""
+
+    name: str
+    advance: Callable[[WarmUp, int], bool | None]
+    pieces: int
+    determinants: float
+    """About how many the whole stage costs, for showing progress."""
+
+
+def effort(action: Action, usual: int, least: int) -> int:
+    """`usual` repetitions of something where a determinant is cheap, as up to 32 x 32, and fewer where it is not."""
+    return max(least, round(usual * min(1.0, 6 / action.cost) ** 0.6))
+
+
+def in_pieces(action: Action, count: int, fewest: int = 1) -> tuple[int, int]:
+    """How many pieces, of how many determinants each, make about `count`."""
+    pieces = min(count, max(fewest, ceil(count * max(action.cost, action.volume / 256) / _COST_OF_A_PIECE)))
+    return pieces, ceil(count / pieces)

@@ -47,15 +47,21 @@ class ChainWriter:
         self._last_field: np.ndarray | None = None
         self._step_limit = self.steps + CHUNK_STEPS
 
-    def add(self, history: Mapping[str, float], field: np.ndarray) -> bool:
-        """Take one step, and return whether the chunk is now full. This runs once a step, so it is kept lean."""
+    def add(self, history: Mapping[str, float], field: np.ndarray | None) -> bool:
+        """Take one step, and return whether the chunk is now full. This runs once a step, so it is kept lean.
+
+        A chain keeps the columns that it began with, also if a later version records more.
+        """
         try:
-            if self._pick is None or len(history) != len(self._names):
-                self._pick = self._picker(history)
+            if self._pick is None:
+                self._names = self._names or tuple(history)
+                self._pick = itemgetter(*self._names) if len(self._names) > 1 else lambda row: (row[self._names[0]],)
             self._rows.extend(self._pick(history))
         except KeyError:
-            raise self._other_names(history) from None
-        if self.steps % self._save_every == 0:
+            raise SchwingerError(
+                f"{self.folder} records {list(self._names)}, but a step gave {list(history)}"
+            ) from None
+        if self.steps % self._save_every == 0 and field is not None:
             if field is not self._last_field:
                 if not len(self._fields):
                     self._fields = np.empty((max(1, CHUNK_BYTES // field.nbytes), *field.shape), field.dtype)
@@ -65,15 +71,6 @@ class ChainWriter:
             self._field_index.append(self._field_count - 1)
         self.steps += 1
         return self.steps == self._step_limit or 0 < self._field_count == len(self._fields)
-
-    def _picker(self, history: Mapping[str, float]) -> Callable[[Mapping[str, float]], Any]:
-        self._names = self._names or tuple(history)
-        if len(history) != len(self._names):
-            raise self._other_names(history)
-        return itemgetter(*self._names) if len(self._names) > 1 else lambda values: (values[self._names[0]],)
-
-    def _other_names(self, history: Mapping[str, float]) -> SchwingerError:
-        return SchwingerError(f"{self.folder} records {list(self._names)}, but a step gave {list(history)}")
 
     def progress(self) -> Progress:
         """With the steps that are not saved yet."""

@@ -3,29 +3,24 @@ import pytest
 from schwinger.ensembles.advice import advice
 from schwinger.ensembles.settings import Settings
 
-SMOOTH = {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 1, "steps": 1000}
-ROUGH = SMOOTH | {"lattice": 64, "beta": 1}
-DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
-HMC = {"proposal": {"method": "hmc"}}
+POINT = {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 1, "steps": 1000}
+EXACT = {"determinant": {"method": "exact"}}
 UNAIDED = {"proposal": {"guide": False}, "determinant": {"noise_reduction": False}}
 
 
 @pytest.mark.parametrize(
-    ("keys", "acceptance", "renewal", "seconds", "expected"),
+    ("keys", "method", "best", "renewed", "seconds", "expected"),
     [
-        (SMOOTH, 0.8, 1, 10, ["take long", "method: direct", "method: exact"]),
-        (SMOOTH | HMC, 0.9, 1, 10, ["take long", "method: direct"]),
-        (ROUGH, 0.02, 1, 0.1, ["mixes slowly", "method: hmc"]),
-        (ROUGH | {"mass": 1}, 0.8, 0.01, 0.1, ["mixes slowly", "method: direct"]),
-        (SMOOTH | DIRECT, 0.4, 0.01, 0.1, ["mixes slowly", "method: hmc"]),
-        (SMOOTH | UNAIDED, 0.003, 1, 0.1, ["method: direct", "guide: true", "noise_reduction: true"]),
+        ({}, "local", "direct", 0.8, 10, ["take long", "method: direct", "method: exact"]),
+        (EXACT, "direct", "hmc", 0.004, 0.1, ["mixes slowly", "method: hmc"]),
+        (UNAIDED, "local", None, 0.003, 0.1, ["method: auto", "guide: true", "noise_reduction: true"]),
     ],
 )
-def test_names_the_method_that_suits(keys, acceptance, renewal, seconds, expected):
-    text = " ".join(advice(Settings(**keys), acceptance, renewal, seconds))
+def test_names_the_method_that_suits(keys, method, best, renewed, seconds, expected):
+    text = " ".join(advice(Settings(**POINT | keys), method, best, renewed, seconds))
     assert [words for words in expected if words not in text] == []
 
 
-@pytest.mark.parametrize(("keys", "seconds"), [(SMOOTH, 0.03), (SMOOTH | DIRECT, 10), (ROUGH | HMC, 10)])
-def test_is_silent_on_a_healthy_run_and_where_nothing_is_better(keys, seconds):
-    assert advice(Settings(**keys), 0.8, 1, seconds) == []
+@pytest.mark.parametrize(("keys", "method", "seconds"), [({}, "local", 0.03), (EXACT, "direct", 10)])
+def test_is_silent_on_a_healthy_run_and_where_nothing_is_better(keys, method, seconds):
+    assert advice(Settings(**POINT | keys), method, "direct", 0.8, seconds) == []

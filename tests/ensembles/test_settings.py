@@ -49,7 +49,7 @@ def test_physical_inputs_resolve_to_lattice_units_and_survive_storing(keys, beta
         (STAGGERED | {"fermion_action": "mine"}, "plug-in"),
         (WILSON | {"wilson_flavours": 1.5}, "whole number"),
         (WILSON | {"wilson_flavours": 1, "twisted_mass": 0.1}, "even number"),
-        (WILSON | {"wilson_flavours": 1, "determinant.method": "penalty"}, "even number"),
+        (WILSON | {"wilson_flavours": 1, "determinant.method": "pseudofermion"}, "even number"),
         (OVERLAP | {"lattice": 34}, "limit of 1024 sites"),
         (OVERLAP | {"proposal.method": "hmc"}, "needs a force"),
     ],
@@ -60,8 +60,8 @@ def test_a_key_that_does_not_belong_is_refused_with_the_reason(keys, cause):
 
 
 def test_fermions_without_an_estimator_default_to_the_exact_determinant():
-    methods = [read(keys).determinant.method for keys in (OVERLAP, WILSON | {"wilson_flavours": 3}, WILSON)]
-    assert methods == ["exact", "exact", "order_statistic"]
+    methods = [read(keys).determinant.method for keys in (OVERLAP, WILSON)]
+    assert methods == ["exact", "order_statistic"]
 
 
 @given(st.sets(st.sampled_from(["twisted_mass", "mass_splitting", "flatten_charge", "smearing.steps"])))

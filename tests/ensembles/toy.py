@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from schwinger.ensembles.chain import default_measurements
 from schwinger.ensembles.ensemble import load
 from schwinger.ensembles.settings import MODEL, Settings
 from schwinger.lattice.gauge import unit_flux
+from schwinger.observables.recorded import recorded
 from schwinger.runner.chain import Step
 from schwinger.runner.local import run_ensembles
 
@@ -45,7 +45,7 @@ class ToyChain:
         noise = self.rng.normal(0, toy.width, (2, *self.shape))
         charge = toy.offset + (self.rng.choice([-1, 1]) if self.rng.random() < toy.charged else 0)
         self.links = noise + charge * unit_flux(self.shape)
-        self.history = dict(default_measurements(self.links))
+        self.history = dict(recorded(self.links))
         if toy.reweight_to:
             self.history["log_weight"] = 900 + np.sum(noise**2) * (toy.width**-2 - toy.reweight_to**-2) / 2
 

@@ -7,7 +7,10 @@ import pytest
 
 from schwinger.ensembles.chain import make_chain
 from schwinger.ensembles.settings import Settings
-from schwinger.sampling import lingering, methods, pointwise, samplers, step, target
+from schwinger.errors import NumericalError
+from schwinger.lattice.action import Action
+from schwinger.sampling import heavy_fields, step
+from schwinger.sampling.direct import density
 from schwinger.statistics.estimate import estimate
 from tests.reference import quenched_loop, reference_observables
 
@@ -34,7 +37,8 @@ def histories(steps, plugins=None, **settings):
 
 
 def largest_pull(columns, expected):
-    weights = [np.exp(columns["log_weight"])] if "log_weight" in columns else None
+    logs = columns.get("log_weight", 0) + columns.get("log_charge_weight", 0) + 0 * columns["charge"]
+    weights = [columns.get("sign", 1) * np.exp(logs)]
     results = {name: estimate([columns[name]], weights) for name in expected if name in columns}
     return max(
         abs(result.mean - expected[name][0]) / np.hypot(result.error, expected[name][1])
@@ -84,35 +88,40 @@ def test_quenched_closed_form(lattice, beta, proposal):
 
 
 def test_partial_refresh_is_exact(monkeypatch):
-    monkeypatch.setattr("schwinger.sampling.methods.DirectMethod._ACCEPTANCE", 0.8)
+    monkeypatch.setattr("schwinger.sampling.direct.tuning.ACCEPTANCE", 0.8)
     assert small_point_pull(20_000, proposal={"method": "direct"}, determinant={"method": "exact"}) < LIMIT
 
 
 @pytest.mark.parametrize("proposal", [{"method": "direct"}, {"sweeps": 30}])
-def test_lingering_is_exact_only_with_its_shift(proposal, monkeypatch):
-    monkeypatch.setattr(methods, "lingering_share", lambda scatter: 0.6)
-    assert small_point_pull(8000, proposal=proposal, determinant={"method": "exact"}) < LIMIT
-    monkeypatch.setattr(lingering, "log1p", lambda share: 0.0)
-    assert small_point_pull(4000, proposal=proposal, determinant={"method": "exact"}) > LIMIT
+def test_extra_moves_of_heavy_fields_are_exact_only_with_the_ratio_of_their_rates(proposal, monkeypatch):
+    assert small_point_pull(6000, proposal=proposal, determinant={"method": "exact"}) < LIMIT
+    monkeypatch.setattr(heavy_fields._Rated, "bias_change", step.Target.bias_change)
+    assert small_point_pull(6000, proposal=proposal, determinant={"method": "exact"}) > LIMIT
 
 
 def test_a_halved_determinant_is_caught(monkeypatch):
-    monkeypatch.setattr(target, "log_det", lambda *field, whole=target.log_det: whole(*field) / 2)
+    whole = Action.signed_fermion_action
+    monkeypatch.setattr(Action, "signed_fermion_action", lambda *field: (whole(*field)[0] / 2, 1))
     assert small_point_pull(2500, proposal={"sweeps": 1}, determinant={"method": "exact"}) > LIMIT
 
 
 def test_a_dropped_jacobian_is_caught(monkeypatch):
-    right = pointwise.PointwiseMap.angles
-    monkeypatch.setattr(pointwise.PointwiseMap, "angles", lambda *arguments: (right(*arguments)[0], 0.0))
-    assert (
-        small_point_pull(2500, proposal={"method": "direct", "guide": False}, determinant={"method": "exact"}) > LIMIT
-    )
+    right = density.pointwise_map
+    monkeypatch.setattr(density, "pointwise_map", lambda *given: right(*given)._replace(log_slopes=np.zeros(4096)))
+    proposal = {"method": "direct", "guide": False}
+    assert small_point_pull(2500, proposal=proposal, determinant={"method": "exact"}) > LIMIT
 
 
 def test_an_estimate_drawn_afresh_on_each_step_is_caught(monkeypatch):
-    def forgetful_step(state, proposal, estimator, rng):
-        return step.global_step(step.State(state.point, *estimator(state.point.links, rng)), proposal, estimator, rng)
+    def forgetful(self, state, rng, right=step.Mixture.step):
+        return right(self, state._replace(estimate=self.main._target.estimator.estimate(state.links, rng)), rng)
 
-    monkeypatch.setattr(samplers, "global_step", forgetful_step)
+    monkeypatch.setattr(step.Mixture, "step", forgetful)
     determinant = {"noise_reduction": False, "samples": 8}
     assert small_point_pull(2500, proposal={"method": "direct", "guide": False}, determinant=determinant) > LIMIT
+
+
+def test_an_action_that_is_not_a_number_raises():
+    state = step.State(np.zeros((2, 2, 2)), 0, None)
+    with pytest.raises(NumericalError, match="not a number"):
+        step.metropolis(state, state, np.nan, None, np.random.default_rng(1))

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from schwinger.lattice.flux import holonomy
 from schwinger.lattice.gauge import gauge_action, plaquette_angles, wrap
-from schwinger.sampling import sweeps
-from schwinger.sampling.guide import hartley, no_guide
-from schwinger.sampling.guide_basis import GuideBasis
-from schwinger.sampling.local import LocalProposal, _guide_tables, make_patch
-from schwinger.sampling.target import Target
+from schwinger.sampling.guide.basis import GuideBasis
+from schwinger.sampling.guide.tables import hartley, no_guide
+from schwinger.sampling.local import sweeps
+from schwinger.sampling.local.proposal import LocalProposal, _guide_tables, make_patch
+from tests.sampling.targets import staggered
 
 RADIANS = 2 * np.pi / sweeps.TURN
 
@@ -93,9 +93,9 @@ def test_kernel_equals_metropolis_on_the_links(shape, side):
 
 @pytest.mark.parametrize(("shape", "side", "beta"), [((16, 16), 16, 5), ((6, 12), 4, 1), ((2, 2), 2, 0.5)])
 def test_kernel_follows_the_guide_through_10000_sweeps(shape, side, beta):
-    target = Target(shape, beta, 0.01, 2)
+    target = staggered(shape, beta, 0.01, 2)
     rng = np.random.default_rng(3)
-    basis = GuideBasis(target, harmonics=1)
+    basis = GuideBasis(target.action, 0.01, harmonics=1)
     guide = basis.guide(basis.first_guess + 0.1 * rng.random(basis.first_guess.size))
     swept = LocalProposal(target, guide, 10_000, 1.0, side).sweep(np.zeros((2, *shape)), rng)
     afresh = guide._replace(harmonics=np.zeros(1)).action(plaquette_angles(swept.links), holonomy(swept.links))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import fft
 
-from schwinger.lattice.gauge import curl, curl_adjoint
-from schwinger.sampling.target import Target
+from schwinger.lattice.action import Action
+from schwinger.lattice.gauge import curl, curl_adjoint, gauge_force
 
 # Keeps the plaquettes' speed near one turn per trajectory as beta goes to zero.
 BETA_OFFSET = 0.25
@@ -15,35 +15,31 @@ LAMBDA = 0.1931833275037836
 
 
 class Dynamics:
-    """Fourier acceleration: the mode k of the links has the mass (beta + ¼) k̂² + (2f/π) k̂² / (k̂² + 6m²).
+    """Fourier acceleration: the mode k of the links has the mass k̂² (beta + ¼ + K(k)).
 
-    That is the action's curvature, with the fermions' vacuum polarisation in its light and its heavy limit.
+    That is the action's curvature, with K the vacuum polarisation of fermions of the effective `mass`.
     Pure gauge directions have infinite mass and never move.
     """
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        time, space = target.shape
+    def __init__(self, action: Action, mass: float) -> None:
+        self._action = action
+        time, space = action.shape
         k_squared = 4 * np.add.outer(np.sin(np.pi * fft.fftfreq(time)) ** 2, np.sin(np.pi * fft.rfftfreq(space)) ** 2)
         k_squared[0, 0] = 4 * np.sin(np.pi / max(time, space)) ** 2  # constant links borrow the slowest wave's mass
-        screening = 2 * target.staggered_fields / np.pi / (k_squared + 6 * target.mass * target.mass)
-        masses = k_squared * (target.beta + BETA_OFFSET + screening)
+        masses = k_squared * (action.beta + BETA_OFFSET + action.screening(k_squared, mass))
         self._constant_mass = masses[0, 0]
         self._mobility, self._spread = 1 / (masses * k_squared), np.sqrt(masses / k_squared)
 
     def draw_momenta(self, rng: np.random.Generator) -> np.ndarray:
-        constant = rng.normal(scale=np.sqrt(self._constant_mass / self.target.volume), size=(2, 1, 1))
-        return self._filtered(rng.normal(size=self.target.shape), self._spread) + constant
+        constant = rng.normal(scale=np.sqrt(self._constant_mass / self._action.volume), size=(2, 1, 1))
+        return self._filtered(rng.normal(size=self._action.shape), self._spread) + constant
 
     def velocities(self, momenta: np.ndarray) -> np.ndarray:
-        constant = momenta.sum(axis=(1, 2), keepdims=True) / (self._constant_mass * self.target.volume)
+        constant = momenta.sum(axis=(1, 2), keepdims=True) / (self._constant_mass * self._action.volume)
         return self._filtered(curl(momenta), self._mobility) + constant
 
     def kinetic_energy(self, momenta: np.ndarray) -> float:
         return float(np.sum(momenta * self.velocities(momenta))) / 2
-
-    def gauge_gradient(self, links: np.ndarray) -> np.ndarray:
-        return curl_adjoint(self.target.beta * np.sin(curl(links)))
 
     def integrate(
         self,
@@ -58,7 +54,7 @@ class Dynamics:
         drifts = [LAMBDA, *[1 - 2 * LAMBDA, 2 * LAMBDA] * steps][:-1]
         for drift in drifts:
             links = links + drift * step * self.velocities(momenta)
-            momenta = momenta - step / 2 * (self.gauge_gradient(links) + fermion_gradient(links))
+            momenta = momenta - step / 2 * (gauge_force(links, self._action.beta) + fermion_gradient(links))
         return links + LAMBDA * step * self.velocities(momenta), momenta
 
     def _filtered(self, plaquettes: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The paper's proposal: many local Metropolis sweeps, with or without the guide."""
+"""The proposal of the order-statistics paper: many local Metropolis sweeps, with or without the guide."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,9 @@ import numpy as np
 
 from schwinger.lattice.flux import holonomy, links_from_flux
 from schwinger.lattice.gauge import plaquette_angles, topological_charge
-from schwinger.sampling.guide import Guide, hartley, hartley_matrix
-from schwinger.sampling.step import Point
-from schwinger.sampling.sweeps import TURN, GuideTables, Patch, run_sweeps
-from schwinger.sampling.target import Target
+from schwinger.sampling.guide.tables import Guide, hartley, hartley_matrix
+from schwinger.sampling.local.sweeps import TURN, GuideTables, Patch, run_sweeps
+from schwinger.sampling.step import Info, State, Target, global_step, no_move
 
 _JUMP_PROBABILITY = 1 / 16
 
@@ -24,32 +23,30 @@ class Swept(NamedTuple):
 
 
 class LocalProposal:
-    """Reversible with respect to exp(-S_g - S_guide), so its offset is -S_guide."""
+    """Reversible with respect to exp(-S_g - S_guide), so the global step judges Δ(X - S_guide)."""
 
-    def __init__(
-        self, target: Target, guide: Guide | None, sweeps: int, step_size: float, patch_side: int, jumps: bool = True
-    ) -> None:
+    def __init__(self, target: Target, guide: Guide | None, sweeps: int, step_size: float, patch_side: int) -> None:
         """The guide has one harmonic, which the sweeps take as a shift of beta. The rest is tested after each patch."""
+        self._target, shape = target, target.action.shape
         self._guide = guide
-        self._beta = float(target.beta + (0 if guide is None else guide.harmonics[0]))
-        self._tables = _guide_tables(target.shape, guide)
-        self._later, self._right = (np.roll(np.arange(size), -1) for size in target.shape)
+        self._beta = float(target.action.beta + (0 if guide is None else guide.harmonics[0]))
+        self._tables = _guide_tables(shape, guide)
+        self._later, self._right = (np.roll(np.arange(size), -1) for size in shape)
         self._sweeps = sweeps
-        self._jump_probability = _JUMP_PROBABILITY if jumps else 0.0
         self._step_size = float(step_size)
-        self._patch = make_patch(target.shape, max(target.shape) if guide is None else patch_side)
+        self._patch = make_patch(shape, max(shape) if guide is None else patch_side)
 
-    def point(self, links: np.ndarray) -> Point:
-        if self._guide is None:
-            return Point(links, 0.0)
-        return Point(links, -self._guide.action(plaquette_angles(links), holonomy(links)))
+    def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
+        swept = self.sweep(state.links, rng)
+        if swept.moved:
+            change = self._guide_action(state.links) - self._guide_action(swept.links)
+            state, info = global_step(state, swept.links, topological_charge(swept.links), change, self._target, rng)
+        else:
+            state, info = no_move(state)
+        return state, info._replace(sector_offers=info.sector_offers + swept.jumps)
 
-    def propose(self, point: Point, rng: np.random.Generator) -> tuple[Point | None, int]:
-        swept = self.sweep(point.links, rng)
-        if not swept.moved:
-            return None, swept.jumps
-        crossed = topological_charge(swept.links) != topological_charge(point.links)
-        return self.point(swept.links), swept.jumps + crossed
+    def _guide_action(self, links: np.ndarray) -> float:
+        return 0.0 if self._guide is None else self._guide.action(plaquette_angles(links), holonomy(links))
 
     def sweep(self, links: np.ndarray, rng: np.random.Generator) -> Swept:
         # Rounding the links, not the plaquettes, keeps the total flux a whole number of turns.
@@ -58,7 +55,7 @@ class LocalProposal:
         phases = holonomy(links) / (2 * np.pi)
         modes = np.empty(0) if self._guide is None else hartley(field * (2 * np.pi / TURN)).ravel()
         # A jump is as likely after the last sweep as before the first, so the sequence is as likely backwards.
-        jumps = np.flatnonzero(rng.random(self._sweeps + 1) < self._jump_probability)
+        jumps = np.flatnonzero(rng.random(self._sweeps + 1) < _JUMP_PROBABILITY)
         tally = run_sweeps(
             field,
             phases,

@@ -26,10 +26,6 @@ def cheaper_fermions(action: Action) -> Fermions:
     Per site, their solves cost in proportion to their number over the mass, and the exact force to the lattice's
     shorter side.
     """
-    if not isinstance(action, Action):  # until the sampler passes an Action
-        from schwinger.determinants.samples import Staggered
-
-        action = Action(action.shape, action.beta, (Fermion(Staggered(action.mass), action.staggered_fields),))
     if action.sea and all(dirac.has_squared for dirac, _ in action.sea):
         counts, lightest = field_counts(action), min(dirac.gap for dirac, _ in action.sea)
         if all(count == round(count) for count in counts) and lightest * min(action.shape) > CROSSOVER * sum(counts):

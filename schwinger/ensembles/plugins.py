@@ -1,0 +1,85 @@
+"""A user's own estimator, proposal or fermion action, in the forms that the sampler takes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from math import inf, isfinite
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from schwinger.determinants.estimator import ActionEstimate, Estimator
+from schwinger.ensembles.settings import Settings
+from schwinger.errors import InputError
+from schwinger.lattice.action import Action
+from schwinger.lattice.gauge import as_links, gauge_action, gauge_transform, topological_charge
+from schwinger.sampling.step import Info, State, Target, global_step
+
+Plugins = Mapping[str, Callable[..., Any]]
+
+
+def _finite(value: object, what: str) -> float:
+    if not (isinstance(value, Real) and isfinite(value)):
+        raise InputError(f"{what} must return one finite real number, not {value!r:.80}")
+    return float(value)
+
+
+class PluginEstimator(Estimator):
+    """(links, settings, rng) → an estimate of S_fermion. In a random gauge, its noise depends on the physics alone."""
+
+    needs_audit = True
+
+    def __init__(self, action: Action, settings: Settings, function: Callable[..., float]) -> None:
+        super().__init__(action)
+        self._settings, self._function = settings, function
+
+    def _estimate(self, links: np.ndarray, rng: np.random.Generator) -> ActionEstimate:
+        rotated = gauge_transform(links, rng.uniform(-np.pi, np.pi, links.shape[1:]))
+        value = self._function(rotated, self._settings, rng)
+        sign = self.action.signed_fermion_action(links)[1] if self.has_sign else 1
+        return ActionEstimate(_finite(value, f"the estimator `{self._settings.determinant.method}`"), 0.0, sign)
+
+
+class PluginProposal:
+    """(links, settings, rng) → (new links, log q(old | new) - log q(new | old)). -∞ marks a move with no way back."""
+
+    def __init__(self, settings: Settings, function: Callable[..., tuple[np.ndarray, float]], target: Target) -> None:
+        self._settings, self._function, self._target = settings, function, target
+
+    def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
+        match self._function(state.links.copy(), self._settings, rng):
+            case (new, Real() as log_ratio) if np.shape(new) == state.links.shape and float(log_ratio) < inf:
+                links, beta = as_links(new).copy(), self._settings.beta
+            case _:
+                raise InputError(f"a proposal must return links of the shape {state.links.shape} and a log ratio")
+        change = gauge_action(links, beta) - gauge_action(state.links, beta) - float(log_ratio)
+        return global_step(state, links, topological_charge(links), change, self._target, rng)
+
+
+@dataclass(frozen=True)
+class PluginAction(Action):
+    """(links, settings) → S_fermion. The run file's fermions are only the guide's first guess of what it is like."""
+
+    settings: Settings = field(kw_only=True)
+    function: Callable[[np.ndarray, Settings], float] = field(kw_only=True)
+
+    @property
+    def is_quenched(self) -> bool:
+        return False
+
+    @property
+    def has_force(self) -> bool:
+        return False
+
+    @property
+    def has_sign(self) -> bool:
+        return False
+
+    def signed_fermion_action(self, links: np.ndarray) -> tuple[float, int]:
+        settings = self.settings
+        if settings.lattice != self.shape:  # a large lattice fits its guide on a smaller one
+            settings = settings.model_copy(update={"lattice": self.shape})
+        return _finite(self.function(links.copy(), settings), f"the action `{settings.fermion_action}`"), 1
+
+    def signed_fermion_actions(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.array([self.signed_fermion_action(links)[0] for links in fields]), np.ones(len(fields), int)

@@ -1,0 +1,1 @@
+"""Whole fields drawn from a density that is close to the target."""

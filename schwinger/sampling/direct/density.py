@@ -1,0 +1,154 @@
+"""A density q close to the target that can be drawn from directly, and evaluated on any field.
+
+Q and the holonomy h come from tables. A zero-mean Gaussian field y has the variance 1 / (1 + K(k)/beta_eff) in each
+mode, and the pointwise map turns it into plaquette angles. Here 1/beta_eff is the variance of one angle.
+"""
+
+from math import log, pi
+from typing import NamedTuple
+
+import numpy as np
+
+from schwinger.jit import FAST_MATH, kernel
+from schwinger.lattice.action import Action
+from schwinger.lattice.flux import holonomy, links_from_flux
+from schwinger.lattice.gauge import plaquette_angles
+from schwinger.linalg.trigonometry import cos_sin
+from schwinger.sampling.direct.pointwise import PointwiseMap, map_to_angles, map_to_gaussian, pointwise_map
+from schwinger.sampling.guide.tables import HOLONOMY_CELLS, Guide, hartley_matrix
+
+# Fields with Q ≠ 0 have the most uneven weights. Offering the neighbouring sectors too often keeps one of them from
+# holding the chain, and a slowly falling tail reaches every sector whatever the fit says.
+NEIGHBOUR_SHARE = 0.05
+_TAIL_SHARE = 0.002
+
+
+class Coordinates(NamedTuple):
+    """Several fields as the density sees them. The first axis counts the fields."""
+
+    noise: np.ndarray  # a unit Gaussian for each mode of y
+    charges: np.ndarray
+    phases: np.ndarray  # h
+
+
+class Draws(NamedTuple):
+    links: np.ndarray
+    angles: np.ndarray
+    offsets: np.ndarray
+    """S_g + log q, up to a constant. It is infinite for a draw that is no field, as an angle has left (-π, π)."""
+
+
+class _Tables(NamedTuple):
+    beta: float
+    along_time: np.ndarray  # Hartley's transform
+    along_space: np.ndarray
+    amplitudes: np.ndarray  # of each mode of y, for Q = 0 and for Q ≠ 0
+    pointwise: PointwiseMap
+    log_sectors: np.ndarray  # log q's part from Q, by |Q|
+    log_cells: np.ndarray  # and that from h, where Q = 0
+
+
+class DirectDensity:
+    def __init__(self, action: Action, guide: Guide, shares: np.ndarray | None = None) -> None:
+        """`shares` are the probabilities of |Q| = 0, 1, ..., in the place of the guide's own."""
+        self._shape, pointwise = action.shape, pointwise_map(guide.harmonics, action.beta)
+        amplitudes = 1 / np.sqrt(np.maximum(1 + guide.kernels * pointwise.variance, 0.2))
+        charged_volume = float(np.log(amplitudes[1] / amplitudes[0]).sum())
+        amplitudes[:, 0, 0] = 0
+        cells = np.exp(np.maximum(guide.holonomy.min() - guide.holonomy, -12))
+
+        # The guide's weight of each |Q|, with p integrated out as if it were Gaussian.
+        charges = np.arange(action.volume // 2)
+        weights = -((2 * pi * charges) ** 2) / (2 * action.volume * pointwise.variance) - guide.sectors[charges]
+        weights += np.where(charges, charged_volume + log(2), log(cells.mean()) - guide.holonomy.min())
+        self.log_guide_shares = weights - np.logaddexp.reduce(weights)
+        if shares is None:
+            shares = np.exp(self.log_guide_shares)
+            neighbours = np.r_[0, shares[0], shares[1:-1] / 2][: shares.size] + np.r_[shares[1:] / 2, 0]
+            shares = (
+                shares + NEIGHBOUR_SHARE * neighbours + _TAIL_SHARE * np.where(charges, 2, 1) / (1.0 + charges) ** 2
+            )
+
+        self._sectors, self._cells = (np.cumsum(table) / table.sum() for table in (shares, cells))
+        with np.errstate(divide="ignore"):
+            self.log_shares = np.log(shares / shares.sum())
+        log_sectors = self.log_shares - np.where(charges, charged_volume + log(2), 0)
+        self._tables = _Tables(
+            float(action.beta),
+            *map(hartley_matrix, action.shape),
+            amplitudes,
+            pointwise,
+            log_sectors,
+            np.log(cells / cells.mean()),
+        )
+
+    def draw_coordinates(self, count: int, rng: np.random.Generator) -> Coordinates:
+        for_charge, for_sign, for_cell = rng.random((3, count))
+        charges = self._sectors[:-1].searchsorted(for_charge, side="right") * np.where(for_sign < 0.5, 1, -1)
+        corners = np.stack(np.divmod(self._cells[:-1].searchsorted(for_cell, side="right"), HOLONOMY_CELLS), axis=1)
+        turns = rng.random((count, 2))
+        turns = np.where(charges[:, None], turns, (corners + turns) / HOLONOMY_CELLS)
+        return Coordinates(rng.standard_normal((count, *self._shape)), charges, 2 * pi * turns)
+
+    def fields(self, at: Coordinates) -> Draws:
+        return Draws(*_fields(*at, self._tables))
+
+    def field(self, noise: np.ndarray, charge: int, phases: np.ndarray) -> tuple[np.ndarray, float]:
+        """The links at one set of coordinates, and their offset."""
+        return _field(noise, charge, phases, self._tables, np.empty(self._shape))
+
+    def locate(self, links: np.ndarray, charge: int) -> tuple[np.ndarray, np.ndarray, float]:
+        """The way back from any field: its noise, its holonomy and its offset."""
+        return _locate(links, charge, self._tables)
+
+    def modes(self, at: Coordinates) -> np.ndarray:
+        """What K acts on: the modes of y, in the units of p."""
+        amplitudes = self._tables.amplitudes[np.minimum(np.abs(at.charges), 1)]
+        return np.sqrt(self._tables.pointwise.variance) * amplitudes * at.noise
+
+
+@kernel()
+def _fields(
+    noise: np.ndarray, charges: np.ndarray, phases: np.ndarray, tables: _Tables
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count, time, space = noise.shape
+    links, angles, offsets = np.empty((count, 2, time, space)), np.empty_like(noise), np.empty(count)
+    for n in range(count):
+        field, offsets[n] = _field(noise[n], charges[n], phases[n], tables, angles[n])
+        source, destination = field.ravel(), links[n].ravel()
+        for link in range(source.size):
+            destination[link] = source[link]
+    return links, angles, offsets
+
+
+@kernel()
+def _field(
+    noise: np.ndarray, charge: int, phases: np.ndarray, tables: _Tables, angles: np.ndarray
+) -> tuple[np.ndarray, float]:
+    gaussian = tables.along_time @ (tables.amplitudes[min(abs(charge), 1)] * noise) @ tables.along_space
+    log_jacobian = map_to_angles(gaussian, charge, tables.pointwise, angles)
+    return links_from_flux(angles, phases), _offset(angles, noise, charge, phases, tables) - log_jacobian
+
+
+@kernel()
+def _locate(links: np.ndarray, charge: int, tables: _Tables) -> tuple[np.ndarray, np.ndarray, float]:
+    angles, phases = plaquette_angles(links), holonomy(links)
+    gaussian, log_jacobian = map_to_gaussian(angles, tables.pointwise)
+    noise = tables.along_time @ gaussian @ tables.along_space / tables.amplitudes[min(abs(charge), 1)]
+    noise[0, 0] = 0
+    return noise, phases, _offset(angles, noise, charge, phases, tables) - log_jacobian
+
+
+@kernel(fastmath=FAST_MATH)
+def _offset(angles: np.ndarray, noise: np.ndarray, charge: int, phases: np.ndarray, tables: _Tables) -> float:
+    """S_g + log q without the Jacobian. The noise of the constant mode is not used, and so does not count."""
+    flat_angles, flat_noise = angles.ravel(), noise.ravel()
+    total, outside = tables.log_sectors[abs(charge)] + flat_noise[0] ** 2 / 2, 0
+    for site in range(flat_angles.size):
+        outside += abs(flat_angles[site]) > np.pi
+        total += 2 * tables.beta * cos_sin(flat_angles[site] / 2)[1] ** 2 - flat_noise[site] ** 2 / 2
+    if charge == 0:
+        row = int(np.floor(phases[0] * (HOLONOMY_CELLS / (2 * np.pi)))) % HOLONOMY_CELLS
+        column = int(np.floor(phases[1] * (HOLONOMY_CELLS / (2 * np.pi)))) % HOLONOMY_CELLS
+        total += tables.log_cells[row, column]
+    return np.inf if outside else total

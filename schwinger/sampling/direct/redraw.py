@@ -1,0 +1,101 @@
+"""Updates that are reversible with respect to a direct density q. The global step then judges Δ(S_g + log q + X)."""
+
+from math import inf, isnan, pi
+
+import numpy as np
+
+from schwinger.determinants.estimator import ActionEstimate
+from schwinger.sampling.direct.density import DirectDensity
+from schwinger.sampling.guide.tables import no_guide, plaquette_stiffness, squared_momenta
+from schwinger.sampling.step import Info, State, Target, global_step, metropolis, no_move
+
+_COST_OF_A_BLOCK = 64  # in the units of `Action.cost`
+
+
+class Redraw:
+    """A whole new field.
+
+    The draws do not depend on the chain, so they are made and factorised in blocks. Each block's number is its seed,
+    and a chain that stops within a block makes the same one again.
+    """
+
+    def __init__(self, target: Target, density: DirectDensity) -> None:
+        self._target, self._density = target, density
+        self._size = max(1, int(_COST_OF_A_BLOCK / max(target.action.cost, target.action.volume / 256)))
+        self._block = -1
+
+    def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
+        links, charge, estimate, offset, number = state
+        if isnan(offset):
+            offset = self._density.locate(links, charge)[2]
+        state = State(links, charge, estimate, offset, number + 1)
+        block, place = divmod(number, self._size)
+        if block != self._block:
+            self._draw_block(block)
+        new_links, new_charge, new_estimate, new_offset = self._draws[place]
+        if new_offset == inf:
+            return no_move(state)
+        if new_estimate is None:
+            new_estimate, change = self._target.estimator.change(links, estimate, new_links, rng)
+        else:
+            change = new_estimate.value - estimate.value
+        candidate = State(new_links, new_charge, new_estimate, new_offset, number + 1)
+        return metropolis(state, candidate, change + new_offset - offset, self._target, rng)
+
+    def _draw_block(self, block: int) -> None:
+        at = self._density.draw_coordinates(self._size, np.random.default_rng(block))
+        links, _, offsets = self._density.fields(at)
+        estimates: list[ActionEstimate | None] = [None] * self._size
+        if self._target.estimator.is_exact:
+            actions, signs = self._target.action.signed_fermion_actions(links)
+            estimates = list(map(ActionEstimate, actions.tolist(), [0.0] * self._size, signs.tolist()))
+        self._block, self._draws = (
+            block,
+            list(zip(links, at.charges.tolist(), estimates, offsets.tolist(), strict=True)),
+        )
+
+
+class PartialRedraw:
+    """The Gaussian noise of each mode moves as ξ' = ρ ξ + √(1 - ρ²) η, with ρ = 1 - `refresh`.
+
+    A `sector_share` of the moves also draw Q and h afresh. If all did, the scatter between sectors would cap the
+    acceptance. `holonomy_steps` are the widths of a random walk in h, and need a density that is flat in h.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        density: DirectDensity,
+        refresh: float | np.ndarray,
+        sector_share: float = 0.0,
+        holonomy_steps: float | np.ndarray = 0.0,
+    ) -> None:
+        self._target, self._density = target, density
+        self._kept, self._renewed = 1 - refresh, np.sqrt(1 - (1 - refresh) ** 2)
+        self._sector_share, self._holonomy_steps = sector_share, holonomy_steps
+
+    def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
+        charge, (noise, phases, offset) = state.charge, self._density.locate(state.links, state.charge)
+        if self._sector_share and rng.random() < self._sector_share:
+            (fresh,), (charge,), (phases,) = self._density.draw_coordinates(1, rng)
+        else:
+            fresh, phases = rng.standard_normal(noise.shape), phases + self._holonomy_steps * rng.standard_normal(2)
+        links, new_offset = self._density.field(self._kept * noise + self._renewed * fresh, charge, phases)
+        if new_offset == inf:
+            return no_move(state)
+        return global_step(state, links, int(charge), new_offset - offset, self._target, rng)
+
+
+def diffusion(target: Target, mass: float, size: float) -> PartialRedraw:
+    """A move within a sector that needs no guide: a partial redraw from the pure gauge weight.
+
+    The fermions hardly feel short waves, which are renewed most. Long waves and h take a random step whose square is
+    about 2 `size` times their variance. So a kink wanders, and is not pulled toward the guide's smooth fields.
+    """
+    action, squared = target.action, squared_momenta(target.action.shape)
+    screening = action.screening(squared, mass)
+    refresh = 1 / np.maximum(1, screening / (size * plaquette_stiffness(action.beta)))
+    # A holonomy h along a side N is the constant link h/N. It feels about the k̂² K(k) of the longest wave.
+    curvatures = screening.max() * squared.min() * action.volume / np.square(action.shape)
+    steps = np.sqrt(2 * size / np.maximum(curvatures, 2 * size / pi**2))
+    return PartialRedraw(target, DirectDensity(action, no_guide(action.shape)), refresh, holonomy_steps=steps)

@@ -1,0 +1,55 @@
+"""Warm-up of the direct draws."""
+
+from math import exp, log
+
+import numpy as np
+
+from schwinger.lattice.action import Action
+from schwinger.sampling.direct.density import DirectDensity
+from schwinger.sampling.direct.redraw import PartialRedraw, Redraw
+from schwinger.sampling.guide.fitting import direct_guide
+from schwinger.sampling.step import Target, Update
+from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
+
+ACCEPTANCE = 0.4
+_SMALLEST_REFRESH = 1e-3
+
+
+def direct_density(action: Action, tuning: Tuning) -> DirectDensity:
+    return DirectDensity(action, direct_guide(action, tuning))
+
+
+def direct_update(target: Target, tuning: Tuning) -> Update:
+    density = direct_density(target.action, tuning)
+    if tuning.log_refresh >= 0:
+        return Redraw(target, density)
+    return PartialRedraw(target, density, exp(tuning.log_refresh), sector_share=0.5)
+
+
+def draw_first_field(work: WarmUp, piece: int) -> bool:
+    """A cold or hot field may lie where draws are rare, and a chain of draws would never leave it."""
+    density = direct_density(work.action, work.tuning)
+    (links,), _, (offset,) = density.fields(density.draw_coordinates(1, work.rng))
+    work.restart(links)
+    return bool(np.isfinite(offset))
+
+
+def direct_stages(action: Action) -> list[Stage]:
+    pieces, steps = in_pieces(action, effort(action, 800, 24), fewest=12)
+    tunings = min(pieces, 20)
+
+    def tune_refresh(work: WarmUp, piece: int) -> bool:
+        """Renew less than the whole field only where too few full redraws are accepted."""
+        tuning, update = work.tuning, direct_update(work.target, work.tuning)
+        acceptance = 0.0
+        for _ in range(steps):
+            work.state, info = update.step(work.state, work.rng)
+            acceptance += info.probability / steps
+        # log_refresh may exceed 0, so that one bad batch does not end full redraws.
+        gain = 12 * tunings / pieces / (piece * tunings / pieces + 3)
+        tuning.log_refresh = min(
+            max(tuning.log_refresh + gain * (acceptance - ACCEPTANCE), log(_SMALLEST_REFRESH)), 0.5
+        )
+        return tuning.log_refresh == 0.5 and (piece + 1) * steps >= 200
+
+    return [Stage("first draw", draw_first_field, 100, 1), Stage("refresh", tune_refresh, pieces, pieces * steps)]

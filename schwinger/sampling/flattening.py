@@ -1,0 +1,69 @@
+"""Finding the bias c(|Q|) that makes rare sectors common. Results are weighted back with exp(-c)."""
+
+import numpy as np
+
+from schwinger.lattice.action import Action
+from schwinger.sampling.direct.density import DirectDensity
+from schwinger.sampling.direct.redraw import diffusion
+from schwinger.sampling.direct.tuning import direct_update
+from schwinger.sampling.guide.fitting import direct_guide
+from schwinger.sampling.jumps import FluxJump
+from schwinger.sampling.step import Mixture
+from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
+
+_REFINEMENTS = 3
+
+
+def weighing_stage(action: Action, sectors: int) -> Stage:
+    """The direct density is normalised in each sector, so the mean weight of its draws there is the sector's Z."""
+    pieces, size = in_pieces(action, effort(action, 200, 10) * (sectors + 1))
+
+    def advance(work: WarmUp, piece: int) -> None:
+        guide = direct_guide(action, work.tuning)
+        density = DirectDensity(action, guide, 1.0 * (np.arange(action.volume // 2) <= sectors))
+        at = density.draw_coordinates(size, work.rng)
+        links, _, offsets = density.fields(at)
+        work.rows += list(np.column_stack([np.abs(at.charges), -offsets - action.signed_fermion_actions(links)[0]]))
+        if piece + 1 < pieces:
+            return
+        charges, log_weights = np.transpose(work.rows)
+        measured = np.array([np.logaddexp.reduce(log_weights[charges == charge]) for charge in range(sectors + 1)])
+        measured -= np.log(np.maximum(1, np.bincount(charges.astype(int), minlength=sectors + 1)))
+        guessed = density.log_guide_shares[: sectors + 1]
+        known = np.flatnonzero(np.isfinite(measured))
+        gains = np.interp(np.arange(sectors + 1), known, (measured - guessed)[known])
+        _flatten(work.tuning, gains - gains[0], guessed)
+
+    return Stage("sector weights", advance, pieces, pieces * size)
+
+
+def refining_stages(action: Action, sectors: int) -> list[Stage]:
+    """Draws miss the weight in the guide's blind spot. The visits of a chain with flux jumps put that right."""
+    pieces, size = in_pieces(action, effort(action, 300, 30) * (sectors + 1))
+
+    def advance(work: WarmUp, piece: int) -> None:
+        tuning, target = work.tuning, work.target
+        others = [
+            FluxJump(target, tuning.mass, tuning.jump_shares),
+            diffusion(target, tuning.mass, tuning.diffusion_size),
+        ]
+        update = Mixture(direct_update(target, tuning), others, 0.5)
+        for _ in range(max(1, size // 2)):
+            work.state, _ = update.step(work.state, work.rng)
+            work.rows.append(np.array([abs(work.state.charge)]))
+        if piece + 1 < pieces:
+            return
+        log_shares = DirectDensity(action, direct_guide(action, tuning)).log_guide_shares[: sectors + 1]
+        seen = np.bincount(np.ravel(work.rows).astype(int), minlength=sectors + 1)[: sectors + 1]
+        expected, doubt = len(work.rows) * np.exp(log_shares), 10 + len(work.rows) / (20 * sectors)
+        gains = tuning.sector_gains + np.log((seen + doubt) / (expected + doubt))
+        _flatten(tuning, gains - gains[0], log_shares - tuning.sector_gains - tuning.charge_bias)
+
+    return [Stage(f"sector visits {number}", advance, pieces, pieces * size) for number in range(_REFINEMENTS)]
+
+
+def _flatten(tuning: Tuning, gains: np.ndarray, guessed: np.ndarray) -> None:
+    """Raise each sector, if need be, until all together are as likely as Q = 0. Their log Z is `guessed` + `gains`."""
+    log_weights = guessed + gains
+    bias = np.maximum(0, log_weights[0] - np.log(len(gains) - 1) - log_weights)
+    tuning.sector_gains, tuning.charge_bias = gains.tolist(), bias.tolist()

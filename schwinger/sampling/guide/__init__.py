@@ -1,0 +1,1 @@
+"""The guide: a cheap model of the fermion action, which shapes proposals."""

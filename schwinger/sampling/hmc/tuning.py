@@ -1,0 +1,29 @@
+"""Warm-up of hybrid Monte Carlo."""
+
+from collections.abc import Callable
+from math import exp
+
+from schwinger.lattice.action import Action
+from schwinger.sampling.hmc.trajectory import LENGTHS, Trajectory
+from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort
+
+ACCEPTANCE = 0.88
+TRAJECTORY_COST = 25  # roughly, in determinants
+
+
+def step_size_stage(action: Action, is_needed: Callable[[Tuning], bool]) -> Stage:
+    trajectories = effort(action, 160, 12) if action.cost > 100 else 80
+
+    def adapt(work: WarmUp, piece: int) -> bool:
+        """Steer the step size toward the wanted acceptance, ever more gently."""
+        tuning = work.tuning
+        if not is_needed(tuning):
+            return True
+        if piece == 0:  # ΔH grows as √V times the square of the step size
+            tuning.trajectory_step = min(0.5, 6 / action.volume**0.25)
+        work.state, info = Trajectory(work.target, tuning.mass, tuning.trajectory_step).step(work.state, work.rng)
+        gain = 0.05 + 0.75 * (1 - (piece + 1) / trajectories) ** 2
+        tuning.trajectory_step = min(tuning.trajectory_step * exp(gain * (info.probability - ACCEPTANCE)), LENGTHS[0])
+        return False
+
+    return Stage("step size", adapt, trajectories, trajectories * TRAJECTORY_COST)

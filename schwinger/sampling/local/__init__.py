@@ -1,0 +1,1 @@
+"""Local Metropolis sweeps, the proposal of the order-statistics paper."""

@@ -1,0 +1,90 @@
+"""Looking for the guide's blind spot, with a chain that does not use the guide.
+
+No statistic of a guided chain shows the fields that the guide never proposes. So a short chain of flux jumps and
+diffusion steps samples the target, and each of its fields gets its weight w = target / q under the direct density q.
+A field whose w lies far above those of q's own draws is one that q misses.
+"""
+
+from math import exp, sqrt
+
+import numpy as np
+
+from schwinger.lattice.action import Action
+from schwinger.sampling.direct.redraw import diffusion
+from schwinger.sampling.direct.tuning import ACCEPTANCE, direct_density
+from schwinger.sampling.guide.tables import plaquette_stiffness, squared_momenta
+from schwinger.sampling.jumps import LUMP_SCALES, FluxJump
+from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
+
+_DIFFUSION_ACCEPTANCE = 0.45
+_LARGEST_DIFFUSION = 2.0
+_HEAVY_TO_BLIND = 2.5  # a heavy field waits over 3 steps for a redraw to be accepted, and a blind one over 40
+
+
+def scouting_stages(action: Action) -> list[Stage]:
+    pieces, size = in_pieces(action, effort(action, 3000, 30), fewest=15)
+    rounds = max(1, size // 2)
+    draw_pieces, draws = in_pieces(action, effort(action, 400, 12))
+
+    def scout(work: WarmUp, piece: int) -> None:
+        """Each row has the kind of a jump, its probability of acceptance, and log w of the field after it."""
+        tuning, target = work.tuning, work.target
+        if piece == 0:
+            ratios = action.screening(squared_momenta(action.shape), tuning.mass) / plaquette_stiffness(action.beta)
+            tuning.diffusion_size = 1 / (1 + np.sum(ratios / (1 + ratios)))
+        walk, density = diffusion(target, tuning.mass, tuning.diffusion_size), direct_density(action, tuning)
+        jumps, acceptance = FluxJump(target, tuning.mass, [1.0] * len(LUMP_SCALES)), 0.0
+        for _ in range(rounds):
+            state, walked = walk.step(work.state, work.rng)
+            kind = len(work.rows) % len(LUMP_SCALES)
+            work.state, jumped = jumps.jump(state, kind, work.rng)
+            links, charge, estimate, *_ = work.state
+            log_weight = target.bias(charge) - estimate.value - density.locate(links, charge)[2]
+            work.rows.append(np.array([kind, jumped.probability, log_weight]))
+            acceptance += walked.probability / rounds
+        gain = 3 * min(1.0, 15 / pieces) * (1 - 0.8 * piece / pieces)
+        size = tuning.diffusion_size * exp(gain * (acceptance - _DIFFUSION_ACCEPTANCE))
+        tuning.diffusion_size = min(size, _LARGEST_DIFFUSION)
+
+    def draw(work: WarmUp) -> None:
+        """Rows of the kind -1, with log w of q's own draws."""
+        density = direct_density(action, work.tuning)
+        at = density.draw_coordinates(draws, work.rng)
+        links, _, offsets = density.fields(at)
+        biases = [work.target.bias(charge) for charge in at.charges]
+        work.rows += [np.array([-1, 0, each]) for each in biases - action.signed_fermion_actions(links)[0] - offsets]
+
+    def advance(work: WarmUp, piece: int) -> None:
+        if piece < pieces:
+            return scout(work, piece)
+        draw(work)
+        if piece + 1 == pieces + draw_pieces:
+            _conclude(work.tuning, np.array(work.rows))
+
+    return [Stage("blind spot", advance, pieces + draw_pieces, 2 * pieces * rounds + draw_pieces * draws)]
+
+
+def _conclude(tuning: Tuning, rows: np.ndarray) -> None:
+    kinds, probabilities, log_weights = rows.T
+    scouted, drawn = log_weights[kinds >= 0], log_weights[kinds < 0]
+    # Half of the jumps go to the kinds that are accepted most. The rest keep the rare kinds in play.
+    accepted = np.bincount(kinds[kinds >= 0].astype(int), probabilities[kinds >= 0], len(LUMP_SCALES)) + 1e-300
+    tuning.jump_shares = (accepted / accepted.sum() + 1 / len(LUMP_SCALES)).tolist()
+
+    # If log w is normal with the width σ under q, then under the target it is normal with a mean higher by σ².
+    median, upper = np.quantile(drawn, [0.5, 0.84], method="higher")
+    sigma = upper - median
+    tuning.heavy_log_weight = float(median + sigma**2 + 2.5 * sigma + 0.5)
+    tuning.blind_share = float(np.mean(scouted > tuning.heavy_log_weight + _HEAVY_TO_BLIND))
+    acceptance = float(np.mean(np.exp(np.minimum(0, drawn - scouted[:, None]))))
+    partial = ACCEPTANCE * exp(tuning.log_refresh) * (1 - tuning.blind_share)
+    tuning.draw_renewal = acceptance if tuning.log_refresh >= 0 else partial
+
+
+def unguided_rounds(tuning: Tuning, main_cost: float) -> float:
+    """Rounds of two jumps and a diffusion step to follow each guided proposal, which costs `main_cost` determinants.
+
+    A share b of blind fields, left at the rate r a round, adds b / (r n) to tau_int with n rounds a step, and they
+    add 3n to the cost. The best n is √(main_cost · b / 3r), and r is about 0.15.
+    """
+    return sqrt(min(main_cost, 25.0) * tuning.blind_share / 0.45)
