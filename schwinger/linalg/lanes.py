@@ -85,4 +85,6 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
         _define(getattr(operator, _name), _instruction, _number, _lanes)
 _NUMBERS = {lanes: number for number, lanes in _LANES.items()}
 type_callable(operator.getitem)(lambda context: lambda value, lane: _NUMBERS.get(value))
-lower_builtin(operator.getitem, RegisterType, types.Integer)(lambda _, builder, __, pair: builder.extract_element(*pair))
+lower_builtin(operator.getitem, RegisterType, types.Integer)(
+    lambda _, builder, __, pair: builder.extract_element(*pair)
+)
