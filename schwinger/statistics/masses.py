@@ -1,11 +1,11 @@
-"""Masses from a staggered correlator C(t) = A cosh(m (T/2 - t)) + B (-1)^t, given for t = 0 to T/2.
+"""Masses from a meson correlator C(t) = A cosh(m (T/2 - t)) + B (-1)^t, given for t = 0 to T/2.
 
-The Goldstone pion's partner of opposite parity is a conserved charge, so the alternating term does not decay. It
-cancels in S(t) = C(t) + C(t + 1) ∝ cosh(m (T/2 - t - ½)), from which every mass here is taken.
+Only staggered fermions have the term B. The Goldstone pion's partner of opposite parity is a conserved charge, so it
+does not decay. It cancels in S(t) = C(t) + C(t + 1) ∝ cosh(m (T/2 - t - ½)), from which every mass here is taken.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+
 
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
@@ -13,87 +13,132 @@ from scipy.optimize import brentq, minimize_scalar
 from schwinger.statistics.estimate import Estimate, derive
 from schwinger.statistics.gamma import fluctuations
 from schwinger.statistics.joint import Covariance, covariance_of_means, hotelling_p_value
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, with_window_error
 
 MASS_RANGE = (1e-5, 100.0)
-GOOD_FIT = 0.05
-POOR_FIT = 0.01
 SHORTEST_FIT = 3  # values of S, for two parameters and one degree of freedom
+LARGEST_NOISE = 0.15  # error over mean; a little beyond this, ln C(t) is no longer linear within two errors
+LATEST_FORCED_START = 2  # a chosen window reaches far enough to start here, even if that takes it into the noise
 
 
 def effective_mass(correlator: Sequence[Estimate], t: int) -> Estimate:
     """The mass that fits C(t - 1), C(t) and C(t + 1) exactly."""
-    return _fit(correlator, t - 1, t + 1, np.ones(2))
+    return _estimate(correlator, Window(t - 1, t + 1), np.ones(2))
 
 
-def fitted_mass(correlator: Sequence[Estimate], first: int | None = None) -> Estimate:
-    """A fit from t = `first` to T/2. By default it starts one slice after the earliest range that fits well.
+def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: int | None = None) -> Estimate:
+    """A fit from t = `first` to `last`, by default T/2. Without `first` the data choose both ends.
 
     The fit weighs each ln S(t) by its own variance, since weights from an estimated covariance matrix would make the
     error too small. The error and the p-value both take all correlations into account.
     """
-    last = len(correlator) - 1
+    half_time = len(correlator) - 1
+    if last is None:
+        last = _end_of_signal(correlator) if first is None else half_time
     latest = last - SHORTEST_FIT
-    if any(value.error is None or (value.mean or 0) <= 0 for value in correlator):
-        first = min(last // 2, latest) if first is None else first
-        result = _fit(correlator, first, last, np.ones(last - first))
-        return replace(result, details={"fit_range": [first, last], "p_value": None})
+    window = Window(max(0, min(last // 2, latest)) if first is None else first, last)
+    window.check(half_time, 0, SHORTEST_FIT)
+    if any(value.error is None or (value.mean or 0) <= 0 for value in correlator[first : last + 1]):
+        return judged_fit(_estimate(correlator, window, np.ones(last - window.first)), window, None, "")
 
-    sums = _neighbour_sums(np.array([value.mean for value in correlator]))
-    chains = zip(*(fluctuations(value.obs) for value in correlator), strict=True)
-    covariance = covariance_of_means([_neighbour_sums(np.array(chain)).T / sums for chain in chains])
+    fits = _Fits(correlator, Window(first or 0, last))
+    rivals = []
     if first is None:
-        good = [(_p_value(np.log(sums), covariance, start) or 0) >= GOOD_FIT for start in range(latest + 1)]
-        first = next((start for start in range(2, latest) if good[start - 1] and good[start]), latest)
-    p_value = _p_value(np.log(sums), covariance, first)
-    result = _fit(correlator, first, last, 1 / np.diag(covariance.matrix)[first:])
-    if p_value is None:
-        seen = f"too few measurements to judge a fit from t = {first}"
-        result = result.with_faults([Problem("too short", seen, "raise steps")])
-    elif p_value < POOR_FIT:
-        seen = f"one state does not describe t = {first} to {last} (p = {p_value:.1g})"
-        cure = f"{'start later or ' * (first < latest)}use a longer lattice in time"
-        result = result.with_faults([Problem("poor fit", seen, cure)])
-    return replace(result, details={"fit_range": [first, last], "p_value": p_value})
+        early, window = plateau(fits.trial, fits.covariance.matrix, range(min(1, latest), latest + 1), last)
+        shorter = Window(window.first, max(window.first + SHORTEST_FIT, last - (last - window.first) // 4))
+        rivals = [fits.trial(early), fits.trial(shorter)]
+    if first is not None and first < latest:
+        cure = "start later, or give no slices and let the data choose"
+    else:
+        cure = (
+            "use a longer lattice in time" if last == half_time else "raise steps, so that later slices have a signal"
+        )
+    result = judged_fit(_estimate(correlator, window, fits.weights(window)), window, fits.trial(window).p_value, cure)
+    return with_window_error(result, rivals, "meson")
+
+
+def _end_of_signal(correlator: Sequence[Estimate]) -> int:
+    """The last slice before one that is too noisy, or that has a kind of problem which the first slices do not."""
+    shortest = LATEST_FORCED_START + SHORTEST_FIT
+    shared = {fault.kind for value in correlator[LATEST_FORCED_START : shortest + 1] for fault in value.faults}
+    for t, value in enumerate(correlator[shortest + 1 :], shortest + 1):
+        is_noise = (value.error or 0) > LARGEST_NOISE * (value.mean or 0)
+        if is_noise or any(fault.kind not in shared for fault in value.faults):
+            return t - 1
+    return len(correlator) - 1
+
+
+class _Fits:
+    """Fits to the means of ln S(t), in any window within `reach`."""
+
+    def __init__(self, correlator: Sequence[Estimate], reach: Window) -> None:
+        used = correlator[reach.first : reach.last + 1]
+        sums = _neighbour_sums(np.array([value.mean for value in used]))
+        chains = zip(*(fluctuations(value.obs) for value in used if value.obs is not None), strict=True)
+        self.covariance = covariance_of_means([_neighbour_sums(np.array(chain)).T / sums for chain in chains])
+        self._log_sums, self._distances, self._offset = np.log(sums), _distances(correlator, reach), reach.first
+
+    def weights(self, window: Window) -> np.ndarray:
+        return 1 / np.diag(self.covariance.matrix)[self._rows(window)]
+
+    def trial(self, window: Window) -> Trial:
+        rows, weights = self._rows(window), self.weights(window)
+        distances = self._distances[rows]
+        mass = _best_mass(self._log_sums[rows], distances, weights)
+        slopes = distances * np.tanh(mass * distances)
+        slopes -= np.average(slopes, weights=weights)
+        gradient = np.zeros(len(self._log_sums))
+        gradient[rows] = weights * slopes / (weights @ slopes**2)
+        return Trial(mass, gradient, self._p_value(rows, mass))
+
+    def _rows(self, window: Window) -> np.ndarray:
+        return np.arange(*window) - self._offset
+
+    def _p_value(self, rows: np.ndarray, mass: float) -> float | None:
+        """Of the correlated fit, on as many evenly spaced slices as the covariance can be inverted for."""
+        matrix, freedom = self.covariance
+        count = min(len(rows), freedom // 2)
+        if count < SHORTEST_FIT:
+            return None
+        rows = rows[np.linspace(0, len(rows) - 1, count).round().astype(int)]
+        # Differences of neighbours remove the amplitude.
+        inverse = np.linalg.pinv(np.diff(np.diff(matrix[np.ix_(rows, rows)], axis=0), axis=1), hermitian=True)
+
+        def chi_squared(trial: float) -> float:
+            steps = np.diff(_residuals(self._log_sums[rows], self._distances[rows], trial))
+            return float(steps @ inverse @ steps)
+
+        start = mass if np.isfinite(mass) else 0.0
+        best = minimize_scalar(chi_squared, bracket=(start, 1.01 * start + 1e-3))
+        return hotelling_p_value(best.fun, count - 2, freedom)
 
 
 def _neighbour_sums(correlator: np.ndarray) -> np.ndarray:
     return correlator[:-1] + correlator[1:]
 
 
+def _distances(correlator: Sequence[Estimate], window: Window) -> np.ndarray:
+    """T/2 - t - ½ for each S(t) of the window."""
+    return len(correlator) - 1.5 - np.arange(*window)
+
+
 def _residuals(log_sums: np.ndarray, distances: np.ndarray, mass: float) -> np.ndarray:
     return log_sums - np.logaddexp(mass * distances, -mass * distances)
 
 
-def _fit(correlator: Sequence[Estimate], first: int, last: int, weights: np.ndarray) -> Estimate:
-    distances = len(correlator) - 1.5 - np.arange(first, last)
+def _best_mass(log_sums: np.ndarray, distances: np.ndarray, weights: np.ndarray) -> float:
+    def slope(trial: float) -> float:
+        """-½ dχ²/dm, with the amplitude at its best value."""
+        residuals = _residuals(log_sums, distances, trial)
+        residuals -= np.average(residuals, weights=weights)
+        return float(weights * residuals @ (distances * np.tanh(trial * distances)))
 
-    def mass(*means: float) -> float:
-        log_sums = np.log(_neighbour_sums(np.array(means)))
-
-        def slope(trial: float) -> float:
-            """-½ dχ²/dm, with the amplitude at its best value."""
-            residuals = _residuals(log_sums, distances, trial)
-            residuals -= np.average(residuals, weights=weights)
-            return float(weights * residuals @ (distances * np.tanh(trial * distances)))
-
-        return brentq(slope, *MASS_RANGE, xtol=1e-14) if slope(MASS_RANGE[0]) > 0 > slope(MASS_RANGE[1]) else np.nan
-
-    return derive(mass, *correlator[first : last + 1])
+    return brentq(slope, *MASS_RANGE, xtol=1e-14) if slope(MASS_RANGE[0]) > 0 > slope(MASS_RANGE[1]) else np.nan
 
 
-def _p_value(log_sums: np.ndarray, covariance: Covariance, first: int) -> float | None:
-    """Of the correlated fit from `first` on. Differences of neighbours remove the amplitude."""
-    count = len(log_sums) - first
-    if covariance.freedom < 2 * count:
-        return None
-    distances = count - 0.5 - np.arange(count)
-    inverse = np.linalg.pinv(np.diff(np.diff(covariance.matrix[first:, first:], axis=0), axis=1), hermitian=True)
-
-    def chi_squared(mass: float) -> float:
-        steps = np.diff(_residuals(log_sums[first:], distances, mass))
-        return float(steps @ inverse @ steps)
-
-    start = np.arccosh(max(1.0, np.exp(log_sums[-2] - log_sums[-1]) / 2 + 0.5))  # cosh(3m/2)/cosh(m/2) = 2 cosh m - 1
-    best = minimize_scalar(chi_squared, bracket=(start, 1.01 * start + 1e-3))
-    return hotelling_p_value(best.fun, count - 2, covariance.freedom)
+def _estimate(correlator: Sequence[Estimate], window: Window, weights: np.ndarray) -> Estimate:
+    distances = _distances(correlator, window)
+    return derive(
+        lambda *means: _best_mass(np.log(_neighbour_sums(np.array(means))), distances, weights),
+        *correlator[window.first : window.last + 1],
+    )
