@@ -1,13 +1,17 @@
 """`measure` and `compare`, and the summary that `run` ends with."""
 
 from dataclasses import asdict
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, results
-from schwinger.errors import InputError
+from schwinger.errors import InputError, SchwingerError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 commands = typer.Typer()
 
@@ -24,16 +28,37 @@ ObservableOption = Annotated[
 DiscardOption = Annotated[int, typer.Option(min=0, metavar="N", help="Leave out the first N steps of each chain.")]
 
 
+class Units(StrEnum):
+    lattice = "lattice"
+    g = "g"
+
+
 @commands.command()
 def measure(
     folder: Annotated[Path | None, typer.Argument(metavar="DIR", help=FOLDER_HELP)] = None,
     observable: ObservableOption = None,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE",
+            help="Reweight to another theta, beta, mass, kappa or count. A list, as 0,1,pi or 0:pi:9, draws a curve.",
+        ),
+    ] = None,
+    valence: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE",
+            help="Measure with other fermions and the same weights, as mass=0.1, operator=overlap or smearing.steps=1.",
+        ),
+    ] = None,
+    units: Annotated[Units, typer.Option(help="Of dimensionful results. g is 1/√beta.")] = Units.lattice,
     discard: DiscardOption = 0,
     plot: Annotated[
         str | None, typer.Option(metavar="KEY", help="Plot against a key that differs between the ensembles.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The plot's .png, .pdf or .svg file. Default: DIR/scan_KEY.png.")
+        Path | None,
+        typer.Option(help="The plot's .png, .pdf or .svg file. Default: DIR/scan_KEY.png or DIR/curve_KEY.png."),
     ] = None,
     list_names: Annotated[bool, typer.Option("--list", help="Name all observables.")] = False,
     jobs: JobsOption = None,
@@ -44,28 +69,52 @@ def measure(
         return _list_observables(as_json)
     if folder is None:
         raise InputError("give the folder of results to measure, or --list")
-    if out is not None and plot is None:
-        raise InputError("--out names the file of --plot; `schwinger export` writes results to a file")
 
+    from schwinger.cli.points import read_points
     from schwinger.cli.progress import progress_bar
     from schwinger.ensembles.ensemble import open_ensembles
     from schwinger.ensembles.results import measure_all
-    from schwinger.report import figures, plots, tables
+    from schwinger.ensembles.views import View, combinations
+    from schwinger.report import curves, figures, plots, tables
+    from schwinger.report.results import result_tables
 
+    points = combinations(read_points("--at", at or ()), read_points("--valence", valence or ()))
+    curve = None if plot else curves.curve_key([View(*point) for point in points])
+    if plot and len(points) > 1:
+        raise InputError("--plot draws ensembles against each other, so --at and --valence then take one value a key")
     if out is not None:
+        if not (plot or curve):
+            raise InputError(
+                "--out names the file of --plot or of a curve; `schwinger export` writes results to a file"
+            )
         figures.figure_format(out)
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
-        key = None if plot is None else plots.scan_key(plot, ensembles.values())
-        measured = measure_all(ensembles.values(), observable or ())
+        key = plot and plots.scan_key(plot, ensembles.values())
+        views = [ensemble.viewed(*point, units.value) for ensemble in ensembles.values() for point in points]
+        measured = measure_all(views, observable or ())
     if as_json:
         print_json({"ensembles": [each.as_json() for each in measured]})
     else:
-        tables.show(results, map(tables.results_table, measured))
-    if key is not None:
-        figure = plots.scan_figure(measured, key)
-        messages.print(f"Plot: {figures.save_figure(figure, out or folder / f'scan_{key}.png')}")
+        tables.show(results, result_tables(measured))
+    if key:
+        messages.print(
+            f"Plot: {figures.save_figure(plots.scan_figure(measured, key), out or folder / f'scan_{key}.png')}"
+        )
+    elif curve:
+        _save_curve(curves.curve_figure(measured, curve), out, folder / f"curve_{curve.replace(' ', '_')}.png")
     ensembles.raise_unreadable()
+
+
+def _save_curve(figure: "Figure", out: Path | None, default: Path) -> None:
+    from schwinger.report.figures import save_figure
+
+    try:
+        messages.print(f"Plot: {save_figure(figure, out or default)}")
+    except SchwingerError as error:
+        if out:
+            raise
+        messages.print(f"No plot: {error}; --out names another file")  # the numbers stand, also in a read-only folder
 
 
 def _list_observables(as_json: bool) -> None:
@@ -116,9 +165,10 @@ def summarise(folder: Path) -> None:
     from schwinger.ensembles.ensemble import open_ensembles
     from schwinger.ensembles.results import measure_all
     from schwinger.report import figures, plots, tables
+    from schwinger.report.results import result_tables
 
     ensembles = open_ensembles(folder)
-    tables.show(results, map(tables.results_table, measure_all(ensembles.values())))
+    tables.show(results, result_tables(measure_all(ensembles.values())))
     comparisons = compare_within(ensembles)
     tables.show(results, map(tables.comparison_table, comparisons))
     several = len({item.reference for item in comparisons}) > 1

@@ -122,7 +122,7 @@ def _is_called(name: str, label: str, ensemble: Ensemble) -> bool:
 
 def _can_be_reference(reference: str | None, label: str, ensemble: Ensemble) -> bool:
     if reference is None:
-        return ensemble.settings.is_exact and not ensemble.is_weighted
+        return ensemble.settings.is_exact and not ensemble.is_audited
     return _is_called(reference, label, ensemble)
 
 
@@ -162,7 +162,7 @@ def _compare(sides: dict[str, Ensemble]) -> Comparison:
 
 def _loop_problems(sides: Mapping[str, Ensemble], raw: bool) -> dict[str, list[str]]:
     found = {
-        label: [fault for name in loop_names(side.settings.lattice) for fault in side.estimate(name, raw).faults]
+        label: [fault for name in loop_names(side.settings.lattice) for fault in side.result(name, raw).faults]
         for label, side in sides.items()
     }
     return {label: list(map(str, one_of_each_kind(faults))) for label, faults in found.items() if faults}
@@ -175,13 +175,14 @@ def _one_loop_is_far_off(comparison: Comparison) -> bool:
 
 
 def _loop_table(ensemble: Ensemble) -> list[np.ndarray]:
-    loops = [ensemble.obs(name, raw=True) for name in loop_names(ensemble.settings.lattice)]
-    means = np.array([loop.value for loop in loops])
-    return [means + np.column_stack(chain) for chain in zip(*map(fluctuations, loops), strict=True)]
+    """To first order, so that the plain mean of each column has the weighted mean and its error."""
+    loops = [ensemble.result(name, raw=True) for name in loop_names(ensemble.settings.lattice)]
+    chains = zip(*(fluctuations(loop.obs) for loop in loops), strict=True)
+    return [np.column_stack(chain) + [loop.mean for loop in loops] for chain in chains]
 
 
 def _row(ensemble: Ensemble, reference: Ensemble, name: str) -> dict[str, float | None]:
-    raw, exact = ensemble.estimate(name, raw=True), reference.estimate(name, raw=True)
+    raw, exact = ensemble.result(name, raw=True), reference.result(name, raw=True)
     row = {
         "mean": raw.mean,
         "error": raw.error,
@@ -190,7 +191,7 @@ def _row(ensemble: Ensemble, reference: Ensemble, name: str) -> dict[str, float 
         "difference": None if raw.mean is None or exact.mean is None else raw.mean - exact.mean,
         "difference_error": float(np.hypot(raw.error, exact.error)) if raw.error and exact.error else None,
     }
-    if ensemble.is_weighted:
+    if ensemble.is_audited:
         # Both means come from the same fields, so most of their noise cancels.
         bias = from_obs(ensemble.obs(name, raw=True) - ensemble.obs(name)) if raw.error else Estimate(None)
         row["bias"], row["bias_error"] = bias.mean, bias.error
@@ -198,11 +199,11 @@ def _row(ensemble: Ensemble, reference: Ensemble, name: str) -> dict[str, float 
 
 
 def _audit(ensemble: Ensemble) -> dict[str, float] | None:
-    if not ensemble.is_weighted:
+    if not ensemble.is_audited:
         return None
     log_weights = np.concatenate(ensemble.histories("log_weight"))
     return {
         "log_weight_scatter": float(log_weights.std()),
-        "effective_share": weight_share([np.exp(log_weights - log_weights.max())]),
-        "reliable": all(ensemble.estimate(name).reliable for name in loop_names(ensemble.settings.lattice)),
+        "effective_share": weight_share(np.exp(log_weights - log_weights.max())),
+        "reliable": all(ensemble.result(name).reliable for name in loop_names(ensemble.settings.lattice)),
     }

@@ -1,37 +1,39 @@
 """A stored ensemble of the Schwinger model: its histories, fields and estimates."""
 
-import itertools
+import copy
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from schwinger.ensembles.health import Health, Samples
+from schwinger.ensembles.estimating import Estimator
+from schwinger.ensembles.health import Health
 from schwinger.ensembles.settings import MODEL, Settings
+from schwinger.ensembles.steps import Fields, Progress, Steps
+from schwinger.ensembles.views import Keys, Point, View
 from schwinger.errors import InputError, SchwingerError
+from schwinger.lattice.operator import Dirac
 from schwinger.observables.catalogue import parse
-from schwinger.observables.definitions import Derived, FieldFunction, Measured, define, extent, loop_names
-from schwinger.runner.measuring import map_fields
-from schwinger.statistics.estimate import Estimate, check_discard, estimate
-from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
+from schwinger.observables.definitions import Derived, FieldFunction, Measured, extent, loop_names
+from schwinger.statistics.estimate import Estimate, Estimates, check_discard
 from schwinger.store.reading import StoredEnsemble, open_readable
 
 if TYPE_CHECKING:
     from pyerrors import Obs
 
 Observable = str | Callable[[np.ndarray], ArrayLike]
-Progress = Callable[[int, int], None]
 
 
 class Ensemble:
     """An observable is a name from `schwinger measure --list` or a function of one field's links.
 
     What the chains recorded is known at every step, and anything else at the saved steps. The first `discard` steps
-    of each chain are left out of everything.
+    of each chain are left out of everything. `settings` are those that the chains ran with, whatever the `view`.
     """
 
     def __init__(
@@ -39,17 +41,30 @@ class Ensemble:
     ) -> None:
         self.stored, self.name, self.discard = stored, stored.name, discard
         self.settings = Settings.model_validate(stored.settings)
-        self._jobs, self._progress = jobs, progress
-        self._tables: dict[str, list[np.ndarray]] = {}
-        self._means: dict[tuple[object, ...], Estimate] = {}
-        self._estimates: dict[tuple[str, bool], Estimate] = {}
+        self._steps = Steps(stored, discard, jobs, progress)
+        self._estimator = Estimator(self._steps, self.settings, View())
 
     def __repr__(self) -> str:
         return f"<Ensemble {self.name!r}: {self.steps} steps in {len(self.stored.chains)} chains>"
 
     @property
+    def view(self) -> View:
+        return self._estimator.view
+
+    def viewed(self, at: Keys | None = None, valence: Keys | Dirac | None = None, units: str | None = None) -> Self:
+        """The same fields, reweighted to the keys in `at`, measured with another operator, or in units of "g"."""
+        view = View({**self.view.at, **(at or {})}, valence or self.view.valence, units or self.view.units)
+        other = copy.copy(self)
+        other._estimator = self._estimator.viewed(view)
+        return other
+
+    @property
+    def point(self) -> Point:
+        return self._estimator.point
+
+    @property
     def steps(self) -> int:
-        return sum(max(0, chain.steps - self.discard) for chain in self.stored.chains)
+        return sum(map(len, self._steps.all))
 
     @property
     def sampling_seconds(self) -> float:
@@ -57,145 +72,147 @@ class Ensemble:
 
     @property
     def acceptance(self) -> float | None:
-        return float(np.concatenate(self._recorded["accepted"]).mean()) if "accepted" in self._recorded else None
+        accepted = self._steps.recorded.get("accepted")
+        return float(np.concatenate(accepted).mean()) if accepted else None
+
+    @property
+    def chosen_methods(self) -> list[str]:
+        """What the chains' warm-up chose, if `proposal.method` is `auto`."""
+        chosen = (chain.notes.get("method") for chain in self.stored.chains if self.settings.proposal.method == "auto")
+        return list(dict.fromkeys(filter(None, chosen)))
+
+    @property
+    def weight_kinds(self) -> list[str]:
+        """The factors of the weights, as `weights.py` names them."""
+        return self._estimator.weights.kinds
 
     @property
     def is_weighted(self) -> bool:
-        """Whether the chains recorded the audit's reweighting factors, which remove the estimator's bias."""
-        return "log_weight" in self._recorded
+        return bool(self.weight_kinds)
 
-    @cached_property
+    @property
+    def is_audited(self) -> bool:
+        """Whether the chains recorded the reweighting factors that remove a stochastic determinant's bias."""
+        return "audit" in self.weight_kinds
+
+    @property
     def health(self) -> Health:
-        advice = dict.fromkeys(line for chain in self.stored.chains for line in chain.notes.get("advice", ()))
-        loops = {name: self._mean(Measured(name), raw=True) for name in loop_names(self.settings.lattice)}
-        return Health(self._recorded, loops, list(advice))
+        return self._estimator.health
+
+    @property
+    def saved_steps(self) -> list[np.ndarray]:
+        """For each chain, the steps whose fields were saved, as indices into its histories."""
+        return self._steps.saved
 
     def histories(self, observable: Observable) -> list[np.ndarray]:
-        """Each chain's raw values, at full length. A diagnostic of the chain, such as `accepted`, is a name too."""
-        if isinstance(observable, str) and observable in self._recorded:
-            return self._recorded[observable]
-        definition = self.define(observable)
-        if isinstance(definition, Derived):
-            raise InputError(f"`{observable}` is a function of means, so it has no history; use estimate() or obs()")
-        return self._values(definition)
+        """Each chain's values at full length, unweighted and in lattice units. A recorded diagnostic is a name too."""
+        if isinstance(observable, str) and observable in self._steps.recorded:
+            return self._steps.recorded[observable]
+        if isinstance(observable, str) and parse(observable).is_family:
+            members = zip(*map(self.histories, self.names(observable)), strict=True)
+            return [np.column_stack(chain) for chain in members]
+        return self._estimator.values(self._measured(observable))
 
     def history(self, observable: Observable) -> np.ndarray:
-        """The raw values as (chains, steps), cut to the shortest chain."""
+        """The same as (chains, steps), cut to the shortest chain."""
         return _stack(self.histories(observable))
 
+    def steps_of(self, observable: Observable) -> list[np.ndarray]:
+        """For each chain, the numbers of the steps that `histories` has values for, evenly spaced."""
+        recorded = observable in self._steps.recorded or isinstance(self._measured(observable).source, str)
+        return self._steps.numbers(self._steps.all if recorded else self._steps.saved)
+
+    def step_weights(self) -> list[np.ndarray]:
+        """Each chain's weights at all steps, with the mean modulus 1."""
+        if self._estimator.weights.sources and sum(map(len, self.saved_steps)) < self.steps:
+            raise InputError(f"{self.name}: these weights need the fields, so only saved_weights() has them")
+        return self._weights(self._steps.all)
+
     def weights(self) -> np.ndarray:
-        """The audit's weights as (chains, steps), with mean 1. They are all 1 for an exact chain."""
-        return _stack(self._weights(self._all_steps))
+        """The same as (chains, steps), cut to the shortest chain. They are all 1 for a plain, exact chain."""
+        return _stack(self.step_weights())
 
     def saved_weights(self) -> list[np.ndarray]:
         """Each chain's weights at its saved steps, in the order of `fields`."""
         return self._weights(self.saved_steps)
 
-    @cached_property
-    def saved_steps(self) -> list[np.ndarray]:
-        """For each chain, the steps whose fields were saved, as indices into its histories."""
-        return [chain.saved_steps[chain.saved_steps >= self.discard] - self.discard for chain in self.stored.chains]
-
-    def fields(self) -> Iterator[np.ndarray]:
-        """The links of every saved step, chain after chain, read as they are needed. A rejection repeats a field."""
-        for chain, steps in zip(self.stored.chains, self.saved_steps, strict=True):
-            yield from itertools.islice(chain.fields(), len(chain.saved_steps) - len(steps), None)
+    def fields(self) -> Fields:
+        return Fields(self.stored, self.discard)
 
     def on_fields(self, source: FieldFunction) -> list[np.ndarray]:
         """For each chain, the function's values at the saved steps."""
-        if source.key in self._tables:
-            return self._tables[source.key]
-        whole = map_fields(self.stored, source.function, source.key, self._jobs, self._progress)
-        tables = [table[len(table) - len(steps) :] for table, steps in zip(whole, self.saved_steps, strict=True)]
-        if source.key is not None:
-            self._tables[source.key] = tables
-        return tables
+        return self._steps.on_fields(source)
 
-    def estimate(self, observable: Observable, raw: bool = False) -> Estimate:
-        """The mean with its error and problems. `raw` leaves the audit's weights out."""
-        raw = raw or not self.is_weighted
-        if not isinstance(observable, str):  # measured anew each time, since what the function reads may have changed
-            return self._estimate(self.define(observable), raw)
-        if (observable, raw) not in self._estimates:
-            self._estimates[observable, raw] = self._estimate(self.define(observable), raw)
-        return self._estimates[observable, raw]
+    def result(self, name: str, raw: bool = False) -> Estimate:
+        """One named mean with its error and problems. `raw` leaves the audit's weights out."""
+        return self._estimator.named(parse(name), raw)
 
-    def obs(self, observable: Observable, raw: bool = False) -> "Obs":
-        """The mean as a `pyerrors.Obs`. It does not carry the guards' verdict: `estimate` does."""
-        result = self.estimate(observable, raw)
-        if result.obs is None:
-            raise InputError(f"{self.name}: {observable} has no error to propagate. {'. '.join(result.problems)}")
-        return result.obs * 1  # a copy, for the caller to analyse in their own way
+    def estimate(self, observable: Observable, raw: bool = False) -> Estimate | Estimates:
+        """As `result`, but a family's name or a function that returns an array gives an array of results."""
+        if not isinstance(observable, str):
+            return self._estimator.of_function(observable, raw)
+        if parse(observable).is_family:
+            return Estimates([self.result(name, raw) for name in self.names(observable)])
+        return self.result(observable, raw)
+
+    def obs(self, observable: Observable, raw: bool = False) -> "Obs | np.ndarray":
+        """The mean as a `pyerrors.Obs`, or an array of them. It does not carry the guards' verdict: `estimate` does."""
+
+        def copied(result: Estimate) -> "Obs":
+            if result.obs is None:
+                raise InputError(f"{self.name}: {observable} has no error to propagate. {'. '.join(result.problems)}")
+            return result.obs * 1  # for the caller to analyse in their own way
+
+        found = self.estimate(observable, raw)
+        return copied(found) if isinstance(found, Estimate) else np.frompyfunc(copied, 1, 1)(found.entries)
+
+    def curve(self, name: str, key: str, values: Iterable[float]) -> Estimates:
+        """One observable, reweighted to each value of `theta` or of a key of the action."""
+        points = [self.viewed(at={key: value}) for value in values]
+        measure_together(dict.fromkeys(points, (name,)))
+        return Estimates([point.result(name) for point in points])
 
     def names(self, names: Iterable[str] = ()) -> list[str]:
         """The default observables, or those asked for with a family's name standing for its usual members."""
-        largest_charge = max((np.abs(chain).max(initial=0) for chain in self._recorded.get("charge", ())), default=0)
-        limits = extent(self.settings.lattice, int(largest_charge))
-        asked = (
-            [names] if isinstance(names, str) else list(names) or [*loop_names(self.settings.lattice), "charge_squared"]
-        )
+        asked = [names] if isinstance(names, str) else list(names)
+        if not asked:
+            asked = [*loop_names(self.settings.lattice), "charge_squared"]
+            asked += ["charge_cumulant(4)", "vacuum_energy"] * self.view.has_theta
+        limits = extent(self.settings.lattice, self._largest_charge)
         return list(dict.fromkeys(str(member) for name in asked for member in parse(name).members(limits)))
 
     def measure(self, names: Iterable[str] = ()) -> dict[str, Estimate]:
-        return {name: self.estimate(name) for name in self.names(names)}
+        measure_together({self: (names := self.names(names))})
+        return {name: self.result(name) for name in names}
 
-    def define(self, observable: Observable) -> Measured | Derived:
-        if isinstance(observable, str):
-            return define(parse(observable), self.settings.action)
-        return Measured(FieldFunction(observable))
-
-    @cached_property
-    def _recorded(self) -> dict[str, list[np.ndarray]]:
-        """The columns that every chain has."""
-        chains = [chain.histories for chain in self.stored.chains]
-        keys = [key for key in chains[0] if all(key in chain for chain in chains)] if self.steps else []
-        return {key: [chain[key][self.discard :] for chain in chains] for key in keys}
+    def define(self, name: str) -> Measured | Derived:
+        return self._estimator.define(parse(name))
 
     @cached_property
-    def _all_steps(self) -> list[np.ndarray]:
-        return [np.arange(chain.steps - self.discard) for chain in self.stored.chains]
+    def _largest_charge(self) -> int:
+        return int(max((np.abs(chain).max(initial=0) for chain in self._steps.recorded.get("charge", ())), default=0))
+
+    def _measured(self, observable: Observable) -> Measured:
+        definition = self.define(observable) if isinstance(observable, str) else Measured(FieldFunction(observable))
+        if isinstance(definition, Derived):
+            raise InputError(f"`{observable}` is a function of means, so it has no history; use estimate() or obs()")
+        return definition
 
     def _weights(self, steps: list[np.ndarray]) -> list[np.ndarray]:
-        if not self.is_weighted or not any(map(len, steps)):
-            return [np.ones(len(chain)) for chain in steps]
-        logs = [chain[at] for chain, at in zip(self._recorded["log_weight"], steps, strict=True)]
-        pooled = np.concatenate(logs)
-        log_mean = pooled.max() + np.log(np.exp(pooled - pooled.max()).mean())
-        return [np.exp(chain - log_mean) for chain in logs]
+        return self._estimator.weights.factors(steps).product or [np.ones(len(chain)) for chain in steps]
 
-    def _values(self, measured: Measured) -> list[np.ndarray]:
-        source = measured.source
-        tables = self._recorded.get(source, []) if isinstance(source, str) else self.on_fields(source)
-        return [measured.select(table) if len(table) else np.empty(0) for table in tables]
 
-    def _steps(self, measured: Measured) -> list[np.ndarray]:
-        return self._all_steps if isinstance(measured.source, str) else self.saved_steps
-
-    def _estimate(self, definition: Measured | Derived, raw: bool) -> Estimate:
-        if isinstance(definition, Derived):
-            result = definition.combine([self._estimate(parent, raw) for parent in definition.parents])
-            steps = [at if len(at) >= SHORTEST_CHAIN else at[:0] for at in self._steps(definition.parents[0])]
-            deltas = iter(fluctuations(result.obs) if result.obs else ())
-            values = [result.mean + next(deltas) if result.obs and len(at) else np.empty(0) for at in steps]
-            return self.health.judge(result, Samples(values, None, steps))
-        values, steps = self._values(definition), self._steps(definition)
-        samples = Samples(values, None if raw else self._weights(steps), steps, definition.sector_step)
-        return self.health.judge(self._mean(definition, raw, values), samples)
-
-    def _mean(self, measured: Measured, raw: bool, values: list[np.ndarray] | None = None) -> Estimate:
-        """Judged on its own values only."""
-        source = measured.source if isinstance(measured.source, str) else measured.source.key
-        if source and (source, measured.select, raw) in self._means:
-            return self._means[source, measured.select, raw]
-        values, steps = values or self._values(measured), self._steps(measured)
-        if any(chain.ndim != 1 or np.iscomplexobj(chain) for chain in values):
-            raise InputError("an estimate needs a function that returns one real number; history() takes any array")
-        weights = None if raw else self._weights(steps)
-        result = estimate(values, weights, name=obs_name(self.stored), steps=[self.discard + at for at in steps])
-        if not raw:  # The noise of the weights can hide the chain's own faults from the guards, but does not cure them.
-            result = result.with_faults(self._mean(measured, True, values).faults)
-        self._means[source, measured.select, raw] = result
-        return result
+def measure_together(wanted: Mapping[Ensemble, Sequence[str]]) -> None:
+    """A dense operator's eigenvectors serve every mass and observable, so these are measured in one pass."""
+    sources = defaultdict(list)
+    for ensemble, names in wanted.items():
+        definitions = map(ensemble.define, names)
+        parts = [part for each in definitions for part in (each.parents if isinstance(each, Derived) else [each])]
+        for source in [*ensemble._estimator.weights.sources, *(part.source for part in parts)]:
+            if isinstance(source, FieldFunction) and source.is_dense:
+                sources[ensemble._steps].append(source)
+    for steps, shared in sources.items():
+        steps.measure_together(shared)
 
 
 class Ensembles(dict[str, Ensemble]):
@@ -224,18 +241,24 @@ def open_ensembles(
 
 
 def load(
-    folder: str | os.PathLike[str], discard: int = 0, jobs: int | None = None, progress: Progress | None = None
+    folder: str | os.PathLike[str],
+    discard: int = 0,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+    *,
+    at: Keys | None = None,
+    valence: Keys | Dirac | None = None,
+    units: str = "lattice",
 ) -> Ensembles:
-    """The ensembles in a results folder as they stand now, also while a run is adding to them."""
+    """The ensembles in a results folder as they stand now, also while a run is adding to them.
+
+    `at`, `valence` and `units` are those of `Ensemble.viewed`.
+    """
     ensembles = open_ensembles(folder, discard, jobs, progress)
+    ensembles.update({name: ensemble.viewed(at, valence, units) for name, ensemble in ensembles.items()})
     for name, error in ensembles.unreadable.items():
         warnings.warn(f"{name} was left out: {error}", stacklevel=2)
     return ensembles
-
-
-def obs_name(stored: StoredEnsemble) -> str:
-    """pyerrors correlates Obs by name, so namesakes from other runs must get another."""
-    return f"{stored.name}_{stored.record.identity:.8}"
 
 
 def _stack(chains: list[np.ndarray]) -> np.ndarray:

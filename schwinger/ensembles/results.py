@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from schwinger.ensembles.ensemble import Ensemble
+from schwinger.ensembles.ensemble import Ensemble, measure_together
 from schwinger.errors import InputError
+from schwinger.runfile.keys import dotted
 from schwinger.statistics.estimate import Estimate, unknown
 from schwinger.statistics.problems import Problem
 
@@ -26,6 +27,8 @@ def describe(ensemble: Ensemble) -> dict[str, object]:
     return {
         "name": ensemble.name,
         "config": ensemble.settings.config(),
+        **ensemble.view.as_json(),
+        **({"method": " and ".join(ensemble.chosen_methods)} if ensemble.chosen_methods else {}),
         "steps": ensemble.steps,
         "acceptance": ensemble.acceptance,
         "sampling_seconds": ensemble.sampling_seconds,
@@ -38,21 +41,21 @@ def measure_all(ensembles: Iterable[Ensemble], names: Sequence[str] = ()) -> lis
     usable = {name for plan in plans.values() for name, refusal in plan.items() if not refusal}
     for refusal in (refusal for plan in plans.values() for name, refusal in plan.items() if name not in usable):
         raise InputError(refusal)
+    measure_together({ensemble: [name for name in plan if not plan[name]] for ensemble, plan in plans.items()})
     return [
         Results(
             ensemble,
-            {
-                name: unknown(Problem("undefined", why)) if why else ensemble.estimate(name)
-                for name, why in plan.items()
-            },
-            {name: ensemble.estimate(name, raw=True) for name, why in plan.items() if ensemble.is_weighted and not why},
+            {name: unknown(Problem("undefined", why)) if why else ensemble.result(name) for name, why in plan.items()},
+            {name: ensemble.result(name, raw=True) for name, why in plan.items() if ensemble.is_audited and not why},
         )
         for ensemble, plan in plans.items()
     ]
 
 
-def measure_document(ensembles: Iterable[Ensemble], names: Sequence[str] = ()) -> dict[str, list]:
-    return {"ensembles": [results.as_json() for results in measure_all(ensembles, names)]}
+def varying_keys(ensembles: Iterable[Ensemble]) -> list[str]:
+    """The dotted keys of the settings that differ between the ensembles."""
+    configs = [dotted(ensemble.settings.model_dump(mode="json")) for ensemble in ensembles]
+    return [key for key in configs[0] if any(config[key] != configs[0][key] for config in configs)]
 
 
 def _refusal(name: str, ensemble: Ensemble) -> str:

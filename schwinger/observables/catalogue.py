@@ -36,6 +36,7 @@ class Family(NamedTuple):
     meaning: str
     arguments: tuple[Argument, ...] = ()
     usual: Callable[[Extent], range] | None = None  # by default, all that are allowed
+    dimension: int = 0  # in mass, which is the power of g that it is measured in
 
     @property
     def required(self) -> int:
@@ -44,10 +45,9 @@ class Family(NamedTuple):
     @property
     def usage(self) -> str:
         letters = [argument.letter for argument in self.arguments]
-        if not self.required:
-            return self.name + f"[({','.join(letters)})]" * bool(letters)
-        optional = "".join(f"[,{letter}]" for letter in letters[self.required :])
-        return f"{self.name}({','.join(letters[: self.required])}{optional})"
+        first = self.required or 1
+        inside = ",".join(letters[:first]) + "".join(f"[,{letter}]" for letter in letters[first:])
+        return self.name + (f"({inside})" if self.required else f"[({inside})]" * bool(letters))
 
 
 class Name(NamedTuple):
@@ -76,12 +76,17 @@ class Name(NamedTuple):
         for value, argument in zip(self.arguments, self.family.arguments, strict=False):
             if value not in (allowed := argument.allowed(extent)):
                 limits = f"{argument.letter} runs from {allowed[0]} to {allowed[-1]}" if allowed else "T is too small"
+                limits += f" in steps of {allowed.step}" * (allowed.step > 1)
                 raise InputError(f"`{self}`: on a {extent.time}x{extent.space} lattice {limits}")
 
 
 _WIDTH = Argument("r", lambda n: range(1, n.space + 1))
 _HEIGHT = Argument("t", lambda n: range(1, n.time + 1))
 _SLICE = Argument("t", lambda n: range(n.time))
+_WINDOW = (
+    Argument("first", lambda n: range(n.time // 2 - SHORTEST_FIT + 1), optional=True),
+    Argument("last", lambda n: range(SHORTEST_FIT, n.time // 2 + 1), optional=True),
+)
 
 
 def _squares(extent: Extent) -> range:
@@ -98,12 +103,14 @@ _FAMILIES = [
         "ln W(r,t)/W(r,t+1). Without t: t = 3, or T/2 - 1 if that is less.",
         (_WIDTH, _SLICE._replace(optional=True)),
         lambda n: range(1, min(8, n.space // 2) + 1),
+        dimension=1,
     ),
     Family(
         "creutz_ratio",
         "-ln W(r,t) W(r-1,t-1) / W(r-1,t) W(r,t-1), the force between static charges.",
         (_WIDTH, _HEIGHT),
         _squares,
+        dimension=2,
     ),
     Family("polyakov_loop", "Re P, the product of links around time, without the fermions' boundary sign."),
     Family(
@@ -114,32 +121,62 @@ _FAMILIES = [
     ),
     Family("charge", "The topological charge Q."),
     Family("charge_squared", "Q²."),
-    Family("topological_susceptibility", "Q² / V."),
+    Family("topological_susceptibility", "Q² / V.", dimension=2),
     Family(
         "charge_histogram",
         "The probability of Q = q.",
         (Argument("q", lambda n: range(-n.time * n.space // 2, n.time * n.space // 2 + 1)),),
         lambda n: range(-n.charge, n.charge + 1),
     ),
-    Family("condensate", "Tr D⁻¹ / V, for one staggered field."),
-    Family("pion_correlator", "The pion at zero momentum, Σ_x |D⁻¹|², averaged over sources.", (_SLICE,)),
+    Family(
+        "charge_cumulant",
+        "The n-th cumulant of Q. At theta = 0 the fourth is <Q⁴> - 3 <Q²>².",
+        (Argument("n", lambda _: range(2, 7, 2)),),
+        lambda _: range(2, 5, 2),
+    ),
+    Family("vacuum_energy", "E(θ) - E(0) = -ln <cos θQ> / V, with --at theta.", dimension=2),
+    Family(
+        "flux_correlator",
+        "F(t) F(0) / L, where F(t) is the sum of the plaquette angles on a time slice.",
+        (_SLICE,),
+        lambda n: range(n.time // 2 + 1),
+        dimension=3,
+    ),
+    Family("condensate", "Re Tr S / V with the quark propagator S, for one operator.", dimension=1),
+    Family(
+        "subtracted_condensate",
+        "The condensate of one continuum flavour, less its free value in infinite volume.",
+        dimension=1,
+    ),
+    Family("pion_correlator", "The pion at zero momentum, Σ_x |S|², averaged over sources.", (_SLICE,), dimension=1),
     Family(
         "pion_effective_mass",
         "The m of A cosh m(T/2 - t) + B (-1)^t through the slices t - 1, t and t + 1.",
         (Argument("t", lambda n: range(1, n.time // 2)),),
+        dimension=1,
     ),
     Family(
         "pion_mass",
-        "The same form fitted from t to T/2, with its range and p-value. Without t, the data choose it.",
-        (Argument("t", lambda n: range(n.time // 2 - SHORTEST_FIT + 1), optional=True),),
+        "The same form fitted from slice to slice, with its p-value. The data choose an end that is not given.",
+        _WINDOW[:1],
+        dimension=1,
+    ),
+    Family(
+        "pcac_mass",
+        "[A(t-1) - A(t+1)] / 4 C(t), for Wilson fermions. Without t, its mean from T/4 to T/2.",
+        (Argument("t", lambda n: range(1, n.time), optional=True),),
+        dimension=1,
     ),
     Family(
         "dirac_eigenvalue",
-        "The k-th lowest λ ≥ 0 among the massless operator's pairs ±iλ.",
+        "The k-th lowest |λ|: of the massless staggered or overlap operator, or of γ5 D for Wilson fermions.",
         (Argument("k", lambda n: range(1, min(MAX_EIGENVALUES, n.time * n.space // 2) + 1)),),
         lambda n: range(1, min(8, n.time * n.space // 2) + 1),
+        dimension=1,
     ),
-    Family("log_det", "log det D, for one staggered field."),
+    Family("index", "The overlap operator's index, which is Q on smooth fields."),
+    Family("log_det", "log |det D|, for one operator."),
+    Family("determinant_sign", "The sign of det D, as its mean under |det D|."),
 ]
 FAMILIES = {family.name: family for family in _FAMILIES}
 

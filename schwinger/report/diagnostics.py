@@ -22,7 +22,7 @@ def _outer_loops(ensemble: Ensemble) -> list[str]:
 
 def histories_figure(ensemble: Ensemble) -> Figure:
     """A long history is drawn as the range of each block of steps, which keeps every spike in view."""
-    names = [*_outer_loops(ensemble), "charge", *["log_weight"] * ensemble.is_weighted]
+    names = [*_outer_loops(ensemble), "charge", *["log_weight"] * ensemble.is_audited]
     figure, panels = new_figure(len(names), 1, (6.4, 4.4), sharex=True)
     for axes, name in zip(panels, names, strict=True):
         for number, chain in enumerate(ensemble.histories(name)[:MOST_CHAINS]):
@@ -42,7 +42,7 @@ def histories_figure(ensemble: Ensemble) -> Figure:
 
 
 def autocorrelation_figure(ensemble: Ensemble) -> Figure | None:
-    estimates = {name: ensemble.estimate(name, raw=True) for name in [*_outer_loops(ensemble), "charge_squared"]}
+    estimates = {name: ensemble.result(name, raw=True) for name in [*_outer_loops(ensemble), "charge_squared"]}
     times = {name: estimate.tau_int for name, estimate in estimates.items() if estimate.tau_int}
     functions = {
         name: rho for name, each in estimates.items() if each.tau_int and each.obs for rho in each.obs.e_rho.values()
@@ -61,9 +61,9 @@ def autocorrelation_figure(ensemble: Ensemble) -> Figure | None:
 
 
 def flux_figure(ensemble: Ensemble) -> Figure | None:
-    links = next(ensemble.fields(), None)
-    if links is None:
+    if not (fields := ensemble.fields()):
         return None
+    links = fields[0]
     angles = plaquette_angles(links)
     limit = max(np.abs(angles).max(), 1e-6)
     figure, axes = new_figure()

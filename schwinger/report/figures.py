@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 from matplotlib.figure import Figure
 
 from schwinger.errors import InputError
@@ -17,6 +18,7 @@ def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.4, 4.4), **grid: Any
 ) -> tuple[Figure, Any]:
     """A figure and its axes, as from `pyplot.subplots`. `size` is in inches."""
+    matplotlib.rcdefaults()  # a user's matplotlibrc may ask for LaTeX, missing fonts or fewer colours
     figure = Figure(figsize=size, dpi=110, layout="constrained")
     return figure, figure.subplots(rows, columns, **grid)
 

@@ -14,6 +14,7 @@ from schwinger.ensembles.results import Results, measure_all
 from schwinger.report import diagnostics, dos_results, plots, tables
 from schwinger.report.figures import figure_bytes
 from schwinger.report.numbers import UNKNOWN
+from schwinger.report.results import result_tables
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
 from schwinger.version import __version__
@@ -47,10 +48,12 @@ def render_report(title: str, ensembles: Ensembles, names: Sequence[str] = ()) -
         discard=next(iter(ensembles.values())).discard,
         verdicts=[(comparison.verdict, tables.verdict_line(comparison)) for comparison in comparisons],
         health=[(each, _unreliable(each), tables.problem_lines(each.estimates)) for each in results],
+        has_staggered=any(ensemble.settings.staggered_fields for ensemble in ensembles.values()),
+        ensemble_count=len(ensembles),
         unreadable=ensembles.unreadable,
         refusals={name: result.refusal for name, result in densities.items() if result.refusal},
         **_settings(ensembles),
-        results=[tables.results_table(result) for result in results],
+        results=result_tables(results),
         scans=_images(
             {f"Observables against {key}": plots.scan_figure(scanned, key) for key in plots.scanned_physics(scanned)}
         ),
@@ -99,6 +102,7 @@ def _chain_images(ensemble: Ensemble) -> dict[str, str]:
             "Histories": diagnostics.histories_figure(ensemble),
             "Autocorrelations": diagnostics.autocorrelation_figure(ensemble),
             "Wilson loops": plots.loops_figure({ensemble.name: ensemble}),
+            "Probability of each charge": plots.charge_figure(ensemble),
             "Flux of one field": diagnostics.flux_figure(ensemble),
         }
     )

@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 
 from schwinger.ensembles.comparison import Comparison
 from schwinger.ensembles.ensemble import Ensemble
-from schwinger.ensembles.results import Results
+from schwinger.ensembles.results import Results, varying_keys
 from schwinger.errors import InputError
+from schwinger.observables.catalogue import parse
 from schwinger.observables.definitions import loop_names
 from schwinger.report.figures import MARKERS, new_figure, plain
+from schwinger.report.results import with_unit
 from schwinger.runfile.keys import canonical, dotted
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import Estimate
@@ -23,6 +25,7 @@ from schwinger.statistics.problems import Problem
 
 HOLLOW_NOTE = "hollow points are not reliable"
 LONGEST_LEGEND = 12
+MOST_PANELS = 64
 
 
 def draw_points(axes: Axes, x: ArrayLike, points: Sequence[Estimate], series: int, label: str | None = None) -> None:
@@ -49,7 +52,7 @@ def loops_figure(ensembles: Mapping[str, Ensemble], comparisons: Sequence[Compar
     all_reliable = True
     for series, (label, ensemble) in enumerate(ensembles.items()):
         x = sizes + 0.4 * (series - (len(ensembles) - 1) / 2) / len(ensembles)
-        points = [ensemble.estimate(name, raw=True) for name in names]
+        points = [ensemble.result(name, raw=True) for name in names]
         all_reliable &= all(point.reliable for point in points)
         comparison = by_name.get(label)
         draw_points(axes, x, points, series, plain(label) + (f": {comparison.verdict}" if comparison else ""))
@@ -79,11 +82,6 @@ def comparison_figures(
     for reference, group in groups.items():
         labels = [reference, *(comparison.name for comparison in group)]
         yield reference, loops_figure({label: ensembles[label] for label in labels}, group)
-
-
-def varying_keys(ensembles: Iterable[Ensemble]) -> list[str]:
-    configs = [dotted(ensemble.settings.model_dump(mode="json")) for ensemble in ensembles]
-    return [key for key in configs[0] if any(config[key] != configs[0][key] for config in configs)]
 
 
 def scanned_physics(results: Sequence[Results]) -> list[str]:
@@ -120,11 +118,8 @@ def scan_figure(results: Sequence[Results], key: str) -> Figure:
     places = values if numeric else {name: distinct.index(value) for name, value in values.items()}
     series = _series(results, key)
 
-    names = list(dict.fromkeys(name for result in results for name in result.estimates))
-    columns = math.ceil(math.sqrt(len(names)))
-    rows = math.ceil(len(names) / columns)
-    figure, grid = new_figure(rows, columns, (max(6.4, 3.6 * columns), 1.6 + 2.6 * rows), squeeze=False)
-    for axes, name in zip(grid.flat, names, strict=False):
+    figure, panels = observable_panels(results)
+    for name, axes in panels.items():
         for number, (label, members) in enumerate(series.items()):
             points = {each.ensemble: each.estimates[name] for each in members if name in each.estimates}
             if placed := [own for own in points if own in places]:
@@ -135,13 +130,41 @@ def scan_figure(results: Sequence[Results], key: str) -> Figure:
             axes.set_xticks(range(len(distinct)), [plain(value_text(value)) for value in distinct])
         elif distinct and distinct[0] > 0 and distinct[-1] > 30 * distinct[0]:
             axes.set_xscale("log")
-        axes.set(xlabel=key, ylabel=name)
+        axes.set_xlabel(key)
+    add_legend(figure, len(series))
+    return figure
+
+
+def observable_panels(results: Sequence[Results]) -> tuple[Figure, dict[str, Axes]]:
+    names = list(dict.fromkeys(name for result in results for name in result.estimates))[:MOST_PANELS]
+    columns = math.ceil(math.sqrt(len(names)))
+    rows = math.ceil(len(names) / columns)
+    figure, grid = new_figure(rows, columns, (max(6.4, 3.6 * columns), 1.6 + 2.6 * rows), squeeze=False)
+    for axes, name in zip(grid.flat, names, strict=False):
+        axes.set_ylabel(with_unit(name, results[0].ensemble))
     for axes in grid.flat[len(names) :]:
         axes.remove()
-    if 1 < len(series) <= LONGEST_LEGEND:
-        figure.legend(*grid.flat[0].get_legend_handles_labels(), loc="outside lower center", fontsize=8)
     if not all(each.reliable for result in results for each in result.estimates.values()):
         figure.suptitle(HOLLOW_NOTE, fontsize=9)
+    return figure, dict(zip(names, grid.flat, strict=False))
+
+
+def add_legend(figure: Figure, series: int) -> None:
+    if 1 < series <= LONGEST_LEGEND:
+        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", fontsize=8)
+
+
+def charge_figure(ensemble: Ensemble) -> Figure:
+    """P(Q) on a logarithmic axis. A sector that was never visited has no point."""
+    names = ensemble.names("charge_histogram")
+    seen = {parse(name).arguments[0]: each for name in names if ((each := ensemble.result(name)).mean or 0) > 0}
+    figure, axes = new_figure()
+    if seen:
+        draw_points(axes, list(seen), list(seen.values()), 0)
+    axes.set(xlabel="Q", ylabel="P(Q)", yscale="log")
+    hollow = not all(each.reliable for each in seen.values())
+    axes.set_title("The topological sectors" + f"; {HOLLOW_NOTE}" * hollow, fontsize=10)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure
 
 

@@ -1,20 +1,21 @@
 """Results as tables of text, which the terminal and the HTML page both show."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from schwinger.observables.catalogue import FAMILIES
-from schwinger.report.numbers import cell, rounded, with_error
+from schwinger.report.numbers import rounded, with_error
 from schwinger.statistics.problems import Problem
 
 if TYPE_CHECKING:  # `measure --list` needs none of these, and they are slow to import
     from schwinger.ensembles.comparison import Comparison
-    from schwinger.ensembles.results import Results
     from schwinger.statistics.estimate import Judged
 
 
@@ -24,6 +25,8 @@ class TextTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    repeated: int = 0
+    """If the table may be wider than a page: the first columns, which each block of the others then repeats."""
 
 
 def problem_lines(results: Mapping[str, "Judged"]) -> list[str]:
@@ -43,22 +46,6 @@ def problem_lines(results: Mapping[str, "Judged"]) -> list[str]:
         whose = f" (the figures are those of {speaker})" if len(set(affected.values())) > 1 else ""
         lines.append(f"{whom}: {affected[speaker]}{whose}")
     return lines
-
-
-def results_table(results: "Results") -> TextTable:
-    ensemble, estimates, raw = results
-    rows, fits = [], []
-    for name, result in estimates.items():
-        means = [cell(result), *[cell(raw.get(name))] * bool(raw)]
-        rows.append([name, *means, rounded(result.tau_int, ".1f"), "yes" if result.reliable else "NO"])
-        match result.details:
-            case {"fit_range": [first, last], "p_value": float() | None as p_value} if result.mean is not None:
-                fits.append(f"{name}: fitted from t = {first} to {last}, p = {rounded(p_value, '.2g')}")
-    run = f"{ensemble.steps} step{'s' * (ensemble.steps != 1)}"
-    if ensemble.acceptance is not None:
-        run += f", acceptance {100 * ensemble.acceptance:.1f} %, {ensemble.sampling_seconds:.1f} s of sampling"
-    header = ["observable", "mean", *["raw mean"] * bool(raw), "tau_int", "reliable"]
-    return TextTable(ensemble.name, [ensemble.settings.describe(), run], header, rows, fits + problem_lines(estimates))
 
 
 def names_table() -> TextTable:
@@ -98,8 +85,21 @@ def comparison_table(comparison: "Comparison") -> TextTable:
 def show(console: Console, tables: Iterable[TextTable]) -> None:
     for table in tables:
         console.print(Text(table.title, style="bold"), *map(Text, table.lead), sep="\n", soft_wrap=True)
-        grid = Table(*(Column(title, overflow="fold") for title in table.header), box=box.SIMPLE_HEAD, show_edge=False)
-        for row in table.rows:
-            grid.add_row(*map(Text, row))
-        console.print(grid)
+        widths = [3 + max(map(cell_len, column)) for column in zip(table.header, *table.rows, strict=True)]
+        for block in _blocks(widths, table.repeated, console.width if console.is_terminal else math.inf):
+            columns = (Column(Text(table.header[index]), overflow="fold") for index in block)
+            width = sum(widths[index] for index in block) - 1 if table.repeated else None
+            grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, width=width)
+            for row in table.rows:
+                grid.add_row(*(Text(row[index]) for index in block))
+            console.print(grid, crop=False)
         console.print(*(Text(f"{note}\n") for note in table.notes), sep="", soft_wrap=True)
+
+
+def _blocks(widths: list[int], repeated: int, page: float) -> list[list[int]]:
+    blocks = [list(range(repeated + 1))]
+    for index in range(repeated + 1, len(widths)):
+        if repeated and sum(widths[column] for column in blocks[-1]) + widths[index] > page:
+            blocks.append(list(range(repeated)))
+        blocks[-1].append(index)
+    return blocks

@@ -1,6 +1,6 @@
 """Means with errors, and the reasons not to trust them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -51,41 +51,97 @@ class Estimate(Judged):
     faults: tuple[Problem, ...] = ()
     details: Mapping[str, object] = field(default_factory=dict)
     obs: "Obs | None" = field(default=None, repr=False, compare=False)
+    notes: tuple[str, ...] = ()
+    """What to know about the result's meaning. They do not make it unreliable."""
 
     def with_faults(self, faults: Iterable[Problem]) -> Self:
         return replace(self, faults=one_of_each_kind([*self.faults, *faults]))
 
     def as_json(self) -> dict[str, object]:
         summary = {"mean": self.mean, "error": self.error, "tau_int": self.tau_int, "reliable": self.reliable}
-        return {**summary, "problems": list(self.problems), **self.details}
+        return {**summary, "problems": list(self.problems), **self.details} | (
+            {"notes": self.notes} if self.notes else {}
+        )
+
+    def scaled(self, factor: float) -> Self:
+        """In other units. A detail is scaled too if its name ends in `_mean` or `_error`."""
+        details = {
+            key: factor * value if key.endswith(("_mean", "_error")) and isinstance(value, float) else value
+            for key, value in self.details.items()
+        }
+        obs = None if self.obs is None else self.obs * factor
+        if obs is not None:
+            analyse(obs)
+        mean, error = (value and factor * value for value in (self.mean, self.error))
+        return replace(self, mean=mean, error=error, details=details, obs=obs)
+
+
+class Estimates(Judged):
+    """An array of results, such as a correlator. An index gives one; `mean` and the like are arrays, NaN if unknown."""
+
+    def __init__(self, entries: Sequence[Estimate], shape: tuple[int, ...] = (-1,)) -> None:
+        self.entries = np.array(entries, dtype=object).reshape(shape)
+        self.mean, self.error, self.tau_int = (
+            np.array([getattr(entry, key) for entry in entries], dtype=float).reshape(shape)
+            for key in ("mean", "error", "tau_int")
+        )
+        self.faults = one_of_each_kind(fault for entry in entries for fault in entry.faults)
+
+    def __repr__(self) -> str:
+        return f"Estimates(mean={self.mean}, error={self.error}, problems={self.problems})"
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Estimate | Estimates":
+        found = self.entries[index]
+        return Estimates(list(found.flat), found.shape) if isinstance(found, np.ndarray) else found
+
+    def __iter__(self) -> Iterator["Estimate | Estimates"]:
+        return map(self.__getitem__, range(len(self)))
 
 
 def estimate(
-    values: Chains, weights: Chains | None = None, *, name: str = "chain", steps: Chains | None = None
+    values: Chains,
+    weights: Chains | None = None,
+    *,
+    intended: Chains | None = None,
+    name: str = "chain",
+    steps: Chains | None = None,
 ) -> Estimate:
     """The mean Σ w x / Σ w over all chains, which may differ in length. Weights may have either sign.
 
+    `intended` are further factors of the weights that are meant to be uneven, as those of rare sectors are.
     `steps` numbers each chain's values where they are not consecutive. `name` names the ensemble in the Obs.
     A chain of fewer than five values is left out if there are longer ones, and otherwise there is no error.
     """
     if not any(map(len, values)):
         return unknown(Problem("no data", "nothing has been measured yet", "run more steps or discard fewer"))
     shortest = SHORTEST_CHAIN if max(map(len, values)) >= SHORTEST_CHAIN else 1
-    kept = [np.asarray(chain, dtype=float) for chain in values if len(chain) >= shortest]
-    kept_weights = [chain for chain in weights or () if len(chain) >= shortest]
+
+    def long_enough(chains: Chains | None) -> list[np.ndarray]:
+        return [np.asarray(chain, dtype=float) for chain in chains or () if len(chain) >= shortest]
+
+    total = weights or intended
+    if weights and intended:
+        total = list(map(np.multiply, weights, intended))
+    kept, kept_weights = long_enough(values), long_enough(total)
     pooled = np.concatenate(kept)
     pooled_weights = np.concatenate(kept_weights or [np.ones(len(pooled))])
     if not (np.isfinite(pooled).all() and np.isfinite(pooled_weights).all()):
         raise InputError("the values or their weights are not all finite")
     if not pooled_weights.sum():
         return unknown(Problem("sign problem", "the weights sum to zero", "raise steps"))
-    if (obs := make_obs(values, weights, name, steps)) is None:
+    if (obs := make_obs(values, total, name, steps)) is None:
         seen = "one field gives" if len(pooled) == 1 else f"fewer than {SHORTEST_CHAIN} measurements a chain give"
         problem = Problem("no error", f"{seen} a value without an error", "measure more fields")
         return Estimate(float(np.average(pooled, weights=pooled_weights)), faults=(problem,))
     faults = guards.rarely_changes(kept)
-    if kept_weights:
-        faults += guards.cancelling_weights(kept_weights) + guards.uneven_weights(list(map(np.abs, kept_weights)))
+    if total:
+        faults += guards.cancelling_weights(kept_weights)
+    if weights:
+        meant = np.concatenate(long_enough(intended)) if intended else None
+        faults += guards.uneven_weights(np.concatenate(long_enough(weights)), meant, pooled - obs.value)
     if np.ptp(pooled) == 0:
         return Estimate(float(pooled[0]), faults=tuple(faults), obs=obs)
     return from_obs(obs, faults)
@@ -171,6 +227,10 @@ def derive(function: Callable[..., float], *parents: Estimate) -> Estimate:
     return from_obs(
         combine(lambda _, **__: np.float64(value), [each.obs for each in parents], man_grad=gradient), faults
     )
+
+
+def weak_denominator(phase: Estimate) -> list[Problem]:
+    return guards.averaged_away(phase.mean, phase.error) if phase.mean is not None and phase.error else []
 
 
 def log_ratio(earlier: float, later: float) -> float:

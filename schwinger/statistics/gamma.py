@@ -1,7 +1,10 @@
 """pyerrors' Gamma method (U. Wolff, hep-lat/0306017), set up so that it sees the differences between chains."""
 
+import os
+import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,6 +22,14 @@ SHORTEST_CHAIN = 5  # pyerrors refuses fewer samples
 @cache
 def load_pyerrors() -> ModuleType:
     """Its import takes a second, which a process that only samples or measures fields is spared."""
+    if "matplotlib" not in sys.modules and (backend := os.environ.pop("MPLBACKEND", None)):
+        # pyerrors imports matplotlib, which raises if this names a backend that is not installed, as Jupyter's may.
+        try:
+            import matplotlib
+        finally:
+            os.environ["MPLBACKEND"] = backend
+        with suppress(ValueError):
+            matplotlib.rcParams["backend"] = backend
     with np.printoptions(), warnings.catch_warnings():  # The import changes numpy's print options and uses scipy.odr.
         warnings.simplefilter("ignore", DeprecationWarning)
         import pyerrors
@@ -95,9 +106,3 @@ def correlations(parents: Sequence["Obs"]) -> np.ndarray:
     gram = np.sum([table @ table.T for table in tables.values()], axis=0)
     norms = np.sqrt(np.diag(gram))
     return np.divide(gram, np.outer(norms, norms), out=np.eye(len(parents)), where=np.outer(norms, norms) > 0)
-
-
-def __getattr__(name: str) -> ModuleType:  # until exchange/ calls load_pyerrors
-    if name != "pyerrors":
-        raise AttributeError(name)
-    return load_pyerrors()

@@ -32,11 +32,11 @@ def count_changes(chains: Chains) -> int:
     return sum(int(np.count_nonzero(np.diff(chain))) for chain in chains)
 
 
-def weight_share(weights: Chains) -> float:
-    """Kish's effective sample size (Σ w)² / Σ w², as a share of the samples."""
-    pooled = np.concatenate(weights)
-    pooled = pooled / pooled.max()
-    return float(pooled.mean() ** 2 / np.mean(pooled**2))
+def weight_share(weights: np.ndarray, importance: np.ndarray | None = None) -> float:
+    """Kish's effective sample size (Σ w)² / Σ w² as a share of the samples, which count by their `importance`."""
+    moduli = np.abs(weights) / np.abs(weights).max()
+    squares = np.average(moduli**2, weights=importance)
+    return float(np.average(moduli, weights=importance) ** 2 / squares) if squares else 0.0
 
 
 def rarely_changes(values: Chains, fewest_stays: int = FEWEST_STAYS) -> list[Problem]:
@@ -94,19 +94,28 @@ def chains_disagree(deltas: Chains, analysis: Analysis) -> list[Problem]:
     return [Problem("chains disagree", seen, "drop the start with --discard, or raise warmup and steps")]
 
 
-def uneven_weights(weights: Chains) -> list[Problem]:
-    count = sum(map(len, weights))
-    effective = weight_share(weights) * count
-    if effective >= max(SMALLEST_WEIGHT_SHARE * count, min(FEWEST_WEIGHTED_SAMPLES, count / 2)):
-        return []
-    cure = "use noise reduction, more determinant.samples or the exact determinant"
-    return [Problem("uneven weights", f"{count} weighted measurements are worth {effective:.0f}", cure)]
+def uneven_weights(weights: np.ndarray, intended: np.ndarray | None, deviations: np.ndarray) -> list[Problem]:
+    """Beside `intended` weights, a result is judged on the samples that carry its denominator and its numerator."""
+    for importance in [np.ones(len(weights))] if intended is None else map(np.abs, [intended, intended * deviations]):
+        if not importance.any():
+            continue
+        count = weight_share(importance) * len(importance)
+        effective = weight_share(weights, importance) * count
+        if effective < max(SMALLEST_WEIGHT_SHARE * count, min(FEWEST_WEIGHTED_SAMPLES, count / 2)):
+            cure = "use noise reduction, more determinant.samples or the exact determinant"
+            return [Problem("uneven weights", f"{count:.0f} weighted measurements are worth {effective:.0f}", cure)]
+    return []
 
 
 def cancelling_weights(weights: Chains) -> list[Problem]:
-    pooled = np.concatenate(weights)
-    if pooled.min() >= 0 or pooled.mean() >= SMALLEST_MEAN_SIGN * (error := analyse_chains(weights).error):
+    if (pooled := np.concatenate(weights)).min() >= 0:
         return []
     scale = np.abs(pooled).mean()
-    seen = f"the weights' sign or phase has averaged away, to {pooled.mean() / scale:.2g} ± {error / scale:.2g}"
-    return [Problem("sign problem", seen, "raise steps, or use a smaller volume")]
+    return averaged_away(pooled.mean() / scale, analyse_chains(weights).error / scale)
+
+
+def averaged_away(phase: float, error: float) -> list[Problem]:
+    if phase >= SMALLEST_MEAN_SIGN * error:
+        return []
+    seen = f"the weights' sign or phase has averaged away, to {phase:.2g} ± {error:.2g}"
+    return [Problem("sign problem", seen, "raise steps, or use a smaller volume or theta")]

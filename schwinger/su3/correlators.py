@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from schwinger import dos
-from schwinger.ensembles.ensemble import obs_name
+from schwinger.ensembles.steps import obs_name
 from schwinger.errors import InputError, SchwingerError
 from schwinger.runfile.keys import number
 from schwinger.statistics.estimate import Estimate, check_discard, derive, estimate, log_ratio

@@ -1,4 +1,6 @@
 import json
+import math
+import os
 import shutil
 import subprocess
 import sys
@@ -53,6 +55,73 @@ def test_tables_keep_names_and_give_the_problems(folder):
         assert expected in text
 
 
+def test_a_list_of_values_gives_a_row_each_and_a_curve(folder, tmp_path):
+    arguments = ["measure", folder / "exact", "-o", "plaquette", "--out", tmp_path / "curve.png"]
+    points = json.loads(invoke(*arguments, "--at", "beta=4,4.1", "--at", "theta=0:pi/2:3", "--json").stdout)[
+        "ensembles"
+    ]
+    assert [point["at"] for point in points[2:4]] == [{"beta": 4, "theta": math.pi / 2}, {"beta": 4.1, "theta": 0}]
+    assert (tmp_path / "curve.png").stat().st_size > 10_000
+    text = invoke(
+        *arguments, "--valence", "mass=0.1", "--valence", "mass=[0.2, 0.3]", "--units", "g", "-o", "condensate"
+    )
+    rows = [line.split() for line in text.stdout.splitlines() if line.startswith(" exact")]
+    assert [row[1] for row in rows] == ["0.1", "0.2", "0.3"] and "condensate / g" in text.stdout
+
+
+def test_one_angle_draws_the_curve_from_0_to_pi(folder):
+    text = invoke("measure", folder / "exact", "--at", "theta=1").stdout
+    assert all(word in text for word in ("reweighted to theta=1", "vacuum_energy", "charge_cumulant(4)"))
+    assert (folder / "exact" / "curve_theta.png").exists()
+
+
+def test_the_table_names_the_valence_operator(folder):
+    options = ["--valence", "operator=wilson", "--valence", "smearing={steps: 1}", "-o", "pcac_mass", "--discard", 390]
+    assert (
+        "measured with Wilson fermions of mass 0.1 on 1 stout step"
+        in invoke("measure", folder / "exact", *options).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--at=theta", "key=value"),
+        ("--at=mass=0,05", "decimal comma"),
+        ("--at=mass=-1", "greater than 0"),
+        ("--at=theta=nan", "finite"),
+        ("--at=theta=[]", "empty"),
+        ("--at=theta=0:1:1e9", "2 to 200"),
+        ("--at=lattice=8", "cannot be changed"),
+        ("--at=kappa=0.2", "belongs to"),
+        ("--valence=beta=3", "--at reweights"),
+        ("--valence=operator=clover", "staggered, wilson, overlap"),
+    ],
+)
+def test_bad_points_are_refused(folder, option, message):
+    with pytest.raises(InputError, match=message):
+        invoke("measure", folder, option)
+
+
+def test_a_scan_prints_one_row_an_ensemble(tmp_path):
+    for mass in (0.1, 0.2, 0.3):
+        toy_run(tmp_path, f"mass={mass}", mass=mass, lattice=16, steps=10)
+    rows = [line.split() for line in invoke("measure", tmp_path).stdout.splitlines() if line.startswith(" mass=")]
+    assert [(row[0], len(row)) for row in rows] == [(f"mass={mass}", 10) for mass in (0.1, 0.2, 0.3)]
+    assert all(cell.endswith("*") for row in rows for cell in row[1:])
+
+
+def test_a_notebooks_backend_and_a_users_matplotlibrc_do_no_harm(folder, tmp_path):
+    (tmp_path / "matplotlibrc").write_text("text.usetex: True\naxes.prop_cycle: cycler(linestyle=['-'])\n")
+    environment = os.environ | {
+        "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+        "MATPLOTLIBRC": str(tmp_path),
+    }
+    script = f"import os, schwinger; schwinger.load({str(folder)!r})['exact'].measure(); os.environ['MPLBACKEND']"
+    for command in (["-c", script], ["-m", "schwinger", "report", folder / "other", "--out", tmp_path / "page.html"]):
+        subprocess.run([sys.executable, *command], env=environment, check=True)
+
+
 def test_list_names_every_observable():
     text = invoke("measure", "--list").stdout
     assert all(family.usage in text for family in FAMILIES.values())
@@ -104,7 +173,7 @@ def test_report_is_self_contained_and_names_stay_text(folder):
     invoke("report", folder, "-o", "polyakov_loop")
     page = Page((folder / "report.html").read_text(encoding="utf-8"))
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
-    assert sum(address.startswith("data:image/png") for address in page.addresses) == 13
+    assert sum(address.startswith("data:image/png") for address in page.addresses) == 16
     verdict, problem = page.text.index(f"{ODD_NAME} against exact: agrees"), page.text.index("one field gives")
     assert verdict < problem < page.text.index("tau_int")
     assert "polyakov_loop" in page.text

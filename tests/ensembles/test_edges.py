@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import schwinger
-from schwinger.ensembles.results import measure_document
 from schwinger.lattice.dirac import dirac_matrix
+from tests.ensembles.toy import measured
 from tests.reference import quenched_loop
 
 METHODS = {
@@ -42,7 +42,7 @@ def test_an_edge_gives_finite_and_right_values(tmp_path, method, edge):
     names = ["plaquette", "wilson_loop", "charge_squared", "condensate", "pion_correlator", "dirac_eigenvalue"]
     if min(ensemble.settings.lattice) > 2:
         names += ["static_potential", "creutz_ratio", "pion_effective_mass", "pion_mass"]
-    json.dumps(measure_document([ensemble], names), allow_nan=False)
+    json.dumps(measured([ensemble], names), allow_nan=False)
 
     links, mass = next(ensemble.fields()), ensemble.settings.mass
     dense = dirac_matrix(links, mass).toarray()

@@ -6,11 +6,11 @@ import pytest
 
 import schwinger
 from schwinger.ensembles import health
-from schwinger.ensembles.results import measure_document
 from schwinger.errors import InputError
 from schwinger.observables.catalogue import FAMILIES
+from schwinger.observables.polyakov import polyakov_correlator
 from schwinger.statistics.estimate import estimate
-from tests.ensembles.toy import Toy, toy_loop, toy_run
+from tests.ensembles.toy import Toy, measured, toy_loop, toy_run
 
 
 def kinds(result):
@@ -54,8 +54,39 @@ def test_a_users_function_is_measured_like_a_name(weighted):
     named = weighted.estimate("wilson_loop(2,1)")
     assert (own.mean, own.error, own.tau_int) == pytest.approx((named.mean, named.error, named.tau_int))
     assert weighted.history(lambda links: links[:, 0, 0]).shape == (2, 667, 2)
-    with pytest.raises(InputError, match="one real number"):
+    with pytest.raises(InputError, match="real numbers"):
         weighted.estimate(lambda links: np.exp(1j * links.sum()))
+
+
+def test_correlators_and_arrays_keep_their_correlations(weighted):
+    family, own = weighted.estimate("polyakov_correlator"), weighted.estimate(lambda links: polyakov_correlator(links))
+    assert (len(family), own.mean.shape, family.reliable) == (3, (6,), True)
+    assert family[1] == weighted.estimate("polyakov_correlator(2)")
+    assert (own[1:4].mean, own[1:4].error) == (pytest.approx(family.mean), pytest.approx(family.error))
+    mixed = weighted.estimate(lambda links: [links[0, 0, 0], 1])
+    assert mixed[0].reliable and mixed.problems == mixed[1].problems != ()
+    assert (weighted.obs("polyakov_correlator")[0] - weighted.obs(polyakov_correlator)[1]).is_zero()
+    assert weighted.estimate(lambda links: links[:, :3, 0]).error.shape == (2, 3)
+    assert weighted.history("polyakov_correlator").shape == (2, 667, 3)
+
+
+def test_fields_have_a_length_and_an_index(weighted):
+    fields = schwinger.load(weighted.stored.folder, discard=100)[weighted.name].fields()
+    streamed = [links for chain in weighted.stored.chains for links in list(chain.fields())[34:]]
+    assert len(fields) == len(streamed) == 2 * 633
+    assert np.array_equal(fields, streamed) and np.array_equal(fields[630:640:3], streamed[630:640:3])
+    assert np.array_equal([fields[-1], next(fields), next(fields)], [streamed[-1], *streamed[:2]])
+    fields[0][:] = 0
+    assert fields[0].any()
+    with pytest.raises(IndexError):
+        fields[len(fields)]
+
+
+def test_a_changed_save_every_keeps_the_error(tmp_path):
+    toy_run(tmp_path, steps=301, save_every=3)
+    result = toy_run(tmp_path, steps=1000, save_every=7).estimate("wilson_loop(2,1)")
+    assert result.reliable and 2.5 <= result.tau_int < 4
+    assert abs(result.mean - toy_loop(2, 1)) < 3 * result.error
 
 
 def test_discard_applies_to_everything(weighted):
@@ -169,8 +200,10 @@ def test_rare_sectors_spoil_only_what_depends_on_them(tmp_path):
     ],
 )
 def test_edges_give_a_number_or_null_with_a_reason(tmp_path, toy, keys):
-    document = measure_document([toy_run(tmp_path, toy=toy, **keys)], list(FAMILIES))
+    ensemble = toy_run(tmp_path, toy=toy, **keys)
+    names = [name for name in FAMILIES if name not in ("index", "pcac_mass")]
+    document = measured([ensemble], names) + measured([ensemble.viewed({"theta": 2, "mass": 0.2}, units="g")], names)
     json.dumps(document, allow_nan=False)
-    entries = document["ensembles"][0]["observables"]
+    entries = document[0]["observables"]
     assert entries["plaquette"]["mean"] is not None
-    assert all(entry["problems"] for entry in entries.values() if not entry["error"])
+    assert all(entry["problems"] or entry["notes"] for entry in entries.values() if not entry["error"])

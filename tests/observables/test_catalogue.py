@@ -4,31 +4,67 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import schwinger
-from schwinger.ensembles.results import measure_document
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
+from schwinger.lattice.gauge import plaquette_angles
 from schwinger.observables import definitions
 from schwinger.observables.catalogue import FAMILIES, Extent, parse
-from tests.ensembles.toy import WIDTH, Toy, toy_run
-from tests.reference import FIXED_MASS, FIXED_VALUES, fixed_field, reference_observables
+from schwinger.statistics.estimate import Estimate
+from tests.ensembles.toy import WIDTH, Toy, measured, toy_run
+from tests.reference import FIXED_MASS, FIXED_VALUES, REFERENCE, fixed_field, reference_observables
 
 SETTINGS = Settings(lattice=[6, 8], beta=1, mass=FIXED_MASS, staggered_fields=1, steps=1)
 
 
 def define(name, settings):
-    return definitions.define(parse(name), settings.action)
+    operators = [fermion.dirac for fermion in settings.action.fermions]
+    return definitions.define(parse(name), definitions.Context(settings.action, operators))
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        *((name, FIXED_VALUES[name]) for name in ("wilson_loop(3,2)", "wilson_loop(2,3)", "condensate", "log_det")),
-        *((f"pion_correlator({t})", FIXED_VALUES["pion_correlator"][t]) for t in (0, 3, 5)),
-    ],
-)
-def test_names_give_the_fixed_fields_values(name, expected):
-    measured = define(name, SETTINGS)
-    assert measured.select(np.array([measured.source.function(fixed_field())])) == pytest.approx([expected], abs=1e-10)
+def on_field(name, settings, links):
+    def mean(part):
+        return Estimate(float(part.select(np.array([part.source.function(links)]))[0]))
+
+    definition = define(name, settings)
+    if isinstance(definition, definitions.Measured):
+        return mean(definition).mean
+    return definition.combine([*map(mean, definition.parents)]).mean
+
+
+def settings_of(case, **keys):
+    count = {"staggered": "staggered_fields"}.get(case["action"], f"{case['action']}_flavours")
+    keys |= {key: case[key] for key in ("mass", "twisted_mass") if key in case} | {count: 2}
+    if "smearing" in case:
+        keys["smearing"] = dict(zip(("steps", "rho"), case["smearing"], strict=True))
+    return Settings(lattice=[6, 8], beta=1, steps=1, **keys)
+
+
+THIN = {"action": "staggered", "mass": FIXED_MASS, "values": FIXED_VALUES}
+
+
+@pytest.mark.parametrize("case", [THIN, *REFERENCE["fixed_field_operators"]], ids=lambda case: case["action"])
+def test_names_give_the_fixed_fields_values(case):
+    values = {name: value for name, value in case["values"].items() if name in FAMILIES or "(" in name}
+    values |= {f"pion_correlator({t})": value for t, value in enumerate(values.pop("pion_correlator"))}
+    expected = {name: value for name, value in values.items() if name not in ("plaquette", "charge")}
+    found = {name: on_field(name, settings_of(case), fixed_field()) for name in expected}
+    assert found == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("action", ["staggered", "wilson", "overlap"])
+@pytest.mark.parametrize("name", ["condensate", "subtracted_condensate", "pion_correlator(2)", "log_det"])
+def test_split_masses_are_averaged(action, name):
+    split = settings_of({"action": action, "mass": 0.2}, mass_splitting=0.2)
+    each = [on_field(name, settings_of({"action": action, "mass": mass}), fixed_field()) for mass in (0.1, 0.3)]
+    assert on_field(name, split, fixed_field()) == pytest.approx(np.mean(each))
+
+
+def test_the_subtracted_condensate_is_per_flavour_and_vanishes_without_a_field():
+    settings = Settings(lattice=32, beta=1, mass=0.8, staggered_fields=1, steps=1)
+    assert on_field("subtracted_condensate", settings, np.zeros((2, 32, 32))) == pytest.approx(0, abs=1e-9)
+    links = np.random.default_rng(1).normal(size=(2, 32, 32))
+    change = on_field("condensate", settings, links) - on_field("condensate", settings, 0 * links)
+    assert on_field("subtracted_condensate", settings, links) == pytest.approx(change / 2)
 
 
 @given(st.integers(0, 99), st.sampled_from([(2, 2), (2, 6), (4, 2), (6, 8)]), st.sampled_from([1e-6, 0.05, 3]))
@@ -36,7 +72,21 @@ def test_ward_identity_on_any_field(seed, lattice, mass):
     links = np.random.default_rng(seed).normal(0, seed / 30, (2, *lattice))
     settings = Settings(lattice=lattice, beta=1, mass=mass, staggered_fields=1, steps=1)
     condensate, pion = (define(name, settings).source.function(links) for name in ("condensate", "pion_correlator(0)"))
-    assert mass * pion.sum() == pytest.approx(condensate, rel=1e-9)
+    assert mass * pion.sum() == pytest.approx(condensate[0], rel=1e-9)
+
+
+def test_the_flux_correlator_of_older_chains_comes_from_their_fields(tmp_path):
+    new, old = (toy_run(tmp_path / str(old), toy=Toy(old=old), steps=30) for old in (False, True))
+    assert old.history("flux_correlator") == pytest.approx(new.history("flux_correlator"))
+    flux = plaquette_angles(old.fields()[0]).sum(axis=1)
+    assert old.history("flux_correlator(4)")[0, 0] == pytest.approx(np.mean(flux * np.roll(flux, 4)) / 6)
+
+
+def test_the_pion_of_fewer_than_two_flavours_has_a_note(tmp_path):
+    half, whole = (toy_run(tmp_path, str(count), staggered_fields=count, steps=10) for count in (0.5, 1))
+    for name in ("pion_correlator(1)", "pion_effective_mass(1)", "pion_mass"):
+        assert "not a particle" in half.estimate(name).notes[0]
+        assert not whole.estimate(name).notes
 
 
 @pytest.mark.parametrize(("fields", "matches"), [(2, True), (1, False)])
@@ -84,6 +134,9 @@ def test_charge_histogram_covers_the_sectors_that_were_seen(tmp_path):
         ("wilson_loop(2)", r"write it as wilson_loop\(r,t\)"),
         ("wilson_loop(1.5,2)", "whole numbers"),
         ("pion_correlator(-1)", "t runs from 0 to 5"),
+        ("charge_cumulant(3)", "in steps of 2"),
+        ("index", "--valence operator=overlap"),
+        ("pcac_mass(1)", "--valence operator=wilson"),
         ("condensate(1)", "write it as condensate"),
     ],
 )
@@ -103,7 +156,7 @@ def test_any_arguments_are_refused_or_measurable(stem, arguments):
         try:
             definition = define(str(name), SETTINGS)
         except InputError:
-            assert arguments
+            assert arguments or stem in ("index", "pcac_mass")
             continue
         for part in [definition] if isinstance(definition, definitions.Measured) else definition.parents:
             if not isinstance(part.source, str):
@@ -112,8 +165,8 @@ def test_any_arguments_are_refused_or_measurable(stem, arguments):
 
 def test_a_name_that_fits_only_some_lattices_is_null_in_the_others(tmp_path):
     ensembles = [toy_run(tmp_path, f"L{size}", lattice=size, steps=10) for size in (4, 6)]
-    small, large = (result["observables"] for result in measure_document(ensembles, ["wilson_loop(5,5)"])["ensembles"])
+    small, large = (result["observables"] for result in measured(ensembles, ["wilson_loop(5,5)"]))
     assert small["wilson_loop(5,5)"]["mean"] is None
     assert large["wilson_loop(5,5)"]["mean"] > 0
     with pytest.raises(InputError, match="runs from"):
-        measure_document(ensembles, ["wilson_loop(7,7)"])
+        measured(ensembles, ["wilson_loop(7,7)"])

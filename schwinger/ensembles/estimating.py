@@ -1,0 +1,145 @@
+"""From an observable's definition to its judged estimate, under one view of an ensemble."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from schwinger.ensembles.health import Health, Samples
+from schwinger.ensembles.settings import Settings
+from schwinger.ensembles.steps import Steps, obs_name
+from schwinger.ensembles.views import Point, View
+from schwinger.ensembles.weights import Weights
+from schwinger.errors import InputError
+from schwinger.observables.catalogue import Name
+from schwinger.observables.definitions import Context, Derived, FieldFunction, Measured, define, loop_names
+from schwinger.statistics.estimate import Estimate, Estimates, derive, estimate
+from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
+
+REWEIGHTING = frozenset({"audit", "point", "theta"})
+
+
+class Estimator:
+    def __init__(self, steps: Steps, settings: Settings, view: View, plain: "Estimator | None" = None) -> None:
+        self.steps, self.settings, self.view = steps, settings, view
+        self._plain = plain or self
+        self._means: dict[tuple[object, ...], Estimate] = {}
+        self._results: dict[tuple[Name, bool], Estimate] = {}
+        self.define = cache(self._define)
+
+    def viewed(self, view: View) -> "Estimator":
+        if view == self.view:
+            return self
+        other = Estimator(self.steps, self.settings, view, self._plain)
+        _ = other.point  # a fault in the keys is reported now
+        return other
+
+    @cached_property
+    def point(self) -> Point:
+        return self.view.point(self.settings)
+
+    @cached_property
+    def weights(self) -> Weights:
+        return Weights(self.steps, self.settings.action, self.point.settings.action, self.point.theta)
+
+    @cached_property
+    def health(self) -> Health:
+        """It is about the chains, and so the same for every view."""
+        if self._plain is not self:
+            return self._plain.health
+        advice = dict.fromkeys(line for chain in self.steps.stored.chains for line in chain.notes.get("advice", ()))
+        loops = {name: self._mean(Measured(name), REWEIGHTING) for name in loop_names(self.settings.lattice)}
+        return Health(self.steps.recorded, loops, list(advice))
+
+    def _define(self, name: Name) -> Measured | Derived:
+        action, recorded = self.point.settings.action, set(self.steps.recorded)
+        if not self.settings.action.has_sign or self.view.valence or self.weights.sources:
+            recorded.discard("sign")  # it is not that of the operators that measure
+        has_errors = max(map(len, self.steps.saved), default=0) >= SHORTEST_CHAIN
+        return define(name, Context(action, self.point.operators, self.point.theta, recorded, has_errors))
+
+    def named(self, name: Name, raw: bool) -> Estimate:
+        raw = raw and "audit" in self.weights.kinds
+        if (name, raw) not in self._results:
+            definition = self.define(name)
+            result = self._estimate(definition, raw)
+            if isinstance(definition, Measured) and definition.is_odd and self.point.theta:
+                result = replace(result, details=self._imaginary_part(definition, raw))
+            if self.point.unit != 1 and name.family.dimension:
+                result = result.scaled(self.point.unit**-name.family.dimension)
+            self._results[name, raw] = result
+        return self._results[name, raw]
+
+    def of_function(self, function: Callable[[np.ndarray], ArrayLike], raw: bool) -> Estimate | Estimates:
+        """It is measured anew each time, since what it reads may have changed."""
+        measured = Measured(FieldFunction(function))
+        tables = self.steps.on_fields(FieldFunction(function))
+        if any(map(np.iscomplexobj, tables)):
+            raise InputError("an estimate needs a function that returns real numbers; history() takes complex ones")
+        shape = tables[0].shape[1:] if tables else ()
+        results = [self._judged(measured, raw, [table[:, *index] for table in tables]) for index in np.ndindex(shape)]
+        return Estimates(results, shape) if shape else results[0]
+
+    def values(self, measured: Measured) -> list[np.ndarray]:
+        """At every step if they were recorded, and otherwise at the saved steps."""
+        source = measured.source
+        tables = self.steps.recorded.get(source, []) if isinstance(source, str) else self.steps.on_fields(source)
+        return [measured.select(table) if len(table) else np.empty(0) for table in tables]
+
+    def _steps_used(self, measured: Measured) -> list[np.ndarray]:
+        return self.steps.all if isinstance(measured.source, str) and not self.weights.sources else self.steps.saved
+
+    def _values_used(self, measured: Measured) -> list[np.ndarray]:
+        values = self.values(measured)
+        if isinstance(measured.source, str) and self.weights.sources:
+            return [chain[steps] for chain, steps in zip(values, self.steps.saved, strict=False)]
+        return values
+
+    def _estimate(self, definition: Measured | Derived, raw: bool) -> Estimate:
+        if isinstance(definition, Measured):
+            return self._judged(definition, raw, self._values_used(definition))
+        result = definition.combine([self._estimate(parent, raw) for parent in definition.parents])
+        result = replace(result, notes=(*result.notes, *definition.notes))
+        if result.obs is None:
+            return self.health.judge(result, Samples([], None, [])) if definition.parents else result
+        steps = [at if len(at) >= SHORTEST_CHAIN else at[:0] for at in self._steps_used(definition.parents[0])]
+        deltas = iter(fluctuations(result.obs))
+        values = [result.mean + next(deltas) if len(at) else np.empty(0) for at in steps]
+        return self.health.judge(
+            result, Samples(values, None, steps, abs(result.mean or 0) * definition.relative_sector_step)
+        )
+
+    def _judged(self, measured: Measured, raw: bool, values: list[np.ndarray]) -> Estimate:
+        without, steps = measured.without | ({"audit"} if raw else set()), self._steps_used(measured)
+        # The noise of reweighting factors can hide the chain's own faults from the guards, but does not cure them.
+        result = self._mean(measured, without, values)
+        if REWEIGHTING & set(self.weights.kinds) - without:
+            result = result.with_faults(self._mean(measured, without | REWEIGHTING, values).faults)
+        result = replace(result.with_faults(self.weights.faults), notes=measured.notes)
+        samples = Samples(values, self.weights.factors(steps, without).product, steps, measured.sector_step)
+        return self.health.judge(result, samples)
+
+    def _mean(self, measured: Measured, without: frozenset[str], values: list[np.ndarray] | None = None) -> Estimate:
+        """Judged on its own values and weights only."""
+        source = measured.source if isinstance(measured.source, str) else measured.source.key
+        key = source, measured.select, without & set(self.weights.kinds)
+        if source is None or key not in self._means:
+            steps = self._steps_used(measured)
+            accidental, intended = self.weights.factors(steps, without)
+            values, name = values or self._values_used(measured), obs_name(self.steps.stored)
+            result = estimate(values, accidental, intended=intended, name=name, steps=self.steps.numbers(steps))
+            self._means[key] = replace(result, faults=tuple(map(self.weights.reworded, result.faults)))
+        return self._means[key]
+
+    def _imaginary_part(self, measured: Measured, raw: bool) -> dict[str, float | None]:
+        """<O sin θQ> / <cos θQ>, which is not zero if O changes under Q → -Q."""
+        if "charge" not in self.steps.recorded:
+            return {}
+        steps = self._steps_used(measured)
+        angles = [self.point.theta * chain[at] for chain, at in zip(self.steps.recorded["charge"], steps, strict=True)]
+        weights = self.weights.factors(steps, {"theta", "audit"} if raw else {"theta"}).product
+        products = list(map(np.multiply, self._values_used(measured), map(np.sin, angles)))
+        part = derive(np.divide, estimate(products, weights), estimate(list(map(np.cos, angles)), weights))
+        return {"imaginary_mean": part.mean, "imaginary_error": part.error}
