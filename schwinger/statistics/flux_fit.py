@@ -5,7 +5,7 @@ samples the sectors rightly gives no constant term: the contact term and the bos
 chain held at one Q adds the constant 4π² (Q² - <Q²>) / (V T).
 
 The slices are strongly correlated, but the modes G(k) = Σ_t C(t) cos kt hardly are. So the fit is made to the modes,
-each weighed by its own variance, and every slice outside the window is a free parameter. The constant is the mode k = 0.
+each weighed by its own variance, with a free parameter for every slice outside the window. The constant is k = 0.
 """
 
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def boson_mass(
             range(1, latest + 1),
             last,
         )
-        rivals = [_Fit(errors, early, free_constant).trial(means)]
+        rivals = [_Fit(errors, early, free_constant).mass(means)]
     fit = _Fit(errors, window, free_constant)
     trial = fit.trial(means)
     cure = "start later or " * (window.first < latest) + "use a longer lattice in time, and check that Q moves freely"

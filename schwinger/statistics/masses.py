@@ -6,13 +6,12 @@ does not decay. It cancels in S(t) = C(t) + C(t + 1) ∝ cosh(m (T/2 - t - ½)),
 
 from collections.abc import Sequence
 
-
 import numpy as np
-from scipy.optimize import brentq, minimize_scalar
+from scipy.optimize import brentq, least_squares, minimize_scalar
 
 from schwinger.statistics.estimate import Estimate, derive
 from schwinger.statistics.gamma import fluctuations
-from schwinger.statistics.joint import Covariance, covariance_of_means, hotelling_p_value
+from schwinger.statistics.joint import covariance_of_means, hotelling_p_value
 from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, with_window_error
 
 MASS_RANGE = (1e-5, 100.0)
@@ -46,7 +45,7 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: 
     if first is None:
         early, window = plateau(fits.trial, fits.covariance.matrix, range(min(1, latest), latest + 1), last)
         shorter = Window(window.first, max(window.first + SHORTEST_FIT, last - (last - window.first) // 4))
-        rivals = [fits.trial(early), fits.trial(shorter)]
+        rivals = [fits.trial(early).mass, fits.trial(shorter).mass, fits.without_excited_state(early, window)]
     if first is not None and first < latest:
         cure = "start later, or give no slices and let the data choose"
     else:
@@ -91,6 +90,31 @@ class _Fits:
         gradient[rows] = weights * slopes / (weights @ slopes**2)
         return Trial(mass, gradient, self._p_value(rows, mass))
 
+    def without_excited_state(self, early: Window, window: Window) -> float:
+        """The window's mass once a second state is taken out, which is fitted from half way to the `early` start.
+
+        A state that decays slowly can hide in the noise of the window, and still shows in the slices before it.
+        """
+        rows = self._rows(Window(max(1, early.first // 2), window.last))
+        mass = self.trial(window).mass
+        if len(rows) <= SHORTEST_FIT + 1 or not np.isfinite(mass):
+            return np.nan
+        errors = np.sqrt(np.diag(np.diff(np.diff(self.covariance.matrix[np.ix_(rows, rows)], axis=0), axis=1)))
+        distances = self._distances[rows]
+
+        def cleaned(mass: float, gap: float, share: float) -> np.ndarray:
+            log_ratio = _log_cosh((mass + gap) * distances) - _log_cosh(mass * distances)
+            return self._log_sums[rows] - np.log1p(share * np.exp(log_ratio - log_ratio[0]))
+
+        def steps(parameters: np.ndarray) -> np.ndarray:
+            return np.diff(_residuals(cleaned(*parameters), distances, parameters[0])) / errors
+
+        # A gap far below the mass could mimic any change of the mass.
+        bounds = ([0, mass / 2, -0.99], np.inf)
+        best = least_squares(steps, [mass, 2 * mass, 0.1], bounds=bounds).x
+        inside = self._rows(window) - rows[0]
+        return _best_mass(cleaned(*best)[inside], distances[inside], self.weights(window))
+
     def _rows(self, window: Window) -> np.ndarray:
         return np.arange(*window) - self._offset
 
@@ -122,8 +146,13 @@ def _distances(correlator: Sequence[Estimate], window: Window) -> np.ndarray:
     return len(correlator) - 1.5 - np.arange(*window)
 
 
+def _log_cosh(x: np.ndarray) -> np.ndarray:
+    """Up to a constant."""
+    return np.logaddexp(x, -x)
+
+
 def _residuals(log_sums: np.ndarray, distances: np.ndarray, mass: float) -> np.ndarray:
-    return log_sums - np.logaddexp(mass * distances, -mass * distances)
+    return log_sums - _log_cosh(mass * distances)
 
 
 def _best_mass(log_sums: np.ndarray, distances: np.ndarray, weights: np.ndarray) -> float:

@@ -53,9 +53,9 @@ def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: rang
     return Window(starts[-2:][0], last), Window(starts[-1], last)
 
 
-def with_window_error(result: Estimate, rivals: list[Trial], name: str) -> Estimate:
-    """Add in quadrature how far the mass moves to that of another window that would have done as well."""
-    shifts = [abs(rival.mass - result.mean) for rival in rivals if result.mean and np.isfinite(rival.mass)]
+def with_window_error(result: Estimate, rivals: list[float], name: str) -> Estimate:
+    """Add in quadrature the distance to the farthest of the masses that other choices would have given."""
+    shifts = [abs(rival - result.mean) for rival in rivals if result.mean and np.isfinite(rival)]
     if result.obs is None or result.error is None or not shifts:
         return result
     shift = max(shifts)

@@ -1,0 +1,146 @@
+"""The limit of zero lattice spacing, from several fits whose spread is part of the error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, softmax, xlogy
+
+from schwinger.statistics.estimate import Estimate, unknown
+from schwinger.statistics.gamma import analyse, load_pyerrors
+from schwinger.statistics.problems import Problem
+from schwinger.statistics.windows import POOR_FIT
+
+if TYPE_CHECKING:
+    from pyerrors import Obs
+
+FEWEST_SPACINGS = 3
+MOST_DROPPED = 2
+LONGEST_STEP = 0.3  # from the finest lattice to the limit, as a share of the larger of the two
+
+TERMS = {"a": lambda a: a, "a²": lambda a: a**2, "a² ln a": lambda a: xlogy(a**2, a), "a⁴": lambda a: a**4}
+
+
+class Form(NamedTuple):
+    """A constant plus a multiple of each term. `prior` is its weight before the data are seen."""
+
+    terms: tuple[str, ...]
+    prior: float = 1.0
+
+    def __str__(self) -> str:
+        return " + ".join(self.terms)
+
+    def columns(self, spacings: np.ndarray) -> np.ndarray:
+        return np.array([np.ones(len(spacings)), *(TERMS[term](spacings) for term in self.terms)])
+
+
+# A logarithm can move the limit by many errors of the a² fit and leave its χ² good. With the double weight, two-error
+# intervals from three spacings cover 92 % at the worst size of that term, and with a single one 87 %.
+EVEN_POWERS = (Form(("a²",)), Form(("a²", "a⁴")))
+WITH_LOGARITHM = (*EVEN_POWERS, Form(("a²", "a² ln a"), 2.0))
+LINEAR = (Form(("a",)), Form(("a", "a²"), 2.0))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One form on all lattices but the `dropped` coarsest spacings."""
+
+    form: Form
+    dropped: int
+    parameters: np.ndarray
+    limit: "Obs"
+    chi_squared: float
+    freedom: int
+
+    @property
+    def p_value(self) -> float | None:
+        return float(chdtrc(self.freedom, self.chi_squared)) if self.freedom else None
+
+    @property
+    def log_weight(self) -> float:
+        """A dropped spacing costs what it does in Akaike's criterion. A further term costs nothing, since the theory
+        says that it is there, whether or not the data can see it."""
+        return float(np.log(self.form.prior) - self.chi_squared / 2 - self.dropped)
+
+    def __call__(self, spacings: np.ndarray) -> np.ndarray:
+        return self.parameters @ self.form.columns(spacings)
+
+
+class Limit(NamedTuple):
+    """The mean of the fits' limits under their `weights`."""
+
+    result: Estimate
+    fits: tuple[Fit, ...] = ()
+    weights: tuple[float, ...] = ()
+
+
+def continuum_limit(spacings: Sequence[float], values: Sequence[Estimate], forms: Sequence[Form]) -> Limit:
+    """From independent ensembles. The variance is the fits' mean variance plus the variance of their limits.
+
+    The result has the problems of the extrapolation, and not yet those of `values`. Values without an error are left
+    out, and ensembles at one spacing must be given the same number for it.
+    """
+    points = [(a, value.obs) for a, value in zip(spacings, values, strict=True) if value.error and value.obs]
+    distinct = sorted({a for a, _ in points}, reverse=True)
+    fits = tuple(
+        _fit([(a, obs) for a, obs in points if a <= distinct[dropped]], form, dropped)
+        for form in forms
+        for dropped in range(MOST_DROPPED + 1)
+        # A fit through every point has a large error, so it is not made where a larger set has already been cut once.
+        if len(distinct) - dropped > len(form.terms) + (dropped > 1)
+    )
+    if not fits:
+        return Limit(unknown(Problem("too few spacings", "fewer than two spacings have a value with an error")))
+    weights = softmax([fit.log_weight for fit in fits])
+    limits, errors = np.array([(fit.limit.value, fit.limit.dvalue) for fit in fits]).T
+    average = sum(weight * fit.limit for weight, fit in zip(weights.tolist(), fits, strict=True))
+    analyse(average)
+    error = float(np.sqrt(weights @ (errors**2 + (limits - average.value) ** 2)))
+    systematic = float(np.sqrt(max(0, error**2 - average.dvalue**2)))
+    obs = average + systematic * load_pyerrors().cov_Obs(0.0, 1.0, f"form_of_{'_'.join(average.mc_names)}")
+    details = {"statistical_error": float(average.dvalue), "systematic_error": systematic}
+    finest = np.mean([obs.value for a, obs in points if a == distinct[-1]])
+    faults = _too_few(len(distinct)) + _poor_fit(fits) + _long_step(float(finest), average.value, error)
+    return Limit(Estimate(float(average.value), error, None, tuple(faults), details, obs), fits, (*weights.tolist(),))
+
+
+def _fit(points: Sequence[tuple[float, "Obs"]], form: Form, dropped: int) -> Fit:
+    """pyerrors starts its search at parameters of order 1, so the values are scaled to that."""
+    scale = max(abs(obs.value) + obs.dvalue for _, obs in points)
+    scaled = [obs / scale for _, obs in points]
+    for obs in scaled:
+        analyse(obs)
+
+    def model(parameters: np.ndarray, spacings: np.ndarray) -> np.ndarray:
+        return sum(parameters[i] * column for i, column in enumerate(form.columns(np.atleast_1d(spacings))))
+
+    found = load_pyerrors().least_squares([a for a, _ in points], scaled, model, silent=True)
+    limit = found[0] * scale
+    analyse(limit)
+    parameters = scale * np.array([each.value for each in found])
+    return Fit(form, dropped, parameters, limit, float(found.chisquare), int(found.dof))
+
+
+def _too_few(count: int) -> list[Problem]:
+    if count >= FEWEST_SPACINGS:
+        return []
+    return [Problem("too few spacings", "two spacings cannot test the form of the fit", "add a finer lattice")]
+
+
+def _poor_fit(fits: Sequence[Fit]) -> list[Problem]:
+    """Only the longest forms are judged. A short one that fails just loses its weight."""
+    longest = max(len(fit.form.terms) for fit in fits)
+    tested = [fit.p_value for fit in fits if len(fit.form.terms) == longest and fit.p_value is not None]
+    if not tested or max(tested) >= POOR_FIT:
+        return []
+    seen = f"no form describes the values (p = {max(tested):.1g} at best)"
+    return [Problem("poor fit", seen, "add a finer lattice, or leave the coarsest out")]
+
+
+def _long_step(finest: float, limit: float, error: float) -> list[Problem]:
+    """Where the leading artefact is this large, the terms that no form has cannot be small."""
+    if abs(finest - limit) <= max(LONGEST_STEP * max(abs(finest), abs(limit)), 2 * error):
+        return []
+    seen = f"the finest lattice gives {finest:.3g}, far from the limit"
+    return [Problem("coarse lattices", seen, "add finer lattices, or smear the links")]
