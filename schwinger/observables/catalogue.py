@@ -11,7 +11,7 @@ from typing import NamedTuple
 from schwinger.errors import InputError
 
 MAX_EIGENVALUES = 64
-SHORTEST_FIT = 3  # the slices that a fit spans, less one
+SHORTEST_FIT = 3  # last - first of a pion fit; the boson fit takes one less
 
 
 class Extent(NamedTuple):
@@ -83,10 +83,7 @@ class Name(NamedTuple):
 _WIDTH = Argument("r", lambda n: range(1, n.space + 1))
 _HEIGHT = Argument("t", lambda n: range(1, n.time + 1))
 _SLICE = Argument("t", lambda n: range(n.time))
-_WINDOW = (
-    Argument("first", lambda n: range(n.time // 2 - SHORTEST_FIT + 1), optional=True),
-    Argument("last", lambda n: range(SHORTEST_FIT, n.time // 2 + 1), optional=True),
-)
+_LAST = Argument("last", lambda n: range(SHORTEST_FIT, n.time // 2 + 1), optional=True)
 
 
 def _squares(extent: Extent) -> range:
@@ -142,6 +139,12 @@ _FAMILIES = [
         lambda n: range(n.time // 2 + 1),
         dimension=3,
     ),
+    Family(
+        "boson_mass",
+        "The M of -A cosh M(T/2 - t), fitted to the flux correlator.",
+        (Argument("first", lambda n: range(1, n.time // 2 - 1), optional=True), _LAST),
+        dimension=1,
+    ),
     Family("condensate", "Re Tr S / V with the quark propagator S, for one operator.", dimension=1),
     Family(
         "subtracted_condensate",
@@ -157,8 +160,8 @@ _FAMILIES = [
     ),
     Family(
         "pion_mass",
-        "The same form fitted from slice to slice, with its p-value. The data choose an end that is not given.",
-        _WINDOW[:1],
+        "The same form fitted from slice to slice, with its p-value. Without slices, the data choose both.",
+        (Argument("first", lambda n: range(n.time // 2 - SHORTEST_FIT + 1), optional=True), _LAST),
         dimension=1,
     ),
     Family(

@@ -19,6 +19,7 @@ from schwinger.observables.catalogue import SHORTEST_FIT, Extent, Name
 from schwinger.observables.recorded import flux_correlator
 from schwinger.statistics import masses
 from schwinger.statistics.estimate import Estimate, derive, weak_denominator
+from schwinger.statistics.flux_fit import boson_mass
 
 EIGENVALUES_AT_ONCE = 8
 NO_PION = "with fewer than two flavours in the sea, this pion is not a particle of the theory"
@@ -151,10 +152,16 @@ def _half(correlator: Callable[[Context, int], Measured], context: Context) -> l
     return [correlator(context, t) for t in range(context.action.shape[0] // 2 + 1)]
 
 
-def _check_window(context: Context, first: int | None, last: int | None) -> None:
-    if (context.action.shape[0] // 2 if last is None else last) - (first or 0) < SHORTEST_FIT:
-        need = f"{2 * SHORTEST_FIT} sites in time" if last is None else f"its ends {SHORTEST_FIT} slices apart"
-        raise InputError(f"the fit of a mass needs at least {need}")
+def _check_window(context: Context, first: int, last: int | None, span: int) -> None:
+    if (context.action.shape[0] // 2 if last is None else last) - first < span:
+        need = f"{2 * (first + span)} sites in time" if last is None else f"its ends {span} slices apart"
+        raise InputError(f"the fit of this mass needs at least {need}")
+
+
+def _boson_mass(context: Context, first: int | None = None, last: int | None = None) -> Derived:
+    _check_window(context, first or 1, last, SHORTEST_FIT - 1)
+    fit, step = partial(boson_mass, first=first, last=last), 2 * np.pi**2 * context.action.beta / context.action.volume
+    return Derived(_half(_flux_correlator, context), fit, relative_sector_step=step)
 
 
 # Topology
@@ -254,8 +261,8 @@ def _of_pion(context: Context, fit: Callable[..., Estimate], **slices: int | Non
 
 
 def _pion_mass(context: Context, first: int | None = None, last: int | None = None) -> Derived:
-    _check_window(context, first, last)
-    return _of_pion(context, masses.fitted_mass, first=first)
+    _check_window(context, first or 0, last, SHORTEST_FIT)
+    return _of_pion(context, masses.fitted_mass, first=first, last=last)
 
 
 def _pcac_mass(context: Context, t: int | None = None) -> Derived:
@@ -309,6 +316,7 @@ _DEFINITIONS: dict[str, Callable[..., Measured | Derived]] = {
     "charge_cumulant": _charge_cumulant,
     "vacuum_energy": _vacuum_energy,
     "flux_correlator": _flux_correlator,
+    "boson_mass": _boson_mass,
     "condensate": _condensate,
     "subtracted_condensate": _subtracted_condensate,
     "pion_correlator": _pion_correlator,

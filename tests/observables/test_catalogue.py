@@ -134,6 +134,7 @@ def test_charge_histogram_covers_the_sectors_that_were_seen(tmp_path):
         ("wilson_loop(2)", r"write it as wilson_loop\(r,t\)"),
         ("wilson_loop(1.5,2)", "whole numbers"),
         ("pion_correlator(-1)", "t runs from 0 to 5"),
+        ("pion_mass(0,3,4)", r"write it as pion_mass\[\(first\[,last\]\)\]"),
         ("charge_cumulant(3)", "in steps of 2"),
         ("index", "--valence operator=overlap"),
         ("pcac_mass(1)", "--valence operator=wilson"),
