@@ -11,8 +11,7 @@ from schwinger.lattice.determinant import log_det
 from schwinger.lattice.dirac import even_block
 from schwinger.lattice.propagator import log_det_gradient, pion_correlator
 from schwinger.lattice.spectrum import lowest_eigenvalues
-from schwinger.linalg.cholesky import _spare_memory
-from schwinger.linalg.tiling import make_plan
+from schwinger.linalg.ldu import _plan_and_spares
 
 MASS = 0.01
 # What SuperLU recommends for a positive matrix: a symmetric order and no pivoting.
@@ -21,8 +20,7 @@ SYMMETRIC = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.0, "options":
 
 def peak_megabytes(calls):
     """The most that the calls allocate, with the plan and the factor for their lattice."""
-    make_plan.cache_clear()
-    _spare_memory.cache_clear()
+    _plan_and_spares.cache_clear()
     tracemalloc.start()
     for call in calls:
         call()

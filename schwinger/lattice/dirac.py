@@ -20,7 +20,7 @@ def _thin_staggered(mass: float) -> Staggered:
 
 def as_dirac(mass: float | Dirac) -> Dirac:
     """The operator itself. A number stands for thin staggered links of that mass."""
-    return mass if isinstance(mass, Dirac) else _thin_staggered(float(mass))
+    return mass if not isinstance(mass, float) and isinstance(mass, Dirac) else _thin_staggered(float(mass))
 
 
 def hopping_terms(links: np.ndarray) -> np.ndarray:

@@ -9,12 +9,13 @@ from schwinger.jit import kernel
 
 def as_links(links: ArrayLike) -> np.ndarray:
     """The caller's array as contiguous float64 angles, or an error that says what is wrong with it."""
-    if np.iscomplexobj(links):
+    angles = np.asarray(links)
+    if angles.dtype.kind == "c":
         raise InputError("links must be real angles; convert unit complex numbers with numpy.angle")
-    angles = np.ascontiguousarray(links, dtype=np.float64)
-    if angles.ndim != 3 or angles.shape[0] != 2 or any(size < 2 or size % 2 for size in angles.shape[1:]):
+    angles = np.ascontiguousarray(angles, dtype=np.float64)
+    if angles.ndim != 3 or len(angles) != 2 or not angles.size or angles.shape[1] % 2 or angles.shape[2] % 2:
         raise InputError(f"links must have the shape (2, T, L) with T and L even, not {angles.shape}")
-    if not np.isfinite(angles).all():
+    if np.count_nonzero(np.isfinite(angles)) < angles.size:
         raise InputError("links must be finite")
     return angles
 

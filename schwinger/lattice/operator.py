@@ -169,6 +169,23 @@ class Factor:
         """The quark propagator S times the columns of `sources`. It is D⁻¹ for all but overlap fermions."""
         return self.solve(sources)
 
+    def correlators(self, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray) -> np.ndarray:
+        """Σ |S b|² and, if the operator has a PCAC mass, Σ (S b)† γ0 S b, by distance in time from the source.
+
+        Source k has phases[k] in the spin components spins[k] of the sites[k], which lie on one time slice.
+        """
+        _, time, space = self.links.shape
+        rows, total = self.dirac.spins * sites + spins, np.zeros((2, time))
+        for start in range(0, len(rows), SOURCES_AT_ONCE):
+            block = np.arange(start, min(start + SOURCES_AT_ONCE, len(rows)))
+            sources = np.zeros((time * space * self.dirac.spins, len(block)), dtype=complex)
+            sources[rows[block], block[:, None] - start] = phases[block]
+            columns = self.propagate(sources).reshape(time, space, -1, len(block))
+            sums = [(columns.conj() * other).real.sum(axis=(1, 2)) for other in (columns, columns[:, :, ::-1])]
+            times = (np.arange(time)[:, None] + sites[block, 0] // space) % time
+            total += np.array(sums)[:, times, block - start].sum(axis=2)
+        return total[: 1 + self.dirac.has_pcac_mass]
+
     def trace(self) -> float:
         """Re Tr S = d log |det D| / dm, summed as Σ x† (D + D†) x / 2 over the columns x so as not to cancel."""
         matrix = self.dirac.matrix(self.links)
@@ -179,15 +196,15 @@ class Factor:
         """d log |det D| / d links."""
         if not self.dirac.has_force:
             raise InputError(f"{self.dirac.name} fermions have no force")
-        return self.dirac.stout.pull_back(self.links, self._smeared_gradient())
+        return self.dirac.stout.pull_back(self.links, self._smeared_gradient(self.dirac.stout.apply(self.links)))
 
-    def _smeared_gradient(self) -> np.ndarray:
-        """Re Tr D⁻¹ dD by the smeared links, where D has only hops to nearest neighbours.
+    def _smeared_gradient(self, links: np.ndarray) -> np.ndarray:
+        """Re Tr D⁻¹ dD by the smeared `links`, where D has only hops to nearest neighbours.
 
         D is then linear in exp(±i link), so its values at ±π/2 from a link give dD exactly. Every second link along a
         direction is turned at once, and the two sites at a link's ends tell its share of the trace.
         """
-        links, matrix = self.dirac.stout.apply(self.links), replace(self.dirac, smearing=Smearing()).matrix
+        matrix = replace(self.dirac, smearing=Smearing()).matrix
         mu, t, x = np.indices(links.shape)
         groups = [(mu == axis) & ((t, x)[axis] % 2 == parity) for axis in range(2) for parity in range(2)]
         changes = [(matrix(links + np.pi / 2 * group) - matrix(links - np.pi / 2 * group)).tocsr() for group in groups]

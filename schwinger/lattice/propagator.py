@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from schwinger.errors import InputError
 from schwinger.lattice.dirac import as_dirac
 from schwinger.lattice.gauge import as_links
-from schwinger.lattice.operator import SOURCES_AT_ONCE, Dirac, Factor
+from schwinger.lattice.operator import Dirac, Factor
 from schwinger.linalg.dissection import even_sites
 
 LARGEST_VOLUME_WITH_ALL_SOURCES = 2048
 SOURCES_ON_LARGE_LATTICES = 256
-WALLS = 32
+WALLS = 64
+SITES_ON_A_WALL = 2
 
 
 class LogDet(NamedTuple):
@@ -73,11 +74,18 @@ def wall_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
     if dirac.is_dense or time * space <= 2 * WALLS:
         return point_correlators(links, dirac)
     rng = np.random.default_rng(int.from_bytes(hashlib.sha256(links.tobytes()).digest()))
-    times = np.arange(WALLS) * time // WALLS
-    sites = even_sites((time, space)).reshape(time, -1)[times]
-    rows = (spins * sites[:, :, None] + np.arange(spins)).reshape(WALLS, -1)
-    phases = np.array([1, 1j, -1, -1j])[rng.integers(4, size=rows.shape)]
-    return _symmetrised(_summed_over_sources(dirac.factor(links), rows, phases) / sites.size)
+    sites, numbers = _wall_sites(time, space), np.arange(spins * WALLS)
+    phases = np.exp(2j * np.pi * rng.random((len(numbers), sites.shape[1])))
+    sums = dirac.factor(links).correlators(sites[numbers // spins], numbers[:, None] % spins, phases)
+    return _symmetrised(sums / sites.size)
+
+
+def _wall_sites(time: int, space: int) -> np.ndarray:
+    count = min(SITES_ON_A_WALL, space // 2)
+    numbers = np.arange(WALLS)[:, None]
+    t = numbers * time // WALLS
+    pairs = ((numbers * (np.sqrt(5) - 1) / 2 % 1 + np.arange(count)) * (space // 2) / count).astype(int)
+    return t * space + 2 * pairs + t % 2
 
 
 def spread_sources(shape: tuple[int, ...]) -> np.ndarray:
@@ -93,26 +101,8 @@ def spread_sources(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _from_points(factor: Factor, sites: np.ndarray) -> np.ndarray:
-    spins = factor.dirac.spins
-    rows = (spins * sites[:, None] + np.arange(spins)).reshape(-1, 1)
-    return _summed_over_sources(factor, rows, np.ones(rows.shape)) / len(sites)
-
-
-def _summed_over_sources(factor: Factor, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Source k has the entries values[k] in rows[k], all on one time slice."""
-    (_, time, space), spins = factor.links.shape, factor.dirac.spins
-    total = np.zeros((1 + factor.dirac.has_pcac_mass, time))
-    for start in range(0, len(rows), SOURCES_AT_ONCE):
-        block = rows[start : start + SOURCES_AT_ONCE]
-        sources = np.zeros((time * space * spins, len(block)), dtype=complex)
-        sources[block, np.arange(len(block))[:, None]] = values[start : start + SOURCES_AT_ONCE]
-        columns = factor.propagate(sources).reshape(time, space * spins, -1)
-        sums = [np.vecdot(columns, columns, axis=1).real]
-        if factor.dirac.has_pcac_mass:  # γ0 swaps the two spins
-            sums.append(2 * np.vecdot(columns[:, ::2], columns[:, 1::2], axis=1).real)
-        times = (np.arange(time)[:, None] + block[:, 0] // (space * spins)) % time
-        total += np.array(sums)[:, times, np.arange(len(block))].sum(axis=2)
-    return total
+    sources, spins = np.divmod(np.arange(factor.dirac.spins * len(sites))[:, None], factor.dirac.spins)
+    return factor.correlators(sites[sources], spins, np.ones(spins.shape, dtype=complex)) / len(sites)
 
 
 def _symmetrised(correlators: np.ndarray) -> np.ndarray:

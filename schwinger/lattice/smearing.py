@@ -21,10 +21,12 @@ class Smearing(NamedTuple):
 
     def pull_back(self, links: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Turn a derivative by the smeared links into one by the thin `links`, by the chain rule."""
+        if not self.steps:
+            return gradient
         stages = [links]
         for _ in range(self.steps - 1):
             stages.append(smeared(stages[-1], 1, self.rho))
-        for stage in reversed(stages[: self.steps]):
+        for stage in reversed(stages):
             gradient = gradient - curl_adjoint(split_phases(curl(stage), self.rho)[0] * curl(gradient))
         return gradient
 

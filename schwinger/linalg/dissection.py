@@ -1,6 +1,6 @@
-"""A nested-dissection order of the even sites, in which the Cholesky factor of the even block stays sparse.
+"""A nested-dissection order of the even sites, in which triangular factors stay sparse.
 
-M couples a site to (±2, 0), (0, ±2) and (±1, ±1). One diagonal line of sites therefore separates the lattice,
+The matrix couples a site to (±2, 0), (0, ±2) and (±1, ±1). One diagonal line of sites therefore separates the lattice,
 where a straight cut needs two rows, and the best pieces are diamonds.
 """
 
@@ -8,7 +8,6 @@ from functools import lru_cache
 
 import numpy as np
 
-TILE = 4
 FORWARD_STEPS = ((2, 0), (0, 2), (1, 1), (1, -1))
 
 
@@ -25,16 +24,16 @@ def neighbours(shape: tuple[int, int], steps: tuple[tuple[int, int], ...]) -> np
     return np.stack([((t + dt) % time * space + (x + dx) % space) // 2 for dt, dx in steps], axis=1)
 
 
-def elimination_order(shape: tuple[int, int]) -> np.ndarray:
-    """The even sites' numbers, each separator after the two pieces it parts, in compact runs of TILE."""
-    dissection = _Dissection(shape)
+def elimination_order(shape: tuple[int, int], tile: int) -> np.ndarray:
+    """The even sites' numbers, each separator after the two pieces it parts, in compact runs of `tile`."""
+    dissection = _Dissection(shape, tile)
     leftover = dissection.order_piece(np.arange(shape[0] * shape[1] // 2))
     return np.concatenate([*dissection.ordered, leftover])
 
 
 class _Dissection:
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.shape = shape
+    def __init__(self, shape: tuple[int, int], tile: int) -> None:
+        self.shape, self.tile = shape, tile
         self.coordinates = np.array(np.divmod(even_sites(shape), shape[1]))
         self.neighbours = neighbours(shape, (*FORWARD_STEPS, *((-dt, -dx) for dt, dx in FORWARD_STEPS)))
         self.sides = np.zeros(len(self.neighbours), dtype=np.uint8)
@@ -45,23 +44,23 @@ class _Dissection:
 
         Those join the separator above, because a tile shared by two pieces would couple them.
         """
-        if len(sites) < TILE:
+        if len(sites) < self.tile:
             return sites
-        if len(sites) >= 2 * TILE:
+        if len(sites) >= 2 * self.tile:
             low, high, separator = self.bisect(sites)
             sites = np.concatenate([separator, self.order_piece(low), self.order_piece(high)])
-        whole = len(sites) // TILE * TILE
+        whole = len(sites) // self.tile * self.tile
         self.order_compactly(sites[:whole])
         return sites[whole:]
 
     def order_compactly(self, sites: np.ndarray) -> None:
-        if len(sites) <= TILE:
+        if len(sites) <= self.tile:
             self.ordered.append(sites)
             return
         t, x = self.unwrapped(sites)
         keys = np.array([t + x, t - x])
         sites = sites[np.argsort(keys[np.ptp(keys, axis=1).argmax()], kind="stable")]
-        half = len(sites) // (2 * TILE) * TILE
+        half = len(sites) // (2 * self.tile) * self.tile
         self.order_compactly(sites[:half])
         self.order_compactly(sites[half:])
 

@@ -15,7 +15,7 @@ class PivotedLU:
     """Raises NumericalError where the answers would have too few digits. `name` stands for the matrix in messages."""
 
     def __init__(self, matrix: sparse.sparray, name: str, is_invertible: bool = False) -> None:
-        singular = NumericalError(f"{name} is singular to working precision; use a larger mass")
+        singular = NumericalError(f"{name} is singular to working precision")
         try:
             self._factors = splu(sparse.csc_array(matrix, dtype=complex))
         except RuntimeError:

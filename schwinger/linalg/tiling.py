@@ -1,36 +1,34 @@
-"""Which 4 x 4 tiles the Cholesky factor of the even block has, and which products make each: a plan per shape."""
+"""Which 4 x 4 tiles a triangular factor on the even sites has, and which products make each: a plan per shape."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from schwinger.jit import kernel
-from schwinger.linalg.dissection import FORWARD_STEPS, TILE, elimination_order, neighbours
-
-# A tile is stored by columns, each as four real parts and then four imaginary parts.
-TILE_DOUBLES = 2 * TILE * TILE
+from schwinger.linalg.dissection import FORWARD_STEPS, elimination_order, neighbours
+from schwinger.linalg.tiles import TILE, TILE_DOUBLES
 
 
 class Plan(NamedTuple):
     """Tiles are numbered row by row, with rising columns, so that a row ends with its diagonal tile."""
 
-    position: np.ndarray  # [even site] → its place in the elimination order
+    position: np.ndarray  # [even site and spin] → its place in the elimination order
     row_start: np.ndarray  # [tile row] → its first tile
     column: np.ndarray  # [tile] → its tile column
     run_start: np.ndarray  # [tile] → its first run
     runs: np.ndarray  # [run] → (a, b, n): tile (I, J) owes the products of tiles a.. of row I and b.. of row J, n each
-    coupling_start: np.ndarray  # [tile row] → its first coupling
-    couplings: np.ndarray  # [k] → (number of the coupling, its offset in the tiles, sign(row - column))
+    entry_start: np.ndarray  # [tile row] → its first entry
+    entries: np.ndarray  # [entry of the lower triangle] → (its coupling, its offset in the tiles, 1 if from F†)
 
 
-@lru_cache(maxsize=4)
-def make_plan(shape: tuple[int, int]) -> Plan:
-    position = np.argsort(elimination_order(shape))
-    tile_rows = -(-len(position) // TILE)
-    start, end = np.repeat(position, len(FORWARD_STEPS)), position[neighbours(shape, FORWARD_STEPS)].ravel()
-    row, column = np.maximum(start, end), np.minimum(start, end)
+def make_plan(shape: tuple[int, int], spins: int = 1) -> Plan:
+    position = spins * np.argsort(elimination_order(shape, TILE // spins))[:, None] + np.arange(spins)
+    tile_rows = -(-position.size // TILE)
+    ends = np.broadcast_arrays(position[:, None, :, None], position[neighbours(shape, FORWARD_STEPS)][:, :, None])
+    ends = np.reshape(ends, (2, -1))
+    mirrored, coupling = np.nonzero(ends >= ends[::-1])
+    row, column = ends[mirrored, coupling], ends[1 - mirrored, coupling]
 
     pattern = _filled_pattern(row // TILE, column // TILE, tile_rows)
     tile_keys = np.repeat(np.arange(tile_rows), np.diff(pattern.indptr)) * tile_rows + pattern.indices
@@ -44,13 +42,13 @@ def make_plan(shape: tuple[int, int]) -> Plan:
     runs = np.empty((run_start[-1], 3), dtype=np.uint32)
     _find_runs(row_start, tile_column, run_start, runs)
     return Plan(
-        position,
+        position.ravel(),
         row_start,
         tile_column,
         run_start,
         runs,
         np.searchsorted(tile[by_row], row_start).astype(np.uint32),
-        np.stack([by_row, offset[by_row], np.sign(start - end)[by_row]], axis=1),
+        np.stack([coupling, offset, mirrored], axis=1)[by_row].astype(np.uint32),
     )
 
 

@@ -14,7 +14,8 @@ from scipy import linalg, sparse
 
 from schwinger.errors import InputError, NumericalError
 from schwinger.lattice.operator import Dirac, Factor
-from schwinger.lattice.wilson.operator import GAMMA5, Wilson
+from schwinger.lattice.wilson.operator import Wilson
+from schwinger.lattice.wilson.stencil import GAMMA5
 from schwinger.linalg.pivoted import SMALLEST_SINGULAR_VALUE
 
 LARGEST_VOLUME = 1024

@@ -7,18 +7,20 @@ It hops between parities only, so with H = D_oe the even block of D†D is M = m
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
+from schwinger.jit import kernel
+from schwinger.lattice.even_odd import EvenOddFactor
 from schwinger.lattice.neighbours import ODD, hop_matrix
 from schwinger.lattice.operator import Dirac, Factor
+from schwinger.lattice.smearing import smeared
 from schwinger.lattice.staggered.hopping import StaggeredSquared
 from schwinger.lattice.staggered.stencil import forward_couplings, gradient_from_inverse, split_hops
-from schwinger.linalg.cholesky import Cholesky
 from schwinger.linalg.dissection import even_sites
+from schwinger.linalg.ldu import LDU, Plan, factorise
 from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 
 # Rounding moves the eigenvalues m² + λ² of M by about 1e-16, so above this one each keeps eight digits.
@@ -29,6 +31,19 @@ def massless_matrix(hops: np.ndarray, rows: int | None = None) -> sparse.csr_arr
     """D - m from `split_hops`, or with `rows` = ODD its block H."""
     forward = (hops[0] + 1j * hops[1])[..., None, None]
     return hop_matrix(forward, -forward.conj(), rows)
+
+
+@kernel()
+def _factorise_each(
+    fields: np.ndarray, steps: int, rho: float, shift: float, tiles: np.ndarray, plan: Plan
+) -> np.ndarray:
+    """log det(H†H + shift) of each field, or NaN where that is not positive. `tiles` keeps the last one's factors."""
+    log_dets, diagonal = np.empty(len(fields)), complex(1 + shift)
+    for n in range(len(fields)):
+        couplings = forward_couplings(split_hops(smeared(fields[n], steps, rho)))
+        log_det, negatives = factorise((diagonal, diagonal), couplings, tiles, plan)
+        log_dets[n] = math.nan if negatives else log_det
+    return log_dets
 
 
 @dataclass(frozen=True)
@@ -47,15 +62,15 @@ class Staggered(Dirac):
         return massless_matrix(split_hops(self.stout.apply(links))) + self.mass * sparse.eye_array(links[0].size)
 
     def factor(self, links: np.ndarray) -> Factor:
-        """By Cholesky, unless squaring D into M would cost too many digits."""
-        hops, shape = split_hops(self.stout.apply(links)), links.shape[1:]
-        couplings, shortfall = forward_couplings(hops), SMALLEST_SAFE_EIGENVALUE - self.mass * self.mass
-        # H†H - shortfall has a Cholesky factor only if it is positive: a proof where small pivots are only a hint.
-        if shortfall <= 0 or math.isfinite(Cholesky(shape, 1 - shortfall, couplings).log_det):
-            cholesky = Cholesky(shape, 1 + self.mass * self.mass, couplings)
-            if math.isfinite(cholesky.log_det):
-                return _EvenFactor(self, links, hops, cholesky)
-        return Factor(self, links)
+        ldu = LDU(links.shape[1:])
+        log_det = self._safe_log_dets(links[None], ldu).item()
+        return _EvenFactor(self, links, ldu, log_det) if math.isfinite(log_det) else Factor(self, links)
+
+    def log_dets(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_dets = self._safe_log_dets(fields, LDU(fields.shape[2:]))
+        for n in np.flatnonzero(~np.isfinite(log_dets)):
+            log_dets[n] = Factor(self, fields[n]).log_det
+        return log_dets, np.ones(len(fields), dtype=np.int64)
 
     def squared(self, links: np.ndarray) -> StaggeredSquared:
         return StaggeredSquared(self.stout.apply(links), self.mass)
@@ -65,34 +80,42 @@ class Staggered(Dirac):
 
     def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
         """They are the singular values of H."""
-        hops = split_hops(self.stout.apply(links))
-        cholesky = Cholesky(links.shape[1:], 1 + SHIFT, forward_couplings(hops))
-        return smallest_singular_values(massless_matrix(hops, ODD), cholesky.solve, count)
+        ldu, hop = LDU(links.shape[1:]), massless_matrix(split_hops(self.stout.apply(links)), ODD)
+        self._factorise(links[None], SHIFT, ldu)
+        return smallest_singular_values(hop, ldu.solve, count)
 
     def free_trace(self, momenta: np.ndarray) -> np.ndarray:
         return self.mass / (self.mass**2 + np.sum(np.sin(momenta) ** 2, axis=0))
 
+    def _safe_log_dets(self, fields: np.ndarray, ldu: LDU) -> np.ndarray:
+        """log det M, or NaN where squaring D into M would cost too many digits."""
+        squared = self.mass * self.mass
+        if squared >= SMALLEST_SAFE_EIGENVALUE:
+            return self._factorise(fields, squared, ldu)
+        # M less the safe eigenvalue factorises only if it is positive: a proof where small pivots are only a hint.
+        is_unsafe = np.isnan(self._factorise(fields, squared - SMALLEST_SAFE_EIGENVALUE, ldu))
+        return np.where(is_unsafe, np.nan, self._factorise(fields, squared, ldu))
 
-class _EvenFactor(Factor):
-    def __init__(self, dirac: Dirac, links: np.ndarray, hops: np.ndarray, cholesky: Cholesky) -> None:
-        self.dirac, self.links, self.log_det = dirac, links, cholesky.log_det
-        self._hops, self._cholesky = hops, cholesky
+    def _factorise(self, fields: np.ndarray, shift: float, ldu: LDU) -> np.ndarray:
+        return _factorise_each(np.ascontiguousarray(fields), *self.smearing, shift, ldu.tiles, ldu.plan)
 
+
+class _EvenFactor(EvenOddFactor):
     def solve(self, sources: np.ndarray) -> np.ndarray:
-        """With X = M⁻¹ b for a source b on the even sites, D⁻¹ b is m X on the even sites and -H X on the odd ones."""
         even = even_sites(self.links.shape[1:])
         if sources[even ^ 1].any():
             return super().solve(sources)
-        block, solution = self._cholesky.solve(sources[even]), np.empty(sources.shape, dtype=complex)
-        solution[even], solution[even ^ 1] = self.dirac.mass * block, self._minus_hop @ block
+        (mass, to_odd), block = self._extension(), self._ldu.solve(sources[even])
+        solution = np.empty(sources.shape, dtype=complex)
+        solution[even], solution[even ^ 1] = mass * block, to_odd @ block
         return solution
 
     def trace(self) -> float:
-        return 2 * self.dirac.mass * self._cholesky.selected_inverse[0]
+        return 2 * self.dirac.mass * float(self._ldu.selected_inverse()[0].sum().real)
 
-    def _smeared_gradient(self) -> np.ndarray:
-        return gradient_from_inverse(self._hops, self._cholesky.selected_inverse[1])
+    def _smeared_gradient(self, links: np.ndarray) -> np.ndarray:
+        return gradient_from_inverse(split_hops(links), self._ldu.selected_inverse()[1])
 
-    @cached_property
-    def _minus_hop(self) -> sparse.csr_array:
-        return massless_matrix(-self._hops, ODD)
+    def _extension(self) -> tuple[float, sparse.csr_array]:
+        """D⁻¹ = D† (D†D)⁻¹, and D† is m on the even sites and -H from them to the odd ones."""
+        return self.dirac.mass, massless_matrix(-split_hops(self.dirac.stout.apply(self.links)), ODD)
