@@ -2,7 +2,6 @@
 
 import numpy as np
 
-import schwinger.determinants.samples  # noqa: F401
 from schwinger.errors import InputError
 from schwinger.lattice.action import Action
 from schwinger.lattice.gauge import curl_adjoint, plaquette_angles, unit_flux, wrap

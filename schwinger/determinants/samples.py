@@ -10,10 +10,6 @@ from schwinger.lattice.dirac import as_dirac
 from schwinger.lattice.gauge import as_links, gauge_transform
 from schwinger.lattice.operator import Dirac
 from schwinger.lattice.squared import DiracSquared
-from schwinger.lattice.staggered.hopping import StaggeredSquared
-from schwinger.lattice.staggered.operator import Staggered
-from schwinger.lattice.wilson.hopping import WilsonSquared
-from schwinger.lattice.wilson.operator import Wilson
 from schwinger.linalg.lanczos import log_forms
 
 TOLERANCE_PER_SITE = 1e-9
@@ -51,10 +47,3 @@ def action_samples(links: ArrayLike, mass: float | Dirac, n: int, rng: np.random
         raise InputError(f"n must be a whole number from 1 to {MOST_SAMPLES}, not {n!r}")
     tolerance = TOLERANCE_PER_SITE * links[0].size
     return plain_samples(as_dirac(mass).squared(links), int(n), np.random.default_rng(rng), tolerance)
-
-
-if not hasattr(Staggered, "squared"):  # until the operators have this method
-    Staggered.squared = lambda self, links: StaggeredSquared(self.stout.apply(links), self.mass)
-    Wilson.squared = lambda self, links: WilsonSquared(self.stout.apply(links), self.mass, self.twisted_mass)
-    Dirac.has_squared, Wilson.has_squared = False, True
-    Staggered.has_squared = True

@@ -49,19 +49,3 @@ class ActionSampler:
     @property
     def _tolerance_each(self) -> float:
         return self.tolerance / max(1, sum(power / 2 for _, power in self.action.sea))
-
-
-class StochasticAction:  # until ensembles/chain.py calls make_estimator
-    def __init__(self, mass, fields, samples, selector, noise_reduction):  # type: ignore[no-untyped-def]
-        from schwinger.lattice.action import Fermion
-        from schwinger.lattice.staggered.operator import Staggered
-
-        self._sampler = ActionSampler(Action((2, 2), 0, (Fermion(Staggered(mass), fields),)), noise_reduction)
-        self._samples, self._selector, self.tuning = samples, selector, {}
-
-    def tune(self, fields, rng):  # type: ignore[no-untyped-def]
-        self.tuning = getattr(self._sampler.tune(fields, self._samples, rng), "__dict__", {})
-
-    def estimate(self, links, rng):  # type: ignore[no-untyped-def]
-        samples = self._sampler.draw(links, Reduction(**self.tuning) if self.tuning else None, self._samples, rng)
-        return self._selector(samples), float(samples.std(ddof=1))
