@@ -4,11 +4,16 @@ import numba
 import numpy as np
 from timing import seconds_per_call
 
-from schwinger.sampling.guide_basis import GuideBasis
-from schwinger.sampling.local import LocalProposal
-from schwinger.sampling.target import Target
+from schwinger.determinants.estimator import Exact
+from schwinger.lattice.action import Action, Fermion
+from schwinger.lattice.staggered.operator import Staggered
+from schwinger.sampling.guide.basis import GuideBasis
+from schwinger.sampling.local.proposal import LocalProposal
+from schwinger.sampling.step import Target
 
-TARGET = Target((16, 16), beta=5.0, mass=0.01, staggered_fields=2)
+MASS = 0.01
+ACTION = Action((16, 16), 5.0, (Fermion(Staggered(MASS), 2),))
+TARGET = Target(ACTION, Exact(ACTION))
 SWEEPS = 10_000
 STEP_SIZE = 0.9
 
@@ -34,19 +39,21 @@ def scalar_sweeps(links, beta, step_size, sweeps, rng):
 
 def main():
     rng = np.random.default_rng(1)
-    cold = np.zeros((2, *TARGET.shape))
-    basis = GuideBasis(TARGET, harmonics=1)
+    cold = np.zeros((2, *ACTION.shape))
+    basis = GuideBasis(ACTION, MASS, harmonics=1)
     plain = LocalProposal(TARGET, None, SWEEPS, STEP_SIZE, 16)
     guided = LocalProposal(TARGET, basis.guide(basis.first_guess), SWEEPS, STEP_SIZE, 16)
     seconds = seconds_per_call(
         {
-            "scalar loop": lambda: scalar_sweeps(cold.copy(), TARGET.beta, STEP_SIZE, SWEEPS, rng),
-            "schwinger": lambda: plain.propose(plain.point(cold), rng),
-            "schwinger with the guide": lambda: guided.propose(guided.point(cold), rng),
-        }
+            "scalar loop": lambda: scalar_sweeps(cold.copy(), ACTION.beta, STEP_SIZE, SWEEPS, rng),
+            "schwinger": lambda: plain.sweep(cold, rng),
+            "schwinger with the guide": lambda: guided.sweep(cold, rng),
+        },
+        rounds=11,
     )
     for name, taken in seconds.items():
         print(f"{name:25} {1e3 * taken:7.1f} ms {seconds['scalar loop'] / taken:6.1f} x")
+    print(f"guided / unguided: {seconds['schwinger with the guide'] / seconds['schwinger']:.2f}")
 
 
 if __name__ == "__main__":
