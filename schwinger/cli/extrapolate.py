@@ -1,0 +1,64 @@
+"""`extrapolate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from schwinger.cli.measure import FOLDER_HELP, DiscardOption, _save_curve
+from schwinger.cli.output import JobsOption, JsonOption, print_json, results
+from schwinger.errors import InputError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def extrapolate(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help=FOLDER_HELP)],
+    observable: Annotated[
+        list[str], typer.Option("--observable", "-o", metavar="NAME", help="Such as boson_mass. May be repeated.")
+    ],
+    ensemble: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Use only these ensembles. May be repeated.")
+    ] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Reweight first, as to theta=1 or mass_over_g=0.1.")
+    ] = None,
+    discard: DiscardOption = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="The plot's .png, .pdf or .svg file. Default: DIR/continuum.png.")
+    ] = None,
+    jobs: JobsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """The continuum limit in units of g, along each line of constant physics."""
+    from schwinger.cli.points import read_points
+    from schwinger.cli.progress import progress_bar
+    from schwinger.ensembles.ensemble import open_ensembles
+    from schwinger.ensembles.extrapolation import extrapolations
+    from schwinger.ensembles.views import combinations
+    from schwinger.report import continuum, figures, tables
+
+    points = combinations(read_points("--at", at or ()), {})
+    if out is not None:
+        figures.figure_format(out)
+    with progress_bar("measuring") as progress:
+        opened = [open_ensembles(folder, discard, jobs, progress) for folder in folders]
+        known = [name for ensembles in opened for name in (*ensembles, *ensembles.unreadable)]
+        for name in sorted(set(ensemble or ()) - set(known)):
+            raise InputError(f"--ensemble: there is no `{name:.80}`; there are {', '.join(known):.500}")
+        for ensembles in opened:  # a limit without one of its lattices would be another number
+            if ensembles.unreadable.keys() & set(ensemble or known):
+                ensembles.raise_unreadable()
+        chosen = [each for ensembles in opened for name, each in ensembles.items() if name in (ensemble or known)]
+        limits = [
+            found
+            for name in dict.fromkeys(observable)
+            for point in points
+            for found in extrapolations([each.viewed(*point) for each in chosen], name)
+        ]
+    if as_json:
+        print_json({"extrapolations": [found.as_json() for found in limits]})
+    else:
+        tables.show(results, [table for found in limits for table in continuum.limit_tables(found)])
+    _save_curve(continuum.limits_figure(limits), out, folders[0] / "continuum.png")
