@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,6 +18,18 @@ class Format(StrEnum):
     PYERRORS = "pyerrors"
     NPY = "npy"
     HDF5 = "hdf5"
+
+
+class FileFormat(StrEnum):
+    TEXT = "text"
+    NPY = "npy"
+    NPZ = "npz"
+    HDF5 = "hdf5"
+    RAW = "raw"
+
+
+def _fields(description: str, *flags: str, **options: Any) -> typer.models.OptionInfo:
+    return typer.Option(*flags, help=description, rich_help_panel="Fields (npy and hdf5)", **options)
 
 
 @commands.command()
@@ -36,19 +48,29 @@ def export(
     observable: ObservableOption = None,
     discard: DiscardOption = 0,
     jobs: JobsOption = None,
+    thin: Annotated[int, _fields("Take every Nth stored field of each chain.", min=1, max=10**9, metavar="N")] = 1,
+    single: Annotated[bool, _fields("Write the links in single precision.", "--single")] = False,
+    random_gauge: Annotated[bool, _fields("Put each field in a random gauge.", "--random-gauge")] = False,
+    log_det: Annotated[bool, _fields("Compute each field's log det and action.")] = True,
 ) -> None:
     """Write results as CSV, histories as pyerrors JSON, or fields as npy or HDF5."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import load
-    from schwinger.exchange import exporting
+    from schwinger.ensembles.ensemble import open_ensembles
+    from schwinger.exchange import exporting, field_export
     from schwinger.store.files import write_errors
 
-    out, names = out or folder / "export", observable or []
+    out, names, kinds = out or folder / "export", observable or [], dict.fromkeys(formats or [Format.CSV])
+    options = field_export.Options(thin, single, random_gauge, log_det)
     if out.suffix.lower() in (".csv", ".npy", ".h5", ".hdf5", ".json", ".gz"):
         raise InputError(f"--out is a folder, since an export may be several files; try --out {out.with_suffix('')}")
+    if kinds.keys() & {Format.NPY, Format.HDF5}:
+        if discard:
+            raise InputError("fields are exported from a chain's first step; --discard goes with csv and pyerrors")
+    elif options != field_export.Options():
+        raise InputError("--thin, --single, --random-gauge and --no-log-det go with --format npy or hdf5")
     with progress_bar("measuring") as progress:
-        stored = load(folder, discard, jobs, progress)
-        for unknown in sorted(set(ensemble or ()) - stored.keys()):
+        stored = open_ensembles(folder, discard, jobs, progress)
+        for unknown in sorted(set(ensemble or ()) - stored.keys() - stored.unreadable.keys()):
             raise InputError(f"{folder} has no ensemble `{unknown}`; there are {', '.join(stored):.500}")
         chosen = [stored[name] for name in dict.fromkeys(ensemble or stored)]
         for empty in (item for item in chosen if not item.steps):
@@ -60,47 +82,83 @@ def export(
         writers = {
             Format.CSV: lambda: [exporting.write_results(chosen, names, out)],
             Format.PYERRORS: lambda: (exporting.write_histories(item, names, out) for item in chosen),
-            Format.NPY: lambda: (exporting.write_npy(item, out) for item in chosen),
-            Format.HDF5: lambda: (exporting.write_hdf5(item, out) for item in chosen),
+            Format.NPY: lambda: (field_export.write_npy(item, out, options, progress) for item in chosen),
+            Format.HDF5: lambda: (field_export.write_hdf5(item, out, options, progress) for item in chosen),
         }
-        for kind in dict.fromkeys(formats or [Format.CSV]):
+        for kind in kinds:
             for path in writers[kind]():
                 messages.print(f"Wrote {path}")
+    if not ensemble:
+        stored.raise_unreadable()
 
 
-def _text(metavar: str, description: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar=metavar, help=description)
+def _key(description: str, *flags: str, metavar: str = "NUMBER") -> typer.models.OptionInfo:
+    return typer.Option(*flags, metavar=metavar, help=description, rich_help_panel="The action, as in a run file")
+
+
+def _file(description: str, *flags: str, **options: Any) -> typer.models.OptionInfo:
+    return typer.Option(*flags, help=description, rich_help_panel="The files", **options)
+
+
+Text = str | None
 
 
 @commands.command("import")
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="npy or text files, in the chain's order.")],
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The files, in the chain's order.")],
     out: Annotated[Path | None, typer.Option(help="The results folder. Default: results/<first file's name>.")] = None,
-    name: Annotated[str | None, _text("TEXT", "The ensemble's name. Default: imported.")] = None,
-    beta: Annotated[str | None, _text("NUMBER", "The action's beta.")] = None,
-    staggered_fields: Annotated[
-        str | None, _text("NUMBER", "The power of det D: 0 is quenched, and 1 is two continuum flavours.")
+    name: Annotated[Text, typer.Option(metavar="TEXT", help="The ensemble's name. Default: imported.")] = None,
+    drop_repeats: Annotated[bool, typer.Option("--drop-repeats", help="Leave out fields that came before.")] = False,
+    unchecked: Annotated[bool, typer.Option("--unchecked", help="Do not test the fields against the action.")] = False,
+    lattice: Annotated[Text, _key("Time, then space. An array's shape may give it.", metavar="TxL")] = None,
+    beta: Annotated[Text, _key("The gauge coupling 1/g².")] = None,
+    box: Annotated[Text, _key("The sides in units of 1/g, in the place of --beta.", metavar="gTxgL")] = None,
+    staggered_fields: Annotated[Text, _key("The power of det D: 0 is quenched, and 1 is two flavours.")] = None,
+    wilson_flavours: Annotated[Text, _key("Or these.", "--wilson-flavours", "--wilson-flavors")] = None,
+    overlap_flavours: Annotated[Text, _key("Or these.", "--overlap-flavours", "--overlap-flavors")] = None,
+    mass: Annotated[Text, _key("The fermions' mass. With quenched fields, the mass to measure at.")] = None,
+    kappa: Annotated[Text, _key("For Wilson fermions, in the place of --mass.")] = None,
+    mass_over_g: Annotated[Text, _key("For the others, in the place of --mass.")] = None,
+    twisted_mass: Annotated[Text, _key("For Wilson fermions.")] = None,
+    mass_splitting: Annotated[Text, _key("The difference between two masses.")] = None,
+    smearing: Annotated[
+        Text, _key("Stout steps, or '{steps: 1, rho: 0.2}'.", "--smearing", "--smearing-steps", "--smearing.steps")
     ] = None,
-    mass: Annotated[
-        str | None, _text("NUMBER", "The fermions' mass. With quenched fields, the mass to measure at.")
-    ] = None,
-    lattice: Annotated[str | None, _text("TxL", "Time, then space. An npy file's shape may give it.")] = None,
-    order: Annotated[
-        str | None, _text("AXES", "From slowest to fastest, such as x,t,mu; with n if a file has several fields.")
-    ] = None,
-    first_direction: Annotated[
-        str | None, _text("t|x", "Where the file's mu = 0 points. Default: along the slower of t and x.")
-    ] = None,
-    pairs: Annotated[bool, typer.Option("--complex", help="Each link is two numbers (re, im), not an angle.")] = False,
-    weights: Annotated[Path | None, typer.Option(help="A file with a positive weight for each field.")] = None,
-    chain_per_file: Annotated[bool, typer.Option("--chain-per-file", help="Each file is a chain of its own.")] = False,
-    unchecked: Annotated[bool, typer.Option("--unchecked", help="Accept a plaquette far too low for beta.")] = False,
+    smearing_rho: Annotated[Text, _key("Default: 0.25.", "--smearing-rho", "--smearing.rho")] = None,
+    kind: Annotated[FileFormat | None, _file("Default: by the suffix.", "--format", case_sensitive=False)] = None,
+    dataset: Annotated[Text, _file("The array within an npz or HDF5 file.", metavar="NAME")] = None,
+    dtype: Annotated[Text, _file("Of raw numbers, as numpy names it. Default: float64.", metavar="TYPE")] = None,
+    skip: Annotated[int, _file("Leading numbers to drop from each file.", min=0, metavar="N")] = 0,
+    columns: Annotated[Text, _file("The columns of text to read, counted from 1.", metavar="4,5")] = None,
+    order: Annotated[Text, _file("From slowest to fastest, of n, c (chains), mu, t and x.", metavar="AXES")] = None,
+    first_direction: Annotated[Text, _file("Where mu = 0 points. Default: the slower axis.", metavar="t|x")] = None,
+    pairs: Annotated[bool, _file("Each link is two numbers (re, im), not an angle.", "--complex")] = False,
+    chains: Annotated[int | None, _file("The length of the axis c, if no shape shows it.", min=1, metavar="N")] = None,
+    chain_per_file: Annotated[bool, _file("Each file is a chain of its own.", "--chain-per-file")] = False,
+    boundary_sign: Annotated[Text, _file("Take this boundary's factor -1 out of the links.", metavar="t|x|t,x")] = None,
+    weights: Annotated[Path | None, _file("A file with a positive weight for each field.")] = None,
 ) -> None:
     """Make an ensemble of fields from another program, or from `export --format npy`, which needs no options."""
+    from schwinger.ensembles.physics import Physics
+    from schwinger.ensembles.settings import Settings
+    from schwinger.exchange.field_files import Arrangement
     from schwinger.exchange.importing import Description, import_fields
+    from schwinger.exchange.number_files import Encoding
+    from schwinger.runfile.reading import option_entries
 
+    keys = {key: context.params.get(key) for key in Physics.model_fields} | {"smearing.rho": smearing_rho}
+    if smearing is not None and ":" not in smearing:
+        keys["smearing.steps"] = keys.pop("smearing")
     description = Description(
-        lattice, beta, mass, staggered_fields, order, first_direction, pairs, weights, chain_per_file, unchecked
+        option_entries(keys, Settings),
+        Encoding(kind, dataset, dtype, skip, columns),
+        Arrangement(order, first_direction, pairs, chains),
+        weights,
+        chain_per_file,
+        boundary_sign,
+        drop_repeats,
+        unchecked,
     )
     out = out or Path("results", files[0].stem)
     messages.print(f"Wrote {import_fields(files, out, name, description, messages.print)}")

@@ -12,6 +12,8 @@ su3 = typer.Typer(help="The Wilson line correlator in four-dimensional SU(3).", 
 commands = typer.Typer()
 commands.add_typer(su3, name="su3")
 
+LatticeOption = Annotated[str | None, typer.Option(metavar="TxXxYxZ", help="For files that do not state their size.")]
+
 
 @su3.command("run", help="Run, resume or extend pure gauge ensembles with the Wilson action.")
 @run_command
@@ -25,11 +27,16 @@ def _su3_model() -> Model:
 
 
 @su3.command()
-def inspect(file: Annotated[Path, typer.Argument(help="A NERSC or ILDG file.")], as_json: JsonOption = False) -> None:
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A NERSC, ILDG, SciDAC or MILC file.")],
+    lattice: LatticeOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Verify a file, and show its lattice (T, X, Y, Z), plaquette and link trace."""
     from schwinger.su3 import link_trace, plaquette, read_links
+    from schwinger.su3.sources import stated_lattice
 
-    links = read_links(file)
+    links = read_links(file, stated_lattice(lattice))
     summary = {"lattice": list(links.shape[1:5]), "plaquette": plaquette(links), "link_trace": link_trace(links)}
     if as_json:
         return print_json(summary)
@@ -39,7 +46,9 @@ def inspect(file: Annotated[Path, typer.Argument(help="A NERSC or ILDG file.")],
 
 @su3.command()
 def correlator(
-    sources: Annotated[list[Path], typer.Argument(help="A folder from `su3 run`, or NERSC or ILDG files.")],
+    sources: Annotated[
+        list[Path], typer.Argument(help="A folder from `su3 run`, or NERSC, ILDG, SciDAC or MILC files.")
+    ],
     beta: Annotated[float | None, typer.Option(help="The fields come from the Wilson action at this beta.")] = None,
     forces: Annotated[
         Path | None, typer.Option(help="For any other action: a folder with each field's force in <file name>.npy.")

@@ -1,27 +1,28 @@
-"""Results, histories and fields in the formats of other tools."""
+"""Results as CSV, and histories for pyerrors."""
 
 import csv
-import hashlib
-import itertools
+import gzip
+import json
+import math
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import measure_all
+from schwinger.ensembles.steps import obs_name
 from schwinger.errors import InputError
-from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Companion, companion_path
+from schwinger.observables.definitions import Derived
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
-from schwinger.runner.planning import free_bytes
-from schwinger.statistics.estimate import estimate
-from schwinger.statistics.gamma import load_pyerrors
-from schwinger.store.files import replacing, staged, write_file
+from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations, load_pyerrors, make_obs
+from schwinger.store.files import TEMPORARY, staged, write_errors, write_file
 
-_BLOCK_BYTES = 2**23
+if TYPE_CHECKING:
+    from pyerrors import Obs
 
 
 def write_results(ensembles: Iterable[Ensemble], names: Sequence[str], folder: Path) -> Path:
@@ -36,7 +37,7 @@ def write_results(ensembles: Iterable[Ensemble], names: Sequence[str], folder: P
                 | {"tau_int": result.tau_int, "reliable": result.reliable}
                 | {f"raw_{key}": getattr(raw.get(name), key, None) for key in ("mean", "error")}
                 | {"problems": " | ".join(result.problems), "measured_steps": ensemble.steps}
-                | {"acceptance": ensemble.acceptance, "action": ensemble.settings.describe()}
+                | {"acceptance": ensemble.acceptance, "description": ensemble.settings.describe()}
                 | settings
             )
     path = folder / "results.csv"
@@ -47,7 +48,7 @@ def write_results(ensembles: Iterable[Ensemble], names: Sequence[str], folder: P
     return path
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -55,85 +56,59 @@ def _cell(value: Any) -> Any:
 
 
 def write_histories(ensemble: Ensemble, names: Sequence[str], folder: Path) -> Path:
-    """Raw histories for `pyerrors.input.json.load_json_dict`, and the audit's weights as `weight` if there are any."""
-    histories = {name: ensemble.obs(name, raw=True) for name in ensemble.names(names)}
+    """Unweighted histories for `pyerrors.input.json.load_json_dict`, and any `weight` with the `reweighted` means."""
+    names = ensemble.names(names)
+
+    def history(values: list[np.ndarray], steps: list[np.ndarray]) -> "Obs":
+        if (obs := make_obs(values, name=obs_name(ensemble.stored), steps=steps)) is None:
+            raise InputError(f"{ensemble.name}: pyerrors needs a chain of at least {SHORTEST_CHAIN} values")
+        return obs
+
+    plain: dict[str, Obs] = {}
+    reweighted: dict[str, Obs] = {}
+    for name in names:
+        if isinstance(ensemble.define(name), Derived):
+            plain[name] = ensemble.obs(name, raw=True)
+        elif not ensemble.is_weighted or _has_true_numbers(ensemble, name):
+            plain[name] = history(ensemble.histories(name), ensemble.steps_of(name))
     if ensemble.is_weighted:
-        logs = ensemble.histories("log_weight")
-        largest = np.concatenate(logs).max()
-        steps = [ensemble.discard + np.arange(len(chain)) for chain in logs]
-        (label,) = ensemble.obs("plaquette").mc_names
-        histories["weight"] = estimate([np.exp(chain - largest) for chain in logs], name=label, steps=steps).obs
+        plain["weight"] = history(ensemble.step_weights(), ensemble.steps_of("plaquette"))
+        reweighted = {name: ensemble.obs(name) for name in names}
+    numbers = [chain for obs in (*plain.values(), *reweighted.values()) for chain in obs.idl.values()]
+    spacing = math.lcm(*(int(chain[1] - chain[0]) for chain in numbers))
+    stride = 2 * spacing * (1 + max(int(chain[-1]) for chain in numbers) // spacing)
+    content: dict[str, object] = {name: _as_one_replica(obs, stride) for name, obs in plain.items()}
+    if reweighted:
+        content["reweighted"] = {name: _as_one_replica(obs, stride) for name, obs in reweighted.items()}
     description = {
+        "description": ensemble.settings.describe(),
         "settings": ensemble.settings.config(),
-        "problems": {name: list(ensemble.estimate(name).problems) for name in ensemble.names(names)},
+        "problems": {name: list(ensemble.result(name).problems) for name in names},
+        "chain_stride": stride,
     }
     path = folder / f"{ensemble.name}.histories.json.gz"
-    # pyerrors adds its own suffix to a name, so it cannot write to the temporary name directly.
-    with staged(path) as temporary, tempfile.TemporaryDirectory(dir=folder, prefix=temporary.name) as scratch:
-        dump = load_pyerrors().input.json.dump_dict_to_json
-        dump(histories, f"{scratch}/histories.json.gz", description, indent=None)
-        Path(scratch, "histories.json.gz").rename(temporary)
-    return path
+    with write_errors(path), tempfile.NamedTemporaryFile(dir=folder, prefix=TEMPORARY, suffix=".json") as file:
+        load_pyerrors().input.json.dump_dict_to_json(content, file.name, description, indent=None, gz=False)
+        document = {key: value for key, value in json.load(file).items() if key not in ("who", "host")}
+    return write_file(gzip.compress(json.dumps(document).encode(), compresslevel=6), path)
 
 
-def write_npy(ensemble: Ensemble, folder: Path) -> Path:
-    """One array (saved steps, 2, T, L), and a JSON file beside it with everything else."""
-    shape, path = _checked_shape(ensemble, folder), folder / (ensemble.name + FIELDS_SUFFIX)
-    digest = hashlib.sha256()
-    with replacing(path) as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": np.dtype(float).str, "fortran_order": False, "shape": shape}
-        )
-        for links in ensemble.fields():
-            file.write(links.data)
-            digest.update(links.data)
-    chains = [
-        ChainNotes(
-            number=chain.number,
-            sampling_seconds=chain.sampling_seconds,
-            notes=chain.notes,
-            saved_steps=chain.saved_steps.tolist(),
-            histories={name: values.tolist() for name, values in chain.histories.items()},
-        )
-        for chain in ensemble.stored.chains
-    ]
-    companion = Companion(
-        name=ensemble.name,
-        version=ensemble.stored.version,
-        identity=ensemble.stored.record.identity,
-        sha256=digest.hexdigest(),
-        settings=ensemble.stored.settings,
-        weights=np.concatenate(ensemble.saved_weights()).tolist(),
-        chains=chains,
-    )
-    write_file(companion.model_dump_json().encode(), companion_path(path))
-    return path
+def _has_true_numbers(ensemble: Ensemble, name: str) -> bool:
+    """Unevenly saved fields are numbered anew, and `pyerrors.reweight` would give them the weights of other steps."""
+    steps = [chain - ensemble.discard for chain in ensemble.steps_of(name)]
+    is_recorded = sum(map(len, steps)) == ensemble.steps
+    return is_recorded or all(map(np.array_equal, steps, ensemble.saved_steps))
 
 
-def write_hdf5(ensemble: Ensemble, folder: Path) -> Path:
-    """`links`, and each field's `weights`, `chain` and `step`. The settings are attributes."""
-    import h5py
+def _as_one_replica(obs: "Obs", stride: int) -> "Obs":
+    """pyerrors centres each replica of a file on its own mean, which hides how far the chains lie apart.
 
-    shape, path = _checked_shape(ensemble, folder), folder / f"{ensemble.name}.fields.h5"
-    chains = ensemble.stored.chains
-    with staged(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
-        settings = {key: value for key, value in dotted(ensemble.stored.settings).items() if value is not None}
-        if "seed" in settings:
-            settings["seed"] = str(settings["seed"])  # it may pass 64 bits
-        file.attrs.update(settings, name=ensemble.name, version=ensemble.stored.version, convention=CONVENTION)
-        file["weights"] = np.concatenate(ensemble.saved_weights())
-        file["chain"] = np.concatenate([np.full(len(chain.saved_steps), chain.number) for chain in chains])
-        file["step"] = np.concatenate([chain.saved_steps for chain in chains])
-        links, fields = file.create_dataset("links", shape, float), iter(ensemble.fields())
-        block = max(1, _BLOCK_BYTES // ensemble.settings.field_bytes())
-        for start in range(0, shape[0], block):
-            links[start : start + block] = np.stack(list(itertools.islice(fields, block)))
-    return path
-
-
-def _checked_shape(ensemble: Ensemble, folder: Path) -> tuple[int, ...]:
-    if ensemble.discard:
-        raise InputError("fields are exported whole; --discard goes with csv and pyerrors")
-    count = sum(len(chain.saved_steps) for chain in ensemble.stored.chains)
-    free_bytes(folder, count * ensemble.settings.field_bytes(), "choose another --out")
-    return count, 2, *ensemble.settings.lattice
+    So chain k takes the configuration numbers from k · stride on. The gaps are too wide for any autocorrelation.
+    """
+    (name,) = obs.mc_names
+    chains = sorted(obs.e_content[name], key=lambda chain: (len(chain), chain))
+    numbers = [int(chain.rpartition("|r")[2]) * stride + np.asarray(obs.idl[chain]) for chain in chains]
+    joined = load_pyerrors().Obs([np.concatenate(fluctuations(obs))], [name], idl=[np.concatenate(numbers).tolist()])
+    joined += obs.value - joined.value
+    joined.reweighted = obs.reweighted
+    return joined

@@ -1,54 +1,49 @@
 """Fields from outside, made into a stored ensemble."""
 
 import hashlib
-import itertools
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
-from scipy.special import ive
 
-from schwinger.ensembles.settings import IMPORTED, MODEL, Settings
+from schwinger.ensembles.physics import COUNT_KEYS, Physics
+from schwinger.ensembles.settings import IMPORTED, MODEL, Proposal, Settings
 from schwinger.errors import InputError
-from schwinger.exchange import field_files as foreign
-from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Companion, companion_path
-from schwinger.exchange.repeats import by_numbers, first_repeat
-from schwinger.lattice.gauge import plaquette_angles
+from schwinger.exchange.action_check import BOUNDARIES, with_boundary_sign
+from schwinger.exchange.field_files import Arrangement, Layout, find_layout, read_fields
+from schwinger.exchange.foreign_fields import check_fields, collect, without_repeats
+from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Manifest, manifest_path
+from schwinger.exchange.number_files import Encoding, open_numbers
+from schwinger.exchange.repeats import by_numbers
+from schwinger.lattice.gauge import curl
 from schwinger.observables.recorded import recorded
-from schwinger.runfile.reading import Entry, check_name, validate
+from schwinger.runfile.keys import MAX_CHAINS
+from schwinger.runfile.reading import Entries, Entry, check_name, validate
 from schwinger.runner import planning
 from schwinger.store import layout
 from schwinger.store.writing import ChainWriter
 
-PLAQUETTE_MARGIN = 0.2
-
-Steps = Iterator[tuple[Mapping[str, float], np.ndarray]]
+Steps = Iterator[tuple[Mapping[str, float], np.ndarray | None]]
 
 
 class Description(NamedTuple):
-    """What the user states about the files, as typed."""
+    """What the user states about the files."""
 
-    lattice: str | None = None
-    beta: str | None = None
-    mass: str | None = None
-    staggered_fields: str | None = None
-    order: str | None = None
-    first_direction: str | None = None
-    pairs: bool = False
+    action: Entries  # the lattice and the other keys of a run file, as typed
+    encoding: Encoding = Encoding()
+    arrangement: Arrangement = Arrangement()
     weights: Path | None = None
     chain_per_file: bool = False
+    boundary_sign: str | None = None
+    drop_repeats: bool = False
     unchecked: bool = False
-
-    def entries(self) -> dict[str, Entry]:
-        keys = ("lattice", "beta", "mass", "staggered_fields")
-        stated = {key: value for key in keys if (value := getattr(self, key)) is not None}
-        return {key: Entry(value, "--" + key.replace("_", "-")) for key, value in stated.items()}
 
 
 class _Source(NamedTuple):
@@ -64,9 +59,9 @@ def import_fields(
 ) -> Path:
     """Add one ensemble to the results folder `out`, and return its folder. All is checked before any is written."""
     if any(map(_is_own_export, files)):
-        source = _own_export(files, description)
+        source = _own_export(files, description, planning.nearest_folder(out))
     else:
-        source = _foreign_files(_in_natural_order(files, tell), description, tell)
+        source = _foreign_files(_in_natural_order(files, tell), description, planning.nearest_folder(out), tell)
     name = source.name if name is None else name
     check_name(name, "--name")
     planning.free_bytes(out, source.fields * source.settings.field_bytes(), "choose another --out")
@@ -87,34 +82,33 @@ def import_fields(
 
 
 def _write_chain(folder: Path, record: layout.Record, chain: ChainNotes, steps: Steps) -> None:
-    save_every = record.settings["save_every"]
-    writer = ChainWriter(folder, record.identity, chain.number, save_every, seconds=lambda: chain.sampling_seconds)
+    writer = ChainWriter(folder, record.identity, chain.number, 1, seconds=lambda: chain.sampling_seconds)
     writer.folder.mkdir(exist_ok=True)
     writer.notes = chain.notes
     previous = np.empty(0)
     for history, links in steps:
-        if not np.array_equal(links, previous):
-            previous = links
-        if writer.add(history, previous):
+        if links is not None and not np.array_equal(links, previous):
+            previous = links  # the writer stores a field again only if it is another object
+        if writer.add(history, None if links is None else previous):
             writer.save({}, None)
     writer.save({}, None)
 
 
 def _is_own_export(file: Path) -> bool:
     """By its name or, if both files were renamed, by the start of the JSON file beside it."""
-    with suppress(OSError, ValueError), companion_path(file).open("rb") as companion:
-        if file.suffix == ".npy" and CONVENTION.encode() in companion.read(1000):
+    with suppress(OSError, ValueError), manifest_path(file).open("rb") as manifest:
+        if file.suffix == ".npy" and CONVENTION.encode() in manifest.read(1000):
             return True
     return file.name.endswith(FIELDS_SUFFIX)
 
 
-def _own_export(files: Sequence[Path], description: Description) -> _Source:
+def _own_export(files: Sequence[Path], description: Description, scratch: Path) -> _Source:
     if len(files) > 1:
         raise InputError("each exported file is a whole ensemble; import them one at a time, into the same --out")
-    file, path = files[0], companion_path(files[0])
+    file, path = files[0], manifest_path(files[0])
     try:
-        companion = Companion.model_validate_json(path.read_bytes())
-        settings = Settings.model_validate(companion.settings)
+        manifest = Manifest.model_validate_json(path.read_bytes())
+        settings = Settings.model_validate(manifest.settings)
     except OSError as error:
         raise InputError(
             f"cannot read {path}, which has the parameters and weights of {file}: {error.strerror}. "
@@ -123,31 +117,40 @@ def _own_export(files: Sequence[Path], description: Description) -> _Source:
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{path} is damaged: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
-    layout.check_format({"format": companion.format}, path)
+    layout.check_format({"format": manifest.format}, path)
 
-    known = {key: Entry(value, str(path)) for key, value in settings.physics.items()} | {"steps": Entry(1, "")}
-    stated = validate(Settings, known | description.entries(), str(path))
-    arrangement = foreign.find_layout(
-        file, settings.lattice, description.order or "n,mu,t,x", description.first_direction, description.pairs
-    )
-    as_exported = foreign.Layout(settings.lattice, ("n", "mu", "t", "x"), "t", False)
-    if stated.physics != settings.physics or arrangement != as_exported or description.weights:
+    values = open_numbers(file, description.encoding, scratch)
+    as_exported = Layout(settings.lattice, ("n", "mu", "t", "x"))
+    arrangement = replace(description.arrangement, order=description.arrangement.order or "n,mu,t,x")
+    stated = {key: entry.value for key, entry in description.action.items() if key != "lattice"}
+    if (
+        (stated and settings.with_physics(stated, "import").physics != settings.physics)
+        or find_layout(file, values, _stated_lattice(description) or settings.lattice, arrangement) != as_exported
+        or any((description.weights, description.boundary_sign, description.drop_repeats))
+    ):
         raise InputError(f"the options contradict {path}, which describes {file} in full; leave them out")
-    (count,), (digest,), _ = _survey(files, arrangement, separate=False)
-    saved = sum(-(-chain.steps // settings.save_every) for chain in companion.chains)
-    if (digest, count) != (companion.sha256, saved):
+    digest = hashlib.sha256()
+    for _, links in read_fields(file, values, as_exported):
+        digest.update(links.data)
+    if (digest.hexdigest(), len(values)) != (manifest.sha256, sum(len(chain.saved_steps) for chain in manifest.chains)):
         raise InputError(f"{file} is damaged or edited: its fields are not those that {path} describes")
 
-    fields = foreign.read_fields(file, arrangement)
+    fields = read_fields(file, values, as_exported)
 
     def steps(chain: ChainNotes) -> Steps:
+        saved = set(chain.saved_steps)
         for step, row in enumerate(zip(*chain.histories.values(), strict=True)):
-            if step % settings.save_every == 0:
-                links = next(fields)
-            yield dict(zip(chain.histories, row, strict=True)), links
+            yield dict(zip(chain.histories, row, strict=True)), next(fields)[1] if step in saved else None
 
-    chains = ((chain, steps(chain)) for chain in companion.chains)
-    return _Source(companion.name, companion.identity, settings, chains, count)
+    chains = ((chain, steps(chain)) for chain in manifest.chains)
+    return _Source(manifest.name, manifest.identity, settings, chains, len(values))
+
+
+def _stated_lattice(description: Description) -> tuple[int, int] | None:
+    if "lattice" not in description.action:
+        return None
+    free = {key: Entry(0, "") for key in ("beta", "staggered_fields")}
+    return validate(Physics, free | {"lattice": description.action["lattice"]}, "import").lattice
 
 
 def _in_natural_order(files: Sequence[Path], tell: Callable[[str], None]) -> Sequence[Path]:
@@ -163,80 +166,61 @@ def _in_natural_order(files: Sequence[Path], tell: Callable[[str], None]) -> Seq
     return natural
 
 
-def _foreign_files(files: Sequence[Path], description: Description, tell: Callable[[str], None]) -> _Source:
-    entries = description.entries()
-    if missing := [f"--{key.replace('_', '-')}" for key in ("beta", "staggered_fields") if key not in entries]:
+def _foreign_files(
+    files: Sequence[Path], description: Description, scratch: Path, tell: Callable[[str], None]
+) -> _Source:
+    stated, boundary = description.action, description.boundary_sign
+    if not (stated.keys() & {"beta", "box"} and stated.keys() & set(COUNT_KEYS)):
         raise InputError(
-            f"state the action that the fields were drawn from: {' and '.join(missing)}. "
-            "--staggered-fields is the power of det D: 0 is quenched, and 1 is two continuum flavours"
+            "state the action that the fields were drawn from: --beta, and --wilson-flavours, --overlap-flavours or "
+            "--staggered-fields. That is the power of det D: 0 is quenched, and 1 staggered field is two flavours"
         )
-    entries |= {"steps": Entry(1, ""), "warmup": Entry(0, ""), "determinant.method": Entry("exact", "")}
-    lattice = validate(Settings, entries, "import").lattice if "lattice" in entries else None
-    arrangement = foreign.find_layout(
-        files[0], lattice, description.order, description.first_direction, description.pairs
-    )
-    settings = validate(Settings, entries | {"lattice": Entry(arrangement.lattice, str(files[0]))}, "import")
+    if boundary is not None and boundary not in BOUNDARIES:
+        raise InputError(f"--boundary-sign is t, x or t,x, not {boundary:.40}")
+    first = open_numbers(files[0], description.encoding, scratch)
+    file_layout = find_layout(files[0], first, _stated_lattice(description), description.arrangement)
+    fixed = {"steps": Entry(1, ""), "warmup": Entry(0, ""), "determinant.method": Entry("exact", "")}
+    settings = validate(Settings, stated | fixed | {"lattice": Entry(file_layout.lattice, str(files[0]))}, "import")
+    action = settings.action
 
-    counts, digests, plaquette = _survey(files, arrangement, description.chain_per_file)
+    def read(file: Path) -> Iterator[tuple[int, np.ndarray]]:
+        values = first if file == files[0] else open_numbers(file, description.encoding, scratch)
+        for chain, links in read_fields(file, values, file_layout):
+            yield chain, with_boundary_sign(links, boundary) if boundary else links
+
+    fields = collect(files, read, file_layout, description.chain_per_file, scratch)
+    if len(fields.chains) > MAX_CHAINS:
+        raise InputError(f"{len(fields.chains)} chains are past the limit of {MAX_CHAINS}")
+    weights = _weights(description.weights, len(fields.links), scratch)
+    chains = without_repeats(fields, description.drop_repeats, tell)
     if not description.unchecked:
-        _check_plaquette(plaquette, sum(counts), settings, arrangement)
-    log_weights = None if description.weights is None else _log_weights(description.weights, sum(counts))
-    tell(
-        f"Read {sum(counts)} field{'s' * (sum(counts) > 1)} of {settings.lattice[0]}x{settings.lattice[1]} (time x "
-        f"space) in the {arrangement}. Mean plaquette: {plaquette:.10f}."
-    )
+        check_fields(fields, chains, weights, action)
+    count = sum(map(len, chains))
+    plaquette = np.mean([np.cos(curl(fields.links[index])).mean() for chain in chains for index in chain])
+    counted = f"{count} field{'s' * (count > 1)}" + f" of {len(chains)} chains" * (len(chains) > 1)
+    tell(f"Read {counted} in the {file_layout}, as {settings.describe()}. Mean plaquette: {plaquette:.10f}.")
 
-    weights = iter(() if log_weights is None else log_weights)
+    def steps(chain: np.ndarray) -> Steps:
+        for index in chain:
+            links = np.array(fields.links[index])
+            history = recorded(links)
+            history |= {"log_weight": np.log(weights[index])} if description.weights else {}
+            history |= {"sign": action.signed_fermion_action(links)[1]} if action.has_sign else {}
+            yield history, links
 
-    def steps(group: Sequence[Path]) -> Steps:
-        for links in itertools.chain.from_iterable(foreign.read_fields(file, arrangement) for file in group):
-            yield recorded(links) | ({} if log_weights is None else {"log_weight": next(weights)}), links
-
-    groups = [[file] for file in files] if description.chain_per_file else [files]
-    resolved = settings.config() | {
-        "steps": max(counts) if description.chain_per_file else sum(counts),
-        "chains": len(groups),
-        "proposal": {"method": IMPORTED},
-    }
-    try:
-        settings = Settings.model_validate(resolved)
-    except ValidationError:
-        raise InputError(f"--chain-per-file: {len(groups)} files are past the limit on chains") from None
-    chains = ((ChainNotes(number=number), steps(group)) for number, group in enumerate(groups))
-    return _Source(IMPORTED, layout.identity(MODEL, digests, settings.physics), settings, chains, sum(counts))
+    sizes = {"steps": max(map(len, chains)), "chains": len(chains)}
+    settings = settings.model_copy(update=sizes | {"proposal": Proposal(method=IMPORTED)})
+    numbered = ((ChainNotes(number=number), steps(chain)) for number, chain in enumerate(chains))
+    return _Source(IMPORTED, layout.identity(MODEL, fields.digests, settings.physics), settings, numbered, count)
 
 
-def _survey(files: Sequence[Path], arrangement: foreign.Layout, separate: bool) -> tuple[list[int], list[str], float]:
-    """Each file's count of fields and digest, and the mean plaquette."""
-    counts, digests, plaquette = [], [], 0.0
-    for file in files:
-        digest, count = hashlib.sha256(), 0
-        for links in foreign.read_fields(file, arrangement):
-            digest.update(links.data)
-            count += 1
-            plaquette += np.cos(plaquette_angles(links)).mean()
-        counts.append(count)
-        digests.append(digest.hexdigest())
-    if repeat := first_repeat(digests, in_a_row=not separate and max(counts) == 1):
-        raise InputError(f"{files[repeat[1]]} has the same fields as {files[repeat[0]]}; they would be counted twice")
-    return counts, digests, plaquette / sum(counts)
-
-
-def _check_plaquette(plaquette: float, fields: int, settings: Settings, arrangement: foreign.Layout) -> None:
-    """Misplaced links give a plaquette near 0. Fermions only raise it above the pure gauge value I₁(β) / I₀(β)."""
-    expected = ive(1, settings.beta) / ive(0, settings.beta)
-    if plaquette < expected - PLAQUETTE_MARGIN - 4 / np.sqrt(fields * np.prod(settings.lattice)):
-        raise InputError(
-            f"read in the {arrangement}, the fields have a mean plaquette of {plaquette:.3f}, but beta = "
-            f"{settings.beta:g} gives about {expected:.3f}. Check --order, --first-direction, --lattice and --beta, "
-            "and that angles are in radians; (re, im) pairs need --complex. If all is right, give --unchecked"
-        )
-
-
-def _log_weights(path: Path, fields: int) -> np.ndarray:
-    weights = foreign.read_numbers(path)
-    if len(weights) != fields:
-        raise InputError(f"{path} has {len(weights)} weights for {fields} fields")
+def _weights(path: Path | None, fields: int, scratch: Path) -> np.ndarray:
+    if path is None:
+        return np.ones(fields)
+    values = open_numbers(path, Encoding(), scratch)
+    if values.dtype.kind == "c" or values.size != fields:
+        raise InputError(f"{path} has {values.size} numbers of type {values.dtype}, for {fields} real weights")
+    weights = np.array(values, float).ravel()
     if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))).size:
         raise InputError(f"{path}: the weight of field {bad[0]} is {weights[bad[0]]}; weights are positive and finite")
-    return np.log(weights)
+    return weights

@@ -25,15 +25,18 @@ class ChainNotes(BaseModel):
         return len(self.histories["plaquette"])
 
 
-class Companion(BaseModel):
+class Manifest(BaseModel):
+    # The other keys give each field's weight, action and so on to other programs. An import passes over them.
+    model_config = ConfigDict(extra="allow")
+
     format: int = FORMAT
     convention: str = CONVENTION
     name: str
+    description: str = ""  # the action in full
     version: str
     identity: str = Field(pattern="^[0-9a-f]{32}$")
-    sha256: str  # of the fields' bytes
+    sha256: str  # of the fields' bytes in double precision
     settings: dict[str, Any]
-    weights: list[float]  # for each field, for other programs; they follow from the history log_weight
     chains: list[ChainNotes]
 
     @model_validator(mode="after")
@@ -45,10 +48,11 @@ class Companion(BaseModel):
             if (
                 not {"plaquette", "charge"} <= chain.histories.keys()
                 or len(set(map(len, chain.histories.values()))) > 1
+                or chain.saved_steps != sorted(set(chain.saved_steps) & set(range(chain.steps)))
             ):
                 raise ValueError(f"the histories of chain {chain.number} are not whole")
         return self
 
 
-def companion_path(fields: Path) -> Path:
+def manifest_path(fields: Path) -> Path:
     return fields.with_suffix(".json")

@@ -56,8 +56,8 @@ def whole_number(value: Any) -> int:
     return int(exact)
 
 
-def lattice_sizes(value: Any, dimensions: int, max_sites: int) -> tuple[int, ...]:
-    """Even sizes from `16`, `[16, 16]` or `16x16`."""
+def lattice_sizes(value: Any, dimensions: int, max_sites: int, even: bool = True) -> tuple[int, ...]:
+    """The sizes from `16`, `[16, 16]` or `16x16`."""
     if isinstance(value, str):
         value = re.split(r"\s*[x×,]\s*|\s+", value.strip("()[] ").lower())
     sizes = [whole_number(size) for size in (value if isinstance(value, list | tuple | np.ndarray) else [value])]
@@ -65,8 +65,8 @@ def lattice_sizes(value: Any, dimensions: int, max_sites: int) -> tuple[int, ...
         sizes *= dimensions
     if len(sizes) != dimensions:
         raise ValueError(f"needs one size or {dimensions}, time first, not {len(sizes)}")
-    if any(size < 2 or size % 2 for size in sizes):
-        raise ValueError(f"every size must be even and at least 2, not {sizes!s:.60}")
+    if any(size < 2 or (even and size % 2) for size in sizes):
+        raise ValueError(f"every size must be {'even and ' * even}at least 2, not {sizes!s:.60}")
     if math.prod(sizes) > max_sites:
         raise ValueError(f"{sizes!s:.60} is past the limit of {max_sites} sites")
     return tuple(sizes)

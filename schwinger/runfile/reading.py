@@ -23,6 +23,7 @@ MAX_NAME_BYTES = 200
 ONLY_ENSEMBLE = "default"
 
 S = TypeVar("S", bound=RunSettings)
+Keys = TypeVar("Keys", bound=Section)
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -99,7 +100,7 @@ def check_name(name: str, where: str) -> None:
         raise InputError(f"{where}: the name {name:.40}... is past the limit of {MAX_NAME_BYTES} bytes")
 
 
-def validate(model: type[S], entries: Entries, origin: str, context: Mapping[str, Any] | None = None) -> S:
+def validate(model: type[Keys], entries: Entries, origin: str, context: Mapping[str, Any] | None = None) -> Keys:
     """The settings, or an error that names the place and the key of each fault."""
     nested: dict[str, Any] = {}
     for key, entry in entries.items():
@@ -124,6 +125,17 @@ def validate(model: type[S], entries: Entries, origin: str, context: Mapping[str
                 key, cause = cause.split(": ", 1)
             faults.append(f"{entries[key].where if key in entries else origin}: {key}: {cause}")
         raise InputError("\n".join(faults)) from None
+
+
+def option_entries(options: Mapping[str, str | None], model: type[RunSettings]) -> Entries:
+    """The keys that were given as a command's options. A section is written as in a run file."""
+    entries: Entries = {}
+    for key, text in options.items():
+        if text is not None:
+            where = "--" + key.replace("_", "-").replace(".", "-")
+            value = parse_yaml(text.encode(errors="replace"), where, numbered=False) if _keys(model)[key] else text
+            entries |= _flatten({key: value}, model, key, where)
+    return entries
 
 
 def _read_document(path: str | os.PathLike[str]) -> Mapping[str, Any]:

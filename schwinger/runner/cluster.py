@@ -4,6 +4,7 @@ import json
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, NamedTuple, Protocol
@@ -98,7 +99,8 @@ def _log(event: Update | str) -> None:
         print(event)
 
 
-class _ClusterTask(NamedTuple):
+@dataclass
+class _ClusterTask:
     make_chain: MakeChain
     named_chains: dict[str, int]  # by ensemble, as in the run file
 

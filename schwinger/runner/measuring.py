@@ -62,11 +62,8 @@ class _Tally:
         chunks = [chunk for chunks in self.chains for chunk in chunks]
         folder = None if key is None else ensemble.folder / CACHE / identity(_definitions(), key)
         self._cache, self._progress = folder, progress
-        self.values = {
-            chunk.digest: values
-            for chunk in chunks
-            if folder and (values := _cached(folder / chunk.digest)) is not None
-        }
+        cached = {chunk.digest: _cached(folder / chunk.digest) for chunk in chunks if folder}
+        self.values = {digest: values for digest, values in cached.items() if values is not None}
         self._chunks = [chunk for chunk in chunks if chunk.digest not in self.values]
         self._parts: dict[str, dict[int, np.ndarray]] = {chunk.digest: {} for chunk in self._chunks}
         self._counts = dict.fromkeys(self._parts, 0)

@@ -88,9 +88,14 @@ def new_ensemble(folder: Path, record: layout.Record) -> Iterator[Path]:
         yield temporary
 
 
+def nearest_folder(folder: Path) -> Path:
+    """The folder itself or, if it has yet to be made, the one that it will be made in."""
+    return next(filter(os.path.exists, (folder.absolute(), *folder.absolute().parents)))
+
+
 def free_bytes(folder: Path, needed: int, advice: str) -> int:
     """The free space where `folder` is or will be, if it is enough."""
-    free = shutil.disk_usage(next(filter(os.path.exists, (folder.absolute(), *folder.absolute().parents)))).free
+    free = shutil.disk_usage(nearest_folder(folder)).free
     if needed > free:
         raise InputError(f"this needs up to {size_text(needed)} in {folder}, where {size_text(free)} is free; {advice}")
     return free

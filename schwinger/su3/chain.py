@@ -3,13 +3,13 @@
 import math
 import time
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
 from schwinger.runfile.keys import CountOrAuto, Number, RunSettings, WholeNumber, lattice_sizes
-from schwinger.runner.chain import Step
+from schwinger.runner.chain import Notes, Step
 from schwinger.su3.field import MAX_VOLUME, from_two_rows, plaquette, unit_links
 from schwinger.su3.heatbath import update
 
@@ -49,10 +49,11 @@ class HeatBathChain:
     def warm(self) -> bool:
         return self._warmed >= self._settings.warmup_updates
 
-    def warm_up(self) -> None:
+    def warm_up(self) -> tuple[float, float]:
         start = time.process_time()
         self._advance(1)
         self._warmed, self._seconds_per_update = self._warmed + 1, time.process_time() - start
+        return self._warmed / self._settings.updates, self._settings.warmup_updates / self._settings.updates
 
     def step(self) -> Step:
         return Step({"plaquette": plaquette(self._advance(self._settings.updates))}, self._rows)
@@ -70,6 +71,6 @@ class HeatBathChain:
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._rows, self._warmed = state["rows"], int(state["warmed"])
 
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> Notes:
         seconds = self._seconds_per_update * self._settings.updates
         return {"acceptance": 1.0, "seconds_per_step": seconds, "tuning": {}, "advice": []}

@@ -1,6 +1,6 @@
-"""Reading other programs' SU(3) fields: NERSC archives, and ILDG records in a LIME container.
+"""Reading other programs' SU(3) fields: NERSC archives, MILC's own files, and ILDG or SciDAC records in LIME.
 
-Both hold the sites with x running fastest and t slowest, then the directions x, y, z, t, then the matrix by rows.
+All hold the sites with x running fastest and t slowest, then the directions x, y, z, t, then the matrix by rows.
 """
 
 import math
@@ -8,36 +8,50 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from functools import reduce
+from operator import xor
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from schwinger.errors import InputError
-from schwinger.exchange.field_files import open_npy
+from schwinger.exchange.number_files import open_npy
 from schwinger.su3.field import from_two_rows, link_trace, plaquette
 
 _MAX_TEXT_BYTES = 2**20
 _MAX_RECORDS = 10_000
 _LIME_MAGIC = b"\x45\x67\x89\xab"
 _LIME_HEADER = struct.Struct(">4sHHQ128s")  # magic, version, flags, length, type
+_MILC_ORDERS = {struct.pack(f"{order}i", 20103): order for order in "<>"}  # by the magic number
+_MILC_HEADER = "i4i64siII"  # magic, sizes, date, site order, two checksums
 _NERSC_ROWS = {"4D_SU3_GAUGE": 2, "4D_SU3_GAUGE_3X3": 3}
 _ROUNDING = 1e-4  # well above what single precision leaves of unitarity
+_HEADER_TOLERANCE = 1e-5  # writers sum the plaquette in single precision, or before they round the links
 
 
-def read_links(path: str | os.PathLike[str]) -> np.ndarray:
-    """The field (4, T, X, Y, Z, 3, 3) in a NERSC or ILDG file, after every check that the file allows."""
+def read_links(path: str | os.PathLike[str], lattice: Sequence[int] | None = None) -> np.ndarray:
+    """The field (4, T, X, Y, Z, 3, 3) in a file, after every check that the file allows.
+
+    `lattice` is (T, X, Y, Z), for a LIME file that does not state its size.
+    """
     try:
         with Path(path).open("rb") as file:
             start = file.read(64)
             file.seek(0)
             if start.startswith(_LIME_MAGIC):
-                return _read_ildg(file)
-            if start.lstrip().startswith(b"BEGIN_HEADER"):
-                return _read_nersc(file)
-            raise InputError("it starts like neither a NERSC nor an ILDG file" if start else "it is empty")
+                links = _read_lime(file, lattice)
+            elif start[:4] in _MILC_ORDERS:
+                links = _read_milc(file, _MILC_ORDERS[start[:4]])
+            elif start.lstrip().startswith(b"BEGIN_HEADER"):
+                links = _read_nersc(file)
+            else:
+                raise InputError("it starts like neither a NERSC, a MILC nor a LIME file" if start else "it is empty")
+        if lattice is not None and links.shape[1:5] != tuple(lattice):
+            raise InputError(f"it has the lattice {links.shape[1:5]}, and not {tuple(lattice)}")
+        return links
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:
@@ -83,32 +97,61 @@ def _compare_with_header(key: str, text: str, measured: float) -> None:
     if not re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(E[+-]?[0-9]{1,2})?", text):
         raise InputError(f"damaged: {key} is {text!r:.40} in its header")
     last_digit = 10.0 ** int(Decimal(text).as_tuple().exponent)
-    if abs(float(text) - measured) > min(max(last_digit, 2e-6), 1e-3):
+    if abs(float(text) - measured) > min(max(last_digit, _HEADER_TOLERANCE), 1e-3):
         raise InputError(f"damaged: its {key.lower()} is {measured:.10f}, but the header says {text}")
 
 
-def _read_ildg(file: BinaryIO) -> np.ndarray:
+def _read_milc(file: BinaryIO, order: str) -> np.ndarray:
+    header = struct.Struct(order + _MILC_HEADER)
+    if len(start := file.read(header.size)) < header.size:
+        raise InputError("truncated: it ends inside its header")
+    _, *sizes, _, site_order, sum29, sum31 = header.unpack(start)
+    if site_order:
+        raise InputError("its sites are in the order of the nodes that wrote it; have MILC save it with save_serial")
+    data = _read_data(file, header.size, os.fstat(file.fileno()).st_size - header.size, sizes, 3, 32)
+    _compare_checksums(np.frombuffer(data, f"{order}u4"), [sum29, sum31])
+    return _to_links(np.frombuffer(data, f"{order}c8"), sizes, 3)
+
+
+def _read_lime(file: BinaryIO, lattice: Sequence[int] | None) -> np.ndarray:
+    """ILDG and SciDAC name their records differently. The data's length settles what no record states."""
     records = _lime_records(file)
-    for name in ("ildg-format", "ildg-binary-data"):
-        if (count := len(records.get(name, []))) != 1:
-            raise InputError(f"truncated, damaged or not one ILDG field: it has {count} {name} records")
-    layout = _xml_values(file, *records["ildg-format"][0])
-    if layout.get("field") != "su3gauge":
-        raise InputError(f"it holds a field of type {layout.get('field')!r:.40}, not su3gauge")
-    sizes = [_whole(layout, key) for key in ("lx", "ly", "lz", "lt")]
-    bits, rows = _whole(layout, "precision"), _whole({"rows": "3", **layout}, "rows")
-    if bits not in (32, 64) or rows not in (2, 3):
+    fields = records.get("ildg-binary-data", []) + records.get("scidac-binary-data", [])
+    if len(fields) != 1:
+        raise InputError(f"truncated, or not one gauge field: it has {len(fields)} records of binary data")
+    ((offset, length),) = fields
+    layout: dict[str, str] = {}
+    for name in ("scidac-private-file-xml", "scidac-private-record-xml", "ildg-format"):
+        layout |= _xml_values(file, *records[name][0]) if name in records else {}
+    if layout.get("field", "su3gauge").lower() != "su3gauge":
+        raise InputError(f"it holds a field of type {layout['field']!r:.40}, not su3gauge")
+
+    if "lx" in layout:
+        sizes = [_whole(layout, key) for key in ("lx", "ly", "lz", "lt")]
+    elif "dims" in layout:
+        if len(sizes := [_whole({"dims": word}, "dims") for word in layout["dims"].split()]) != 4:
+            raise InputError(f"its lattice {layout['dims']!r:.40} does not have four dimensions")
+    elif lattice is not None:
+        sizes = [*lattice[1:], lattice[0]]
+    else:
+        raise InputError("it does not state its size; give --lattice TxXxYxZ")
+    # The bytes of one link, by (rows, bits).
+    forms = {(rows, bits): rows * 6 * bits // 8 for rows in (3, 2) for bits in (64, 32)}
+    fitting = [form for form, size in forms.items() if 4 * size * math.prod(sizes) == length]
+    rows, bits = fitting[0] if fitting else (3, 64)
+    if "precision" in layout:
+        bits = {"F": 32, "D": 64}.get(layout["precision"].upper()) or _whole(layout, "precision")
+    rows = _whole(layout, "rows") if "rows" in layout else rows
+    if (rows, bits) not in forms:
         raise InputError(f"damaged: it claims {rows} rows in a precision of {bits} bits")
-    offset, length = records["ildg-binary-data"][0]
+    if not fitting and not layout.keys() & {"lx", "dims"}:
+        raise InputError(f"its {length} bytes of links do not fit the lattice {tuple(lattice or ())}; check --lattice")
     data = _read_data(file, offset, length, sizes, rows, bits)
 
     if checksums := [record for record in records.get("scidac-checksum", []) if record[0] > offset]:
-        stated = _xml_values(file, *checksums[0])
-        sums = _scidac_checksums(data, math.prod(sizes))
-        if sums != [_whole(stated, key, 16) for key in ("suma", "sumb")]:
-            raise InputError(
-                f"damaged: its checksums are {sums[0]:x} {sums[1]:x}, but it states {stated['suma']} {stated['sumb']}"
-            )
+        stated, size = _xml_values(file, *checksums[0]), length // math.prod(sizes)
+        crcs = np.array([zlib.crc32(data[at : at + size]) for at in range(0, length, size)], np.uint32)
+        _compare_checksums(crcs, [_whole(stated, key, 16) for key in ("suma", "sumb")])
     return _to_links(np.frombuffer(data, f">c{bits // 4}"), sizes, rows)
 
 
@@ -140,12 +183,17 @@ def _xml_values(file: BinaryIO, offset: int, length: int) -> dict[str, str]:
     return {name: value.strip() for name, value in re.findall(r"<(\w+)>([^<>]*)</", text)}
 
 
-def _scidac_checksums(data: bytes, volume: int) -> list[int]:
-    """The XOR of every site's CRC-32, rotated left by the site's number modulo 29, and modulo 31."""
-    size = len(data) // volume
-    crcs = np.fromiter((zlib.crc32(data[at : at + size]) for at in range(0, len(data), size)), np.uint64, volume)
-    shifted = (crcs << (np.arange(volume, dtype=np.uint64) % modulus) for modulus in (29, 31))
-    return [int(np.bitwise_xor.reduce(wide | wide >> 32)) & 0xFFFFFFFF for wide in shifted]
+def _compare_checksums(words: np.ndarray, stated: list[int]) -> None:
+    """The XOR of all words, each rotated left by its number modulo 29, and the same modulo 31.
+
+    MILC's words are those of the links, and SciDAC's are the CRC-32 of each site.
+    """
+    sums = []
+    for modulus in (29, 31):
+        shifted = [int(np.bitwise_xor.reduce(words[shift::modulus])) << shift for shift in range(modulus)]
+        sums.append(reduce(xor, (wide | wide >> 32 for wide in shifted)) & 0xFFFFFFFF)
+    if sums != stated:
+        raise InputError("damaged: its checksums are {:x} {:x}, but it states {:x} {:x}".format(*sums, *stated))
 
 
 def _whole(header: Mapping[str, str], key: str, base: int = 10) -> int:

@@ -99,7 +99,6 @@ LOSSES = {
 }
 
 
-@pytest.mark.xfail(reason="advance must run to the steps of its task")
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("keys", [BOTH | {"steps": 30}, BOTH | {"chains": 1}, {"variants": {"a": {}}}])
 def test_a_damaged_chain_regains_its_length_whatever_the_file_now_says(copy, whole, loss, keys):
@@ -111,7 +110,6 @@ def test_a_damaged_chain_regains_its_length_whatever_the_file_now_says(copy, who
     assert bits(copy) == bits(whole)
 
 
-@pytest.mark.xfail(reason="advance must run to the steps of its task")
 @pytest.mark.parametrize("keys", [BOTH | {"steps": 30}, {"variants": {"a": {}}}])
 def test_a_lost_chain_comes_back_as_long_as_the_others(copy, whole, keys):
     shutil.rmtree(copy / "b" / "chain-0000")
@@ -119,7 +117,6 @@ def test_a_lost_chain_comes_back_as_long_as_the_others(copy, whole, keys):
     assert bits(copy) == bits(whole)
 
 
-@pytest.mark.xfail(reason="advance must run to the steps of its task")
 def test_a_variant_that_the_file_no_longer_names_is_not_extended(copy, whole):
     with planned(copy, "toy", read_run_file({"steps": 500, "seed": 1} | BOTH, ToySettings), print):
         (copy / "b" / "chain-0000" / "000000.npz").unlink()

@@ -1,3 +1,6 @@
+import json
+import struct
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +9,7 @@ from hypothesis import strategies as st
 from schwinger.errors import InputError
 from schwinger.su3.field import link_trace, plaquette
 from schwinger.su3.files import read_links
+from tests.cli.test_measure import invoke
 from tests.reference import OUTSIDE_DATA
 from tests.su3 import twins
 
@@ -17,9 +21,9 @@ NERSC, ILDG = twins.nersc_bytes(LINKS), twins.ildg_bytes(LINKS)
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("files") / "a field é"
 
-    def write_and_read(content):
+    def write_and_read(content, lattice=None):
         path.write_bytes(content)
-        return read_links(path)
+        return read_links(path, lattice)
 
     return write_and_read
 
@@ -50,13 +54,14 @@ def test_headers_as_programs_write_them(read):
     rounded = twins.nersc_bytes(LINKS, PLAQUETTE=f"{plaquette(LINKS):.4f}", CREATOR="Zoë = me")
     for content in (header.replace(b"\n", b"\r\n").replace(b" = ", b"=") + b"END_HEADER\r\n" + data, bare, rounded):
         assert np.allclose(read(content), LINKS, atol=1e-6)
+    assert np.allclose(read(twins.nersc_bytes(LINKS, PLAQUETTE=plaquette(LINKS) + 9e-6)), LINKS)
 
 
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
         ({"CHECKSUM": "1234"}, "checksum"),
-        ({"PLAQUETTE": plaquette(LINKS) + 1e-5}, "plaquette"),
+        ({"PLAQUETTE": plaquette(LINKS) + 2e-5}, "plaquette"),
         ({"PLAQUETTE": "nan"}, "PLAQUETTE"),
         ({"LINK_TRACE": 0.9}, "link_trace"),
         ({"DIMENSION_1": 4, "DIMENSION_2": 3}, "plaquette"),
@@ -86,8 +91,64 @@ def test_truncation_is_noticed(read, content, length):
 
 
 def test_other_files_are_named(read, tmp_path):
-    for content, cause in ((b"", "empty"), (b"\x1f\x8b" + NERSC, "neither"), (ILDG + ILDG, "2 ildg-format")):
+    for content, cause in ((b"", "empty"), (b"\x1f\x8b" + NERSC, "neither"), (ILDG + ILDG, "2 records")):
         with pytest.raises(InputError, match=cause):
             read(content)
     with pytest.raises(InputError, match="absent: No such file"):
         read_links(tmp_path / "absent")
+
+
+@pytest.mark.skipif(not OUTSIDE_DATA.is_dir(), reason="needs the sample of milc-qcd/milc_qcd")
+def test_a_scidac_file_that_milc_wrote():
+    links = read_links(OUTSIDE_DATA / "lat.sample.l4448.scidac")
+    assert (links.shape[1:5], plaquette(links)) == ((8, 4, 4, 4), pytest.approx(0.56905572, abs=1e-7))
+
+
+def lime(**records):
+    return b"".join(
+        struct.pack(">IHHQ128s", 0x456789AB, 1, 0, len(data), name.replace("_", "-").encode())
+        + data
+        + bytes(-len(data) % 8)
+        for name, data in records.items()
+    )
+
+
+@pytest.mark.parametrize(("rows", "bits"), [(3, 64), (3, 32), (2, 64), (2, 32)])
+def test_lime_files_that_leave_something_out(read, rows, bits):
+    data = twins.file_order(LINKS, rows).astype(f">c{bits // 4}").tobytes()
+    sizes = f"<f><precision>{bits}</precision><lx>3</lx><ly>4</ly><lz>5</lz><lt>2</lt></f>".encode()
+    scidac = {"scidac_private_file_xml": b"<f><dims>3 4 5 2 </dims></f>", "scidac_binary_data": data}
+    record = f"<r><precision>{'F' if bits == 32 else 'D'}</precision></r>".encode()
+    for content in (
+        lime(ildg_format=sizes, ildg_binary_data=data),
+        lime(**scidac),
+        lime(scidac_private_record_xml=record, **scidac),
+    ):
+        assert np.allclose(read(content), LINKS, atol=1e-6)
+    assert np.allclose(read(lime(ildg_binary_data=data), (2, 3, 4, 5)), LINKS, atol=1e-6)
+
+
+def test_a_bare_record_needs_its_size(tmp_path):
+    (path := tmp_path / "bare").write_bytes(lime(ildg_binary_data=twins.file_order(LINKS, 3).astype(">c16").tobytes()))
+    shown = json.loads(invoke("su3", "inspect", path, "--lattice", "2x3x4x5", "--json").stdout)
+    assert (shown["lattice"], shown["plaquette"]) == ([2, 3, 4, 5], pytest.approx(plaquette(LINKS)))
+    for options, cause in (([], "give --lattice"), (["--lattice", "4"], "check --lattice")):
+        with pytest.raises(InputError, match=cause):
+            invoke("su3", "inspect", path, *options)
+    path.write_bytes(ILDG)
+    with pytest.raises(InputError, match=r"has the lattice \(2, 3, 4, 5\)"):
+        invoke("su3", "inspect", path, "--lattice", "5x4x3x2")
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_milcs_own_format(read, order):
+    numbers, sums = twins.file_order(LINKS, 3).astype("<c8"), {29: 0, 31: 0}
+    for index, word in enumerate(numbers.view("<u4").ravel().tolist()):
+        for modulus in sums:
+            sums[modulus] ^= int(f"{word:032b}"[index % modulus :] + f"{word:032b}"[: index % modulus], 2)
+    content = struct.pack(f"{order}5i64siII", 20103, 3, 4, 5, 2, b"Friday", 0, *sums.values())
+    content += numbers.astype(f"{order}c8").tobytes()
+    assert np.allclose(read(content), LINKS, atol=1e-6)
+    for broken, cause in ((content[:-1] + bytes([content[-1] ^ 1]), "checksums"), (content[:-4], "truncated")):
+        with pytest.raises(InputError, match=cause):
+            read(broken)

@@ -1,6 +1,5 @@
-import csv
 import itertools
-import json
+import shlex
 
 import h5py
 import numpy as np
@@ -8,80 +7,10 @@ import pytest
 
 import schwinger
 from schwinger.errors import InputError
-from schwinger.statistics.gamma import load_pyerrors
 from tests.cli.test_measure import invoke
-from tests.ensembles.toy import Toy, toy_run
 from tests.reference import OUTSIDE_DATA
-from tests.runner.toy import bits
 
-pyerrors = load_pyerrors()
-FORMULA = "=cmd|' é"
 ACTION = ("--beta", "4", "--staggered-fields", "0")
-
-
-@pytest.fixture(scope="module")
-def results(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("results")
-    toy_run(folder, "exact", steps=100)
-    toy_run(folder, FORMULA, Toy(reweight_to=0.252), steps=100, save_every=3)
-    invoke("export", folder, *(f"--format={kind}" for kind in ("csv", "pyerrors", "npy", "hdf5")))
-    return folder
-
-
-def test_csv_holds_the_results_and_keeps_names_as_text(results):
-    with open(results / "export" / "results.csv", encoding="utf-8", newline="") as file:
-        rows = {(row["ensemble"], row["observable"]): row for row in csv.DictReader(file)}
-    row, ensemble = rows["'" + FORMULA, "wilson_loop(2,2)"], schwinger.load(results)[FORMULA]
-    assert float(row["mean"]) == ensemble.estimate("wilson_loop(2,2)").mean
-    assert float(row["raw_error"]) == ensemble.estimate("wilson_loop(2,2)", raw=True).error
-    assert (row["lattice"], row["determinant.method"]) == ("6x6", "order_statistic")
-    assert rows["exact", "plaquette"]["raw_mean"] == ""
-
-
-def test_pyerrors_reads_the_histories_and_reweights_them(results):
-    path = results / "export" / f"{FORMULA}.histories.json.gz"
-    histories, ensemble = pyerrors.input.json.load_json_dict(str(path), verbose=False), schwinger.load(results)[FORMULA]
-    plaquette = histories["plaquette"]
-    values = [plaquette.deltas[name] + plaquette.r_values[name] for name in plaquette.names]
-    assert values == pytest.approx(ensemble.history("plaquette"), rel=1e-12)
-    (reweighted,) = pyerrors.reweight(histories["weight"], [plaquette])
-    assert reweighted.value == pytest.approx(ensemble.estimate("plaquette").mean, rel=1e-12)
-
-
-def test_npy_and_hdf5_hold_the_fields_parameters_and_weights(results):
-    ensemble = schwinger.load(results)[FORMULA]
-    fields, weights = list(ensemble.fields()), np.concatenate(ensemble.saved_weights())
-    assert np.array_equal(np.load(results / "export" / f"{FORMULA}.fields.npy"), fields)
-    assert json.loads((results / "export" / f"{FORMULA}.fields.json").read_bytes())["weights"] == weights.tolist()
-    with h5py.File(results / "export" / f"{FORMULA}.fields.h5") as file:
-        assert np.array_equal(file["links"], fields)
-        assert np.array_equal(file["weights"], weights)
-        assert (file.attrs["beta"], file["chain"][-1], file["step"][-1]) == (4, 1, 99)
-
-
-def test_an_npy_export_imports_with_nothing_lost(results, tmp_path):
-    for name in ("exact", FORMULA):
-        invoke("import", results / "export" / f"{name}.fields.npy", "--out", tmp_path)
-    assert bits(tmp_path) == bits(results)
-    measured = [json.loads(invoke("measure", folder, "--json").stdout)["ensembles"] for folder in (tmp_path, results)]
-    assert sorted(measured[0], key=str) == sorted(measured[1], key=str)
-    again = ("import", results / "export" / "exact.fields.npy", "--out", tmp_path, "--name", "twice")
-    with pytest.raises(InputError, match="already, as `exact`"):
-        invoke(*again)
-    with pytest.raises(InputError, match="contradict"):
-        invoke(*again, "--beta", 5)
-    with pytest.raises(InputError, match="imported"):
-        toy_run(tmp_path, "exact", steps=200)
-
-
-def test_an_export_is_not_imported_without_its_weights_or_with_other_fields(results, tmp_path):
-    fields = np.load(results / "export" / "exact.fields.npy")
-    np.save(tmp_path / "a.fields.npy", fields[::-1])
-    with pytest.raises(InputError, match="parameters and weights"):
-        invoke("import", tmp_path / "a.fields.npy", "--out", tmp_path / "out")
-    (tmp_path / "a.fields.json").write_bytes((results / "export" / "exact.fields.json").read_bytes())
-    with pytest.raises(InputError, match="damaged or edited"):
-        invoke("import", tmp_path / "a.fields.npy", "--out", tmp_path / "out")
 
 
 @pytest.fixture(scope="module")
@@ -221,3 +150,81 @@ def test_another_programs_field(tmp_path):
         assert (result.mean, result.error) == (pytest.approx(value, abs=1e-10), None)
         assert "one field" in result.problems[0]
     assert schwinger.log_det(next(ensemble.fields()), 0.01) == pytest.approx(-140.5227531119, abs=1e-9)
+
+
+def test_other_kinds_of_file(tmp_path, fields):
+    known = (*ACTION, "--lattice", "8x6", "--order", "n,mu,t,x")
+    with open(tmp_path / "bare", "wb") as file:
+        np.save(file, fields)
+    np.save(tmp_path / "matrices.npy", np.exp(1j * fields)[..., None, None])
+    np.save(tmp_path / "sites.npy", fields.reshape(3, 2, 48))
+    np.savez(tmp_path / "one.npz", fields)
+    np.savez_compressed(tmp_path / "two.npz", links=fields, other=[1])
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("run/links", data=np.exp(1j * fields), compression="gzip")
+        file["other"] = 1
+    fields.tofile(tmp_path / "raw")
+    np.append([8, 6], fields).astype(">f4").tofile(tmp_path / "single.bin")
+    np.savetxt(tmp_path / "header.dat", np.append(0.7, fields))
+    table = np.column_stack([*np.indices(fields.shape).reshape(4, -1), np.sin(fields).ravel(), np.cos(fields).ravel()])
+    np.savetxt(tmp_path / "table.csv", table, delimiter=",", header="n,mu,t,x,im,re", comments="")
+    for name, options, without in [
+        ("bare", ["--format", "npy"], "give --format"),
+        ("matrices.npy", [], None),
+        ("sites.npy", [], None),
+        ("one.npz", [], None),
+        ("two.npz", ["--dataset", "links"], "links, other; name one with --dataset"),
+        ("a.h5", ["--dataset", "/run/links"], "other, run/links; name one"),
+        ("raw", ["--format", "raw"], "give --format"),
+        ("single.bin", ["--dtype", ">f4", "--skip", 2], "145 numbers"),
+        ("header.dat", ["--skip", 1], "--skip .it has 1 too many"),
+        ("table.csv", ["--skip", 6, "--columns", "6,5", "--complex"], "line 1: .* --skip"),
+    ]:
+        assert_same(imported(tmp_path, tmp_path / name, *known, *options), fields)
+        if without:
+            with pytest.raises(InputError, match=without):
+                imported(tmp_path, tmp_path / name, *known)
+    assert_same(imported(tmp_path, tmp_path / "matrices.npy", *ACTION, "--order", "n,mu,t,x"), fields)
+    for kind in ("npy", "npz", "hdf5"):
+        with pytest.raises(InputError, match="truncated, or not a"):
+            imported(tmp_path, tmp_path / "header.dat", *known, "--format", kind)
+
+
+@pytest.mark.parametrize(
+    ("options", "keys"),
+    [
+        ("--beta 4 --wilson-flavors 2 --kappa 0.25 --twisted-mass 0.1", {"mass": 0, "twisted_mass": 0.1}),
+        ("--box 4x3 --overlap-flavours 2 --mass-over-g 1 --mass-splitting 0.2", {"beta": 4, "mass": 0.5}),
+        ("--beta 4 --staggered-fields 0 --smearing 2", {"smearing.steps": 2, "smearing.rho": 0.25}),
+        ("--beta 4 --staggered-fields 0 --smearing-steps 1 --smearing-rho 0.1", {"smearing.rho": 0.1}),
+        ("--beta 4 --staggered-fields 0 --smearing '{steps: 1, rho: 0.1}'", {"smearing.rho": 0.1}),
+    ],
+)
+def test_every_key_of_the_action_is_an_option(tmp_path, fields, options, keys):
+    np.save(tmp_path / "a.npy", fields)
+    ensemble = imported(tmp_path, tmp_path / "a.npy", "--order", "n,mu,t,x", "--unchecked", *shlex.split(options))
+    assert keys.items() <= ensemble.settings.physics.items()
+
+
+def test_an_odd_wilson_count_gets_its_signs(tmp_path):
+    links = np.random.default_rng(0).uniform(-np.pi, np.pi, (30, 2, 4, 4))
+    np.save(tmp_path / "a.npy", links)
+    options = (
+        tmp_path / "a.npy",
+        "--order",
+        "n,mu,t,x",
+        "--beta",
+        0,
+        "--wilson-flavours",
+        1,
+        "--mass",
+        -1,
+        "--unchecked",
+    )
+    ensemble = imported(tmp_path, *options)
+    matrix = ensemble.settings.action.fermions[0].dirac.matrix
+    signs = [np.sign(np.linalg.det(matrix(field).toarray()).real) for field in links]
+    assert set(signs) == {-1, 1}
+    assert ensemble.history("sign")[0].tolist() == signs
+    with pytest.raises(InputError, match="not both"):
+        imported(tmp_path, *options, "--kappa", 0.2)

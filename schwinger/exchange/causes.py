@@ -1,0 +1,67 @@
+"""The likeliest reason why imported fields do not match their action."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from schwinger.exchange.action_check import Misfit, plaquette_surprise, quenched_plaquette
+from schwinger.exchange.field_files import LINK_AXES, MODULUS_TOLERANCE, Layout
+from schwinger.lattice.action import Action
+from schwinger.lattice.gauge import curl
+
+
+def are_pairs(links: np.ndarray, layout: Layout) -> bool:
+    """Whether what was read as angles is (re, im) of unit complex numbers."""
+    return bool(np.abs(np.hypot(*layout.to_numbers(links).reshape(-1, 2).T) - 1).max() < MODULUS_TOLERANCE)
+
+
+def likeliest_cause(misfit: Misfit, fields: np.ndarray, layout: Layout, action: Action) -> str:
+    """`fields` are a few from the whole chain. Each usual mistake is undone in turn, to see if the plaquette heals."""
+    if misfit.boundary_sign:
+        return "t and x are exchanged, or " * (misfit.boundary_sign == "t,x") + (
+            "the links have the fermions' boundary sign built in, or the fermions were not antiperiodic in time and "
+            f"periodic in space; --boundary-sign {misfit.boundary_sign} takes the sign out"
+        )
+    found, expected = _plaquette(fields), quenched_plaquette(action.beta)
+    if found < expected:
+        healed = {cause: _plaquette(reread) for cause, reread in _other_readings(fields, layout)}
+        cause = min(healed, key=lambda cause: round(abs(healed[cause] - expected), 9))
+        is_likely = action.volume * plaquette_surprise(np.array([healed[cause]]), action)[0] < 8
+        if is_likely and abs(healed[cause] - expected) < (expected - found) / 2:
+            return f"{cause}, which gives the plaquette {healed[cause]:.3f}"
+    if misfit.odd_slice:
+        return f"the boundary is open or twisted, since the plaquette at {misfit.odd_slice} differs from the others"
+    if found > 1 - 1e-9:
+        return "the fields are a cold start"
+    betas = np.geomspace(1e-3, 1e7, 4000)
+    fitted = np.interp(found, quenched_plaquette(betas), betas)
+    return f"another beta, gauge action, mass or number of flavours; quenched, this plaquette means beta = {fitted:.2g}"
+
+
+def _plaquette(fields: np.ndarray) -> float:
+    return float(np.mean([np.cos(curl(np.ascontiguousarray(links))) for links in fields]))
+
+
+def _other_readings(fields: np.ndarray, layout: Layout) -> Iterator[tuple[str, np.ndarray]]:
+    numbers, readings = list(map(layout.to_numbers, fields)), {}
+    for lattice, axes, direction in itertools.product(
+        (layout.lattice, layout.lattice[::-1]), itertools.permutations(layout.link_axes), "tx"
+    ):
+        following = iter(axes)
+        order = tuple(next(following) if axis in LINK_AXES else axis for axis in layout.order)
+        options = (
+            *["--lattice {}x{}".format(*lattice)] * (lattice != layout.lattice),
+            *[f"--order {','.join(order)}"] * (order != layout.order),
+            *[f"--first-direction {direction}"] * (order != layout.order or direction != layout.first_direction),
+        )
+        readings[options] = replace(layout, lattice=lattice, order=order, first_direction=direction)
+    for options in sorted(readings, key=len)[1:]:  # of two readings that fit, the nearer comes first and wins
+        doubt = " (or the same with t and x exchanged)" * (readings[options].order != layout.order)
+        reread = np.array(list(map(readings[options].to_links, numbers)))
+        yield f"the axes are in another order; try {' '.join(options)}{doubt}", reread
+    for unit, radians in {"degrees": np.pi / 180, "units of 2π": 2 * np.pi, "units of π": np.pi}.items():
+        yield f"the angles are in {unit}; convert them to radians", fields * radians
+    phases = np.pi * np.indices(fields.shape[1:])[:2].prod(axis=0)
+    yield "the links have the staggered phases built in; take them out", fields + phases
