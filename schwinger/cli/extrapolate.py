@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.measure import FOLDER_HELP, DiscardOption, _save_curve
+from schwinger.cli.measure import FOLDER_HELP, DiscardOption, save_plot
 from schwinger.cli.output import JobsOption, JsonOption, print_json, results
 from schwinger.errors import InputError
 
@@ -61,4 +61,4 @@ def extrapolate(
         print_json({"extrapolations": [found.as_json() for found in limits]})
     else:
         tables.show(results, [table for found in limits for table in continuum.limit_tables(found)])
-    _save_curve(continuum.limits_figure(limits), out, folders[0] / "continuum.png")
+    save_plot(continuum.limits_figure(limits), out, folders[0] / "continuum.png")

@@ -92,7 +92,7 @@ def measure(
         ensembles = open_ensembles(folder, discard, jobs, progress)
         key = plot and plots.scan_key(plot, ensembles.values())
         views = [ensemble.viewed(*point, units.value) for ensemble in ensembles.values() for point in points]
-        measured = measure_all(views, observable or ())
+        measured = measure_all(views, observable or (), ensembles.unreadable)
     if as_json:
         print_json({"ensembles": [each.as_json() for each in measured]})
     else:
@@ -102,11 +102,11 @@ def measure(
             f"Plot: {figures.save_figure(plots.scan_figure(measured, key), out or folder / f'scan_{key}.png')}"
         )
     elif curve:
-        _save_curve(curves.curve_figure(measured, curve), out, folder / f"curve_{curve.replace(' ', '_')}.png")
+        save_plot(curves.curve_figure(measured, curve), out, folder / f"curve_{curve.replace(' ', '_')}.png")
     ensembles.raise_unreadable()
 
 
-def _save_curve(figure: "Figure", out: Path | None, default: Path) -> None:
+def save_plot(figure: "Figure", out: Path | None, default: Path) -> None:
     from schwinger.report.figures import save_figure
 
     try:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
 
 from schwinger.ensembles.estimating import Estimator
 from schwinger.ensembles.health import Health
@@ -218,7 +219,8 @@ def measure_together(wanted: Mapping[Ensemble, Sequence[str]]) -> None:
 class Ensembles(dict[str, Ensemble]):
     """By name. `unreadable` holds the error of each ensemble in the folder that could not be opened."""
 
-    unreadable: Mapping[str, SchwingerError] = {}
+    def __init__(self, unreadable: Mapping[str, SchwingerError] | None = None) -> None:
+        self.unreadable = dict(unreadable or {})
 
     def __missing__(self, name: str) -> Ensemble:
         raise self.unreadable.get(name) or KeyError(f"no ensemble {name!r}; there are {', '.join(self):.500}")
@@ -235,8 +237,15 @@ def open_ensembles(
     """As `load`, for callers that report unreadable ensembles themselves."""
     readable, unreadable = open_readable(folder, MODEL)
     check_discard(discard, (chain.steps for stored in readable.values() for chain in stored.chains), "steps")
-    ensembles = Ensembles({name: Ensemble(stored, discard, jobs, progress) for name, stored in readable.items()})
-    ensembles.unreadable = unreadable
+    ensembles = Ensembles(unreadable)
+    for name, stored in readable.items():
+        try:
+            ensembles[name] = Ensemble(stored, discard, jobs, progress)
+        except ValidationError:
+            cause = f"{stored.folder} has settings that this version does not know; schwinger {stored.version} wrote it"
+            ensembles.unreadable[name] = InputError(cause)
+    if not ensembles:
+        ensembles.raise_unreadable()
     return ensembles
 
 

@@ -29,6 +29,10 @@ class Estimator:
         self._results: dict[tuple[Name, bool], Estimate] = {}
         self.define = cache(self._define)
 
+    def __reduce__(self) -> tuple[type, tuple[Steps, Settings, View]]:
+        """The caches hold local functions, which cannot be pickled."""
+        return Estimator, (self.steps, self.settings, self.view)
+
     def viewed(self, view: View) -> "Estimator":
         if view == self.view:
             return self

@@ -1,6 +1,5 @@
 """Rectangular Wilson loops: the lattice average of cos(flux through r sites in space by t in time)."""
 
-from math import factorial
 from numbers import Integral
 
 import numpy as np
@@ -9,9 +8,7 @@ from numpy.typing import ArrayLike
 from schwinger.errors import InputError
 from schwinger.jit import FAST_MATH, kernel
 from schwinger.lattice.gauge import as_links
-
-# sin(πz)/z in powers of z², highest first. The first term left out is below 1e-17 for |z| ≤ ½.
-_SINE_SERIES = tuple((-1) ** n * np.pi ** (2 * n + 1) / factorial(2 * n + 1) for n in range(10, -1, -1))
+from schwinger.linalg.trigonometry import SINE
 
 
 def largest_square(shape: tuple[int, ...]) -> int:
@@ -76,10 +73,10 @@ def _loops(links: np.ndarray, widths: np.ndarray, heights: np.ndarray) -> tuple[
         total = 0.0
         for site in range(length):
             turns = across[site] - above[site] - beside[site] + enclosed[site]
-            turns -= np.rint(turns)
+            half_angle = np.pi * (turns - np.rint(turns))
             series = 0.0
-            for coefficient in _SINE_SERIES:
-                series = series * (turns * turns) + coefficient
-            total += on_lattice[site] * (turns * series) ** 2
+            for coefficient in SINE:
+                series = series * (half_angle * half_angle) + coefficient
+            total += on_lattice[site] * (half_angle * series) ** 2
         loops[loop] = 1 - 2 * total / (time * space)  # cos 2πz = 1 - 2 sin² πz
     return loops, round(enclosed[time * columns + space])

@@ -205,7 +205,9 @@ def linearise(function: Callable[..., float], *parents: Estimate) -> Linear:
     if np.maximum(np.linalg.norm(up - down), abs(np.sum(up - down))) <= LARGEST_BEND * np.linalg.norm(up + down):
         return Linear(value, gradient, ())
     seen = "the formula is far from linear within the errors of its means"
-    return Linear(value, gradient, (Problem("weak signal", seen, "raise steps or use a shorter distance"),))
+    return Linear(
+        value, gradient, (Problem("weak signal", seen, "raise steps, or use a shorter distance if it has one"),)
+    )
 
 
 def _or_nan(function: Callable[..., float], arguments: np.ndarray) -> float:

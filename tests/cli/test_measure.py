@@ -201,6 +201,17 @@ def test_an_unreadable_ensemble_is_named_and_the_others_are_shown(tmp_path):
         ensembles["hurt"]
 
 
+def test_damage_that_only_measuring_finds_spares_the_others(tmp_path):
+    for name in ("hurt", "sound"):
+        toy_run(tmp_path, name, steps=5)
+    chunk = tmp_path / "hurt" / "chain-0000" / "000000.npz"
+    data = bytearray(chunk.read_bytes())
+    data[data.index(b"fields.npy") + 500] ^= 1
+    chunk.write_bytes(data)
+    result = CliRunner().invoke(app, ["measure", str(tmp_path), "-o", "polyakov_loop"])
+    assert "sound" in result.stdout and "hurt was left out" in str(result.exception)
+
+
 def test_the_summary_compares_no_ensemble_with_its_copy(tmp_path, capsys):
     toy_run(tmp_path, steps=5)
     shutil.copytree(tmp_path / "exact", tmp_path / "copy")

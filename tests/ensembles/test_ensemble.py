@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -80,6 +81,11 @@ def test_fields_have_a_length_and_an_index(weighted):
     assert fields[0].any()
     with pytest.raises(IndexError):
         fields[len(fields)]
+
+
+def test_an_ensemble_can_be_sent_to_another_process(weighted):
+    view = weighted.viewed(units="g")
+    assert view.result("static_potential(1)") == pickle.loads(pickle.dumps(view)).result("static_potential(1)")
 
 
 def test_a_changed_save_every_keeps_the_error(tmp_path):
