@@ -1,27 +1,17 @@
-"""Count the floating-point instructions in the fermion kernels' inner loops, by kind (x86-64)."""
+"""Count the floating-point instructions in the sparse factorisation, by kind (x86-64)."""
 
 import re
 from collections import Counter
 
 import numba
+import numpy as np
 
-from schwinger.linalg import cholesky, conjugate_gradient, krylov
+from schwinger.linalg.ldu import LDU, factorise
 
-ROWS, INDICES, SPLIT = "float64[:, ::1]", "uint32[::1]", "float64[:, :, ::1]"
-PLAN = f"{INDICES}, {INDICES}, {INDICES}, uint32[:, ::1], {INDICES}, int64[:, ::1]"
-KERNELS = {
-    krylov.hop: f"(complex128[:, ::1], complex128[::1], int64, {ROWS}, {ROWS})",
-    krylov.extend_fractions: f"(float64[::1], int64, {ROWS}, {ROWS})",
-    cholesky._factorise: f"(float64, {ROWS}, float64[::1], {PLAN})",
-    conjugate_gradient._hop: f"(float64[:, :, :, ::1], int64, {SPLIT}, {SPLIT})",
-}
 ARITHMETIC = re.compile(r"^\s+v?(?:fn?m(?:add|sub)\d+|add|sub|mul|div)([ps])d\s.*?%([xyz]mm)", re.MULTILINE)
 
-for kernel, signature in KERNELS.items():
-    # Cached code cannot be inspected.
-    afresh = numba.jit(signature, **kernel.targetoptions)(kernel.py_func)
-    kinds = Counter(ARITHMETIC.findall(afresh.inspect_asm(afresh.signatures[0])))
-    counts = (
-        f"{count} {'vector' if kind == 'p' else 'scalar'} ({register})" for (kind, register), count in kinds.items()
-    )
-    print(f"{kernel.__module__}.{kernel.__name__}: {', '.join(counts)}")
+afresh = numba.jit(**factorise.targetoptions)(factorise.py_func)  # cached code cannot be inspected
+ldu = LDU((4, 4))
+afresh((1 + 0j, 1 + 0j), np.zeros((2, 32)), ldu.tiles, ldu.plan)
+for (kind, register), count in Counter(ARITHMETIC.findall(afresh.inspect_asm(afresh.signatures[0]))).items():
+    print(f"{count} {'vector' if kind == 'p' else 'scalar'} ({register})")

@@ -1,50 +1,64 @@
-"""The exact determinant and the fermion observables, against scipy's `splu` of a ready-made even block."""
+"""Each operator's determinant and observables, against scipy on a ready-made matrix.
 
-import tracemalloc
+The units are `splu` of the staggered even block, `splu` of the Wilson matrix, and `eigh` of the overlap kernel.
+"""
+
+import argparse
+import itertools
 from functools import partial
 
+import numpy as np
+from scipy import linalg
 from scipy.sparse.linalg import splu
 from splu_unit import smooth_field, splu_unit
 from timing import seconds_per_call
 
-from schwinger.lattice.determinant import log_det
-from schwinger.lattice.dirac import even_block
-from schwinger.lattice.propagator import log_det_gradient, pion_correlator
+from schwinger import Overlap, Staggered, Wilson, log_det
+from schwinger.lattice.dirac import dirac_matrix
+from schwinger.lattice.propagator import condensate, log_det_gradient, pion_correlator, wall_correlators
 from schwinger.lattice.spectrum import lowest_eigenvalues
-from schwinger.linalg.ldu import _plan_and_spares
-
-MASS = 0.01
-# What SuperLU recommends for a positive matrix: a symmetric order and no pivoting.
-SYMMETRIC = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
 
 
-def peak_megabytes(calls):
-    """The most that the calls allocate, with the plan and the factor for their lattice."""
-    _plan_and_spares.cache_clear()
-    tracemalloc.start()
-    for call in calls:
-        call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+def sparse_jobs(links, dirac):
+    stack = np.array([links] * (1 + 2**13 // links.size))
+    return {
+        "log det": partial(log_det, links, dirac),
+        f"stack of {len(stack)}": partial(dirac.log_dets, stack),
+        "force": partial(log_det_gradient, links, dirac),
+        "condensate": partial(condensate, links, dirac),
+        "pion, walls": partial(wall_correlators, links, dirac),
+        "pion, points": partial(pion_correlator, links, dirac),
+        "4 eigenvalues": partial(lowest_eigenvalues, links, 4, dirac),
+    }
+
+
+def staggered(links):
+    smearing = partial(Staggered(0.01, smearing=(1, 0.25)).stout.apply, links)
+    return {"unit": splu_unit(links.shape[1:]), **sparse_jobs(links, Staggered(0.01)), "stout step": smearing}
+
+
+def wilson(links):
+    dirac, twisted = Wilson(-0.03), partial(log_det, links, Wilson(-0.03, 0.02))
+    return {"unit": partial(splu, dirac_matrix(links, dirac)), **sparse_jobs(links, dirac), "twisted log det": twisted}
+
+
+def overlap(links):
+    kernel = np.resize([1, -1], (links.size, 1)) * dirac_matrix(links, Wilson(-1)).toarray()
+    fields = itertools.cycle([np.roll(links, shift, axis=2) for shift in range(3)])  # it remembers the last two
+    jobs = {"log det": log_det, "condensate": condensate, "pion": pion_correlator}
+    fresh = {name: lambda job=job: job(next(fields), Overlap(0.01)) for name, job in jobs.items()}
+    return {"unit": partial(linalg.eigh, kernel), **fresh}
 
 
 def main():
-    for shape in [(16, 16), (32, 32), (64, 64), (128, 128), (256, 256)]:
-        links = smooth_field(shape)
-        contestants = {
-            "splu": splu_unit(shape, MASS),
-            "symmetric splu": partial(splu, even_block(links, MASS), **SYMMETRIC),
-            "log_det": partial(log_det, links, MASS),
-            "force or condensate": partial(log_det_gradient, links, MASS),
-            "pion": partial(pion_correlator, links, MASS),
-            "4 eigenvalues": partial(lowest_eigenvalues, links, 4),
-        }
-        seconds = seconds_per_call(contestants, rounds=5 if max(shape) < 256 else 3)
-        print(f"{shape}: our kernels allocate at most {peak_megabytes(list(contestants.values())[2:]):.1f} MB")
-        for name, taken in seconds.items():
-            print(f"  {name:20} {1e3 * taken:10.3f} ms {taken / seconds['splu']:8.3f} splu")
-        print("  log_det is", *(f"{seconds[name] / seconds['log_det']:.1f} x {name};" for name in list(seconds)[:2]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sides", nargs="*", type=int, default=[16, 32, 64, 128])
+    for side in parser.parse_args().sides:
+        for jobs in [staggered, wilson, overlap][: 3 if side <= 32 else 2]:
+            seconds = seconds_per_call(jobs(smooth_field((side, side))), rounds=3, seconds_per_round=0.04)
+            print(f"{jobs.__name__} {side}²", flush=True)
+            for name, taken in seconds.items():
+                print(f"  {name:16} {1e3 * taken:10.3f} ms {taken / seconds['unit']:8.3f} units")
 
 
 if __name__ == "__main__":

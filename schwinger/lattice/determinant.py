@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike
 from schwinger.lattice.dirac import as_dirac
 from schwinger.lattice.gauge import as_links
 from schwinger.lattice.operator import Dirac
-from schwinger.lattice.staggered.operator import SMALLEST_SAFE_EIGENVALUE  # noqa: F401
 
 
 def log_det(links: ArrayLike, mass: float | Dirac) -> float:

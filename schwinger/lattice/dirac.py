@@ -23,14 +23,6 @@ def as_dirac(mass: float | Dirac) -> Dirac:
     return mass if not isinstance(mass, float) and isinstance(mass, Dirac) else _thin_staggered(float(mass))
 
 
-def hopping_terms(links: np.ndarray) -> np.ndarray:
-    """The forward hops ½ eta_mu(n) U_mu(n), with the sign of the boundary in time."""
-    hops = 0.5 * np.exp(1j * links)
-    hops[0, -1] *= -1
-    hops[1, 1::2] *= -1
-    return hops
-
-
 def dirac_matrix(links: ArrayLike, mass: float | Dirac) -> sparse.csc_array:
     return sparse.csc_array(as_dirac(mass).matrix(as_links(links)))
 

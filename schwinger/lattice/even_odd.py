@@ -3,9 +3,9 @@
 from abc import abstractmethod
 
 import numpy as np
-from scipy import sparse
 
 from schwinger.jit import kernel
+from schwinger.lattice.neighbours import Hops
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.linalg import lanes
 from schwinger.linalg.ldu import LDU, Plan, solve_four
@@ -14,10 +14,10 @@ from schwinger.linalg.tiles import TILE
 
 class EvenOddFactor(Factor):
     def __init__(self, dirac: Dirac, links: np.ndarray, ldu: LDU, log_det: float, sign: int = 1) -> None:
-        self.dirac, self.links, self._ldu, self.log_det, self.sign = dirac, links, ldu, log_det, sign
+        self.dirac, self.links, self.ldu, self.log_det, self.sign = dirac, links, ldu, log_det, sign
 
     @abstractmethod
-    def _extension(self) -> tuple[float, sparse.csr_array]:
+    def _extension(self) -> tuple[float, Hops]:
         """c and E such that D⁻¹ b is c X on the even sites and E X on the odd ones, for X = A⁻¹ b and an even source.
 
         The source may differ in the signs of its spin components, which no correlator notices.
@@ -25,12 +25,9 @@ class EvenOddFactor(Factor):
 
     def correlators(self, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray) -> np.ndarray:
         """The sites must be even."""
-        (scale, to_odd), ldu, (_, time, space) = self._extension(), self._ldu, self.links.shape
-        position = ldu.plan[0]
-        hops = (
-            each.reshape(time, space // 2, self.dirac.spins, -1) for each in (to_odd.data, position[to_odd.indices])
-        )
-        sources = position[sites // 2 * self.dirac.spins + spins], phases, sites[:, 0] // space
+        (scale, to_odd), ldu, (_, time, space) = self._extension(), self.ldu, self.links.shape
+        sources = ldu.plan[0][sites // 2 * self.dirac.spins + spins], phases, sites[:, 0] // space
+        hops = (each.reshape(time, space // 2, self.dirac.spins, -1) for each in to_odd)
         sums = _correlators(*sources, scale, *hops, ldu.empty_row(), ldu.empty_row(), ldu.tiles, ldu.right, ldu.plan)
         return sums[: 1 + self.dirac.has_pcac_mass]
 
@@ -65,7 +62,7 @@ def _correlators(
                     even = scale * lanes.load(solved, position[np.uint64((t * sites + site) * spins + spin)])
                     odd = lanes.spread(0.0)
                     for n in range(width):
-                        hop, end = hops[t, site, spin, n], ends[t, site, spin, n]
+                        hop, end = hops[t, site, spin, n], position[np.uint64(ends[t, site, spin, n])]
                         odd = odd + (hop.real * lanes.load(solved, end) + hop.imag * lanes.load(turned, end))
                     squares = squares + (even * even + odd * odd)
                     if spin:

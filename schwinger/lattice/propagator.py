@@ -1,7 +1,7 @@
 """What follows from the quark propagator S: the exact force, the condensate and the meson correlators."""
 
-import hashlib
-from typing import NamedTuple
+import zlib
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,19 +14,9 @@ from schwinger.linalg.dissection import even_sites
 
 LARGEST_VOLUME_WITH_ALL_SOURCES = 2048
 SOURCES_ON_LARGE_LATTICES = 256
-WALLS = 64
-SITES_ON_A_WALL = 2
-
-
-class LogDet(NamedTuple):
-    value: float
-    gradient: np.ndarray  # with respect to the links
-    mass_derivative: float  # Tr D⁻¹
-
-
-def log_det_with_derivatives(links: ArrayLike, mass: float) -> LogDet:
-    factor = as_dirac(mass).factor(as_links(links))
-    return LogDet(factor.log_det, factor.gradient(), factor.trace())
+WALLS_ON_SMALL_LATTICES, WALLS_ABOVE_1024_SITES = 48, 64
+SPACING_ON_A_WALL = 16
+GOLDEN_RATIO = (np.sqrt(5) - 1) / 2
 
 
 def log_det_gradient(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
@@ -58,7 +48,8 @@ def point_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
     if dirac.is_dense:
         return _from_points(dirac.factor(links), np.arange(links[0].size))
     if links[0].size > LARGEST_VOLUME_WITH_ALL_SOURCES:
-        return _symmetrised(_from_points(dirac.factor(links), spread_sources(links.shape[1:])))
+        sites = spread_sources(links.shape[1:], SOURCES_ON_LARGE_LATTICES).ravel()
+        return _symmetrised(_from_points(dirac.factor(links), sites))
     # Even sources are the cheap ones. A shift by one site in x leaves D as it is and makes the odd sites even.
     fields, even = (links, np.roll(links, 1, axis=2)), even_sites(links.shape[1:])
     return np.mean([_from_points(dirac.factor(field), even) for field in fields], axis=0)
@@ -71,33 +62,31 @@ def wall_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
     """
     links, dirac = as_links(links), as_dirac(mass)
     (_, time, space), spins = links.shape, dirac.spins
-    if dirac.is_dense or time * space <= 2 * WALLS:
+    if dirac.is_dense or time * space <= 2 * WALLS_ABOVE_1024_SITES:
         return point_correlators(links, dirac)
-    rng = np.random.default_rng(int.from_bytes(hashlib.sha256(links.tobytes()).digest()))
-    sites, numbers = _wall_sites(time, space), np.arange(spins * WALLS)
-    phases = np.exp(2j * np.pi * rng.random((len(numbers), sites.shape[1])))
-    sums = dirac.factor(links).correlators(sites[numbers // spins], numbers[:, None] % spins, phases)
-    return _symmetrised(sums / sites.size)
+    sites = _wall_sites(time, space)
+    rng = np.random.default_rng(zlib.crc32(links))
+    walls, wall_spins = np.divmod(np.arange(spins * len(sites))[:, None], spins)
+    phases = np.exp(2j * np.pi * rng.random((len(walls), sites.shape[1])))
+    return _symmetrised(dirac.factor(links).correlators(sites[walls[:, 0]], wall_spins, phases) / sites.size)
 
 
-def _wall_sites(time: int, space: int) -> np.ndarray:
-    count = min(SITES_ON_A_WALL, space // 2)
-    numbers = np.arange(WALLS)[:, None]
-    t = numbers * time // WALLS
-    pairs = ((numbers * (np.sqrt(5) - 1) / 2 % 1 + np.arange(count)) * (space // 2) / count).astype(int)
-    return t * space + 2 * pairs + t % 2
-
-
-def spread_sources(shape: tuple[int, ...]) -> np.ndarray:
-    """Even sites, in equal steps along t and golden-ratio steps along x.
+def spread_sources(shape: tuple[int, ...], count: int, per_slice: int = 1) -> np.ndarray:
+    """Rows of even sites on one slice each, in equal steps along t and golden-ratio steps along x.
 
     The ensemble is invariant under translations, so any fixed set of sources gives an unbiased mean.
     """
-    time, space = shape
-    numbers = np.arange(SOURCES_ON_LARGE_LATTICES)
-    t = numbers * time // SOURCES_ON_LARGE_LATTICES
-    pair = (numbers * (np.sqrt(5) - 1) / 2 % 1 * (space // 2)).astype(int)
-    return t * space + 2 * pair + t % 2
+    (time, space), numbers = shape, np.arange(count)[:, None]
+    t = numbers * time // count
+    pairs = (numbers * GOLDEN_RATIO % 1 + np.arange(per_slice)) * (space // 2) / per_slice
+    return t * space + 2 * pairs.astype(int) + t % 2
+
+
+@lru_cache(maxsize=4)
+def _wall_sites(time: int, space: int) -> np.ndarray:
+    """A wall is sparse, because sources close together add more noise by interfering than they remove."""
+    count = WALLS_ON_SMALL_LATTICES if time * space <= 1024 else WALLS_ABOVE_1024_SITES
+    return spread_sources((time, space), count, min(space // 2, max(2, space // SPACING_ON_A_WALL)))
 
 
 def _from_points(factor: Factor, sites: np.ndarray) -> np.ndarray:
@@ -108,4 +97,4 @@ def _from_points(factor: Factor, sites: np.ndarray) -> np.ndarray:
 def _symmetrised(correlators: np.ndarray) -> np.ndarray:
     """Averaged with the reflection t → T - t, under which the ensemble's C is even and its A is odd."""
     parities = np.array([[1], [-1]])[: len(correlators)]
-    return (correlators + parities * np.roll(correlators[:, ::-1], 1, axis=1)) / 2
+    return (correlators + parities * correlators[:, -np.arange(correlators.shape[1])]) / 2

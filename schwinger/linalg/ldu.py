@@ -223,6 +223,25 @@ def _solve(vectors: np.ndarray, work: np.ndarray, left: np.ndarray, right: np.nd
 
 
 @kernel(fastmath={"contract"})
+def _add_inverse(
+    sums: np.ndarray, weights: np.ndarray, work: np.ndarray, left: np.ndarray, right: np.ndarray, plan: Plan
+) -> None:
+    position, ones = plan[0], np.ones((TILE, 1), dtype=np.complex128)
+    size, by_position = len(position), np.argsort(position)
+    row = np.empty(size, dtype=np.complex128)
+    for start in range(0, size, TILE):  # the sources of one tile fill the fewest others
+        four = by_position[start : start + TILE]
+        solve_four(position[four].reshape(-1, 1), ones[: len(four)], work, right, left, plan)
+        for k in range(len(four)):
+            for n in range(size):
+                row[n] = complex(work[np.uint64(position[n]), k], work[np.uint64(position[n]), TILE + k])
+            for which in range(len(weights)):
+                target, weight = sums[which, four[k]], weights[which]
+                for n in range(size):
+                    target[n] += weight * row[n]
+
+
+@kernel(fastmath={"contract"})
 def error_growth(probes: np.ndarray, tiles: np.ndarray, plan: Plan) -> tuple[float, float]:
     """About how much rounding errors have grown in log det and solves, and will grow in the selected inverse.
 
@@ -287,3 +306,7 @@ class LDU:
         solution = np.array(vectors.T, dtype=np.complex128, order="C")
         _solve(np.atleast_2d(solution), self.empty_row(), self.tiles, self.right, self.plan)
         return solution.T
+
+    def add_inverse(self, sums: np.ndarray, weights: np.ndarray) -> None:
+        """sums[k] += weights[k] A⁻¹. The rows of A⁻¹ are the conjugate solutions for A†, which swaps L and R."""
+        _add_inverse(sums, weights, self.empty_row(), self.tiles, self.right, self.plan)

@@ -8,10 +8,11 @@ from scipy.sparse.linalg import splu
 import schwinger
 from schwinger.errors import InputError, NumericalError
 from schwinger.lattice.determinant import log_det
-from schwinger.lattice.dirac import dirac_matrix, even_block, even_sites, hopping_terms
+from schwinger.lattice.dirac import dirac_matrix, even_block
 from schwinger.lattice.gauge import gauge_transform
-from schwinger.lattice.staggered.stencil import split_hops
+from schwinger.linalg.dissection import even_sites
 from schwinger.linalg.tiling import make_plan
+from schwinger.linalg.trigonometry import split_phases
 from tests.lattice.dense import (
     dense_dirac,
     dense_log_det,
@@ -65,8 +66,8 @@ def test_equals_sparse_lu_and_the_free_closed_form(shape):
 @pytest.mark.parametrize("size", [1.0, 1e3, 1e6, 1e17])
 def test_polynomial_sine_and_cosine_are_good_to_rounding(size):
     links = size * np.random.default_rng(2).uniform(-1, 1, size=(2, 50, 100)) * (np.pi if size == 1 else 1)
-    real, imaginary = split_hops(links)
-    assert np.abs(real + 1j * imaginary - hopping_terms(links)).max() < 3e-16
+    real, imaginary = split_phases(links, 1.0)
+    assert np.abs(real + 1j * imaginary - np.exp(1j * links)).max() < 6e-16
 
 
 @pytest.mark.parametrize("name", fields_with_near_zero_modes())

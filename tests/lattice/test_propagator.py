@@ -7,9 +7,11 @@ from hypothesis import given
 from schwinger.errors import InputError
 from schwinger.lattice import propagator
 from schwinger.lattice.determinant import log_det
-from schwinger.lattice.gauge import unit_flux
+from schwinger.lattice.gauge import gauge_transform, unit_flux
 from schwinger.lattice.propagator import condensate, log_det_gradient, pion_correlator, spread_sources
 from schwinger.lattice.spectrum import lowest_eigenvalues
+from schwinger.lattice.staggered.operator import Staggered
+from schwinger.lattice.wilson.operator import Wilson
 from tests.lattice.dense import (
     dense_dirac,
     dense_eigenvalues,
@@ -99,9 +101,30 @@ def test_spread_sources_average_to_all_sources_over_translations(monkeypatch):
 
 @pytest.mark.parametrize("shape", [(64, 64), (2, 2048), (2048, 2), (46, 46)])
 def test_spread_sources_are_distinct_even_sites(shape):
-    t, x = np.divmod(np.unique(spread_sources(shape)), shape[1])
+    t, x = np.divmod(np.unique(spread_sources(shape, propagator.SOURCES_ON_LARGE_LATTICES)), shape[1])
     assert len(t) == propagator.SOURCES_ON_LARGE_LATTICES
     assert not np.any((t + x) % 2)
+
+
+@pytest.mark.parametrize("dirac", [Staggered(0.1, smearing=(1, 0.25)), Wilson(-0.1), Wilson(0.1, 0.2)], ids=str)
+@pytest.mark.parametrize("shape", [(12, 12), (4, 34), (66, 2)])
+def test_walls_average_to_all_sources_over_translations_and_gauges(dirac, shape):
+    links, rng = 0.15 * hot_field(shape, 9), np.random.default_rng(1)
+    copies = [np.roll(links, rng.integers(shape), axis=(1, 2)) for _ in range(150)]
+    samples = np.array(
+        [propagator.wall_correlators(gauge_transform(each, rng.normal(size=shape)), dirac) for each in copies]
+    )
+    expected = propagator._symmetrised(propagator.point_correlators(links, dirac))
+    errors = samples.std(axis=0) / np.sqrt(len(samples))
+    assert np.all(np.abs(samples.mean(axis=0) - expected) <= 4 * errors + 1e-14 * expected[0])
+    assert 0 < errors[0, 1] < 0.01 * expected[0, 1]
+
+
+def test_the_noise_of_the_walls_follows_from_the_field():
+    links = 0.2 * hot_field((16, 16), 1)
+    first, rotated = propagator.wall_correlators(links, 0.1), gauge_transform(links, links[0])
+    assert np.array_equal(first, propagator.wall_correlators(np.asfortranarray(links), 0.1))
+    assert not np.allclose(first, propagator.wall_correlators(rotated, 0.1), rtol=1e-6)
 
 
 def test_a_large_lattice_needs_little_memory():

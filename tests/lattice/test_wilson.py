@@ -71,7 +71,7 @@ def test_masses_with_no_dominant_diagonal_and_huge_ones(links, mass):
 def test_ordinary_fields_take_the_fast_way():
     fields = 0.12 * np.array([hot_field((16, 16), seed) for seed in range(50)]) + unit_flux((16, 16))
     for dirac in (Wilson(-0.15), Wilson(-0.15, 1e-4)):
-        assert all(type(dirac.factor(links)) is operator._SchurFactor for links in fields)
+        assert all(type(dirac.factor(links)) is operator.SchurFactor for links in fields)
 
 
 def test_an_exact_zero_mode_is_an_error():

@@ -14,13 +14,13 @@ from scipy import linalg, sparse
 
 from schwinger.errors import InputError, NumericalError
 from schwinger.lattice.operator import Dirac, Factor
-from schwinger.lattice.wilson.operator import Wilson
+from schwinger.lattice.overlap.sign import kernel_sign
 from schwinger.lattice.wilson.stencil import GAMMA5
-from schwinger.linalg.pivoted import SMALLEST_SINGULAR_VALUE
 
 LARGEST_VOLUME = 1024
-# Rounding moves the kernel's eigenvalues by about 1e-15, so the sign of a smaller one than this is not known.
-SMALLEST_KERNEL_EIGENVALUE = 1e-13
+# D0 is good to 1e-13. Above these limits the eigenvalues of D†D keep seven digits, and the singular values of D five.
+SMALLEST_SAFE_EIGENVALUE = 1e-6
+SMALLEST_SINGULAR_VALUE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -39,32 +39,32 @@ class Overlap(Dirac):
             )
 
     def cost(self, shape: tuple[int, ...]) -> float:
-        return 4000 * (math.prod(shape) / 256) ** 2.6
+        return 30 + 1400 * (math.prod(shape) / 256) ** 2
 
     def matrix(self, links: np.ndarray) -> sparse.sparray:
-        massless = self._modes(links).massless
+        massless = self._massless(links).matrix()
         return sparse.csr_array((1 - self.mass / 2) * massless + self.mass * np.eye(len(massless)))
 
     def factor(self, links: np.ndarray) -> Factor:
-        return _ModeFactor(self, links, self._modes(links))
+        return _DenseFactor(self, links, self._massless(links))
 
     def index(self, links: np.ndarray) -> int:
-        return self._modes(links).index
+        return self._massless(links).index
 
     def eigenvalue_count(self, volume: int) -> int:
         return volume
 
     def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
-        modes = self._modes(links)
-        return np.append(np.zeros(abs(modes.index)), modes.moduli)[:count]
+        massless = self._massless(links)
+        return np.append(np.zeros(abs(massless.index)), massless.moduli)[:count]
 
     def free_trace(self, momenta: np.ndarray) -> np.ndarray:
         scalar, vector = 1 - np.cos(momenta).sum(axis=0), np.hypot(*np.sin(momenta))
         return _pair_trace(2 * np.sin(np.arctan2(vector, -scalar) / 2), self.mass)
 
-    def _modes(self, links: np.ndarray) -> "_Modes":
+    def _massless(self, links: np.ndarray) -> "_Massless":
         self.check_lattice(links.shape[1:])
-        return _modes_of(self.stout.apply(links).tobytes(), links.shape)
+        return _massless_on(self.stout.apply(links).tobytes(), links.shape)
 
 
 def _pair_trace(moduli: np.ndarray, mass: float) -> np.ndarray:
@@ -72,51 +72,65 @@ def _pair_trace(moduli: np.ndarray, mass: float) -> np.ndarray:
     return 2 * mass * (1 - moduli**2 / 4) / (mass**2 + (1 - mass**2 / 4) * moduli**2)
 
 
-class _Modes:
-    """What one eigendecomposition of the kernel tells about D0."""
+class _Massless:
+    """D0 on one field."""
 
     def __init__(self, links: np.ndarray) -> None:
-        volume = links[0].size
-        self._gamma5 = np.tile(GAMMA5, volume)[:, None]
-        values, vectors = np.linalg.eigh(self._gamma5 * Wilson(-1.0).matrix(links).toarray())
-        if np.abs(values).min() < SMALLEST_KERNEL_EIGENVALUE:
-            raise NumericalError("the overlap operator is not defined on this field: its Wilson kernel has a zero mode")
-        self._positive = vectors[:, values > 0]
-        self.index = self._positive.shape[1] - volume
-        # With an index ≥ 0 the zero modes have negative chirality, and D0†D0 = 4 X X† on the positive one, where X
-        # holds those rows of the positive modes. Otherwise this holds for negative chirality and the negative modes.
-        block = self._positive[::2] if self.index >= 0 else vectors[1::2, values < 0]
-        self.moduli = 2 * linalg.svdvals(block, check_finite=False)[::-1]
-        """|λ| of each pair, rising, and then a 2 for each zero mode."""
+        self._sign = kernel_sign(links)
+        self.index = round(np.trace(self._sign).real / 2)
+        # The zero modes have negative chirality if the index is positive, and this is the other one.
+        self._spin = 0 if self.index >= 0 else 1
+
+    def matrix(self) -> np.ndarray:
+        return np.eye(len(self._sign)) + np.resize(GAMMA5, len(self._sign))[:, None] * self._sign
+
+    def cholesky(self, scale: float, shift: float) -> np.ndarray | None:
+        """The lower factor of scale · D0†D0 + shift on the block without zero modes, or None if it is not positive."""
+        block = 2 * scale * GAMMA5[self._spin] * self._sign[self._spin :: 2, self._spin :: 2]
+        block[np.diag_indices_from(block)] += 2 * scale + shift
+        lower, failed = linalg.lapack.zpotrf(block.T, lower=True, overwrite_a=True)
+        return None if failed else lower
 
     @cached_property
-    def massless(self) -> np.ndarray:
-        """D0."""
-        unit = np.eye(len(self._positive))
-        return unit + self._gamma5 * (2 * self._positive @ self._positive.conj().T - unit)
+    def moduli(self) -> np.ndarray:
+        """|λ| of each pair, rising, and then a 2 for each zero mode. Nothing is squared, so small ones keep digits."""
+        return linalg.svdvals(self.matrix()[:, self._spin :: 2], check_finite=False)[::-1]
 
 
 @lru_cache(maxsize=2)
-def _modes_of(links: bytes, shape: tuple[int, ...]) -> _Modes:
+def _massless_on(links: bytes, shape: tuple[int, ...]) -> _Massless:
     """Remembered, so that all masses and all measurements of a field share the work."""
-    return _Modes(np.frombuffer(links).reshape(shape))
+    return _Massless(np.frombuffer(links).reshape(shape).copy())
 
 
-class _ModeFactor(Factor):
-    def __init__(self, dirac: Overlap, links: np.ndarray, modes: _Modes) -> None:
-        self.dirac, self.links, self._modes = dirac, links, modes
-        mass = dirac.mass
-        if max(mass, 0 if modes.index else modes.moduli[0]) < SMALLEST_SINGULAR_VALUE and not (mass and modes.index):
-            raise NumericalError(f"on this field the operator of {dirac} is singular; use a larger mass")
+class _DenseFactor(Factor):
+    def __init__(self, dirac: Overlap, links: np.ndarray, massless: _Massless) -> None:
+        self.dirac, self.links, self._massless = dirac, links, massless
+        mass, zero_modes = dirac.mass, abs(massless.index)
+        scale, shortfall = 1 - mass**2 / 4, SMALLEST_SAFE_EIGENVALUE - mass**2
+        is_safe = shortfall <= 0 or massless.cholesky(scale, -shortfall) is not None
+        self._lower = massless.cholesky(scale, mass**2) if is_safe else None
+        if self._lower is None:
+            pairs = np.hypot(mass, math.sqrt(scale) * massless.moduli)
+        else:
+            pairs = self._lower.diagonal().real
+        if pairs.min() < SMALLEST_SINGULAR_VALUE or (zero_modes and not mass):
+            raise NumericalError(f"on this field the operator of {dirac} is singular to working precision")
         # A zero mode gives m and its partner at λ = 2 gives 2, which the chiral block counts as 4.
-        self.log_det = float(np.log(mass**2 + (1 - mass**2 / 4) * modes.moduli**2).sum())
-        self.log_det += abs(modes.index) * math.log(mass / 2) if modes.index else 0
+        self.log_det = 2 * float(np.log(pairs).sum()) + (zero_modes and zero_modes * math.log(mass / 2))
 
     def trace(self) -> float:
-        zero_modes = abs(self._modes.index) / self.dirac.mass if self._modes.index else 0
-        return zero_modes + float(_pair_trace(self._modes.moduli, self.dirac.mass).sum())
+        mass, zero_modes = self.dirac.mass, abs(self._massless.index)
+        if self._lower is None or mass > 1:
+            pairs = _pair_trace(self._massless.moduli, mass).sum()
+        else:  # the same sum, from the trace of the block's inverse
+            inverse = linalg.lapack.ztrtri(self._lower, lower=True)[0]
+            pairs = 2 * mass / (4 - mass**2) * (4 * np.linalg.norm(inverse) ** 2 - len(inverse))
+        return float(pairs) + (zero_modes and zero_modes / mass)
 
     def solve(self, sources: np.ndarray) -> np.ndarray:
+        if self.dirac.mass < SMALLEST_SINGULAR_VALUE and self._massless.index:
+            raise NumericalError(f"on this field the operator of {self.dirac} is too nearly singular to invert")
         return linalg.lu_solve(self._dense_lu, sources, check_finite=False)
 
     def propagate(self, sources: np.ndarray) -> np.ndarray:
@@ -125,5 +139,5 @@ class _ModeFactor(Factor):
 
     @cached_property
     def _dense_lu(self) -> tuple[np.ndarray, np.ndarray]:
-        massless, mass = self._modes.massless, self.dirac.mass
+        massless, mass = self._massless.matrix(), self.dirac.mass
         return linalg.lu_factor((1 - mass / 2) * massless + mass * np.eye(len(massless)), check_finite=False)

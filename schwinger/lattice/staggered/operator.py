@@ -14,7 +14,7 @@ from scipy import sparse
 
 from schwinger.jit import kernel
 from schwinger.lattice.even_odd import EvenOddFactor
-from schwinger.lattice.neighbours import ODD, hop_matrix
+from schwinger.lattice.neighbours import ODD, Hops
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.smearing import smeared
 from schwinger.lattice.staggered.hopping import StaggeredSquared
@@ -27,10 +27,11 @@ from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 SMALLEST_SAFE_EIGENVALUE = 1e-8
 
 
-def massless_matrix(hops: np.ndarray, rows: int | None = None) -> sparse.csr_array:
-    """D - m from `split_hops`, or with `rows` = ODD its block H."""
-    forward = (hops[0] + 1j * hops[1])[..., None, None]
-    return hop_matrix(forward, -forward.conj(), rows)
+def _hopping(links: np.ndarray, rows: int | None = None) -> Hops:
+    """D - m, or with `rows` = ODD its block H."""
+    real, imaginary = split_hops(links)
+    forward = (real + 1j * imaginary)[..., None, None]
+    return Hops.along_links(forward, -forward.conj(), rows)
 
 
 @kernel()
@@ -59,7 +60,7 @@ class Staggered(Dirac):
         return super().cost(shape) / 30
 
     def matrix(self, links: np.ndarray) -> sparse.sparray:
-        return massless_matrix(split_hops(self.stout.apply(links))) + self.mass * sparse.eye_array(links[0].size)
+        return _hopping(self.stout.apply(links)).matrix() + self.mass * sparse.eye_array(links[0].size)
 
     def factor(self, links: np.ndarray) -> Factor:
         ldu = LDU(links.shape[1:])
@@ -80,7 +81,7 @@ class Staggered(Dirac):
 
     def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
         """They are the singular values of H."""
-        ldu, hop = LDU(links.shape[1:]), massless_matrix(split_hops(self.stout.apply(links)), ODD)
+        ldu, hop = LDU(links.shape[1:]), _hopping(self.stout.apply(links), ODD).matrix()
         self._factorise(links[None], SHIFT, ldu)
         return smallest_singular_values(hop, ldu.solve, count)
 
@@ -105,17 +106,18 @@ class _EvenFactor(EvenOddFactor):
         even = even_sites(self.links.shape[1:])
         if sources[even ^ 1].any():
             return super().solve(sources)
-        (mass, to_odd), block = self._extension(), self._ldu.solve(sources[even])
+        (mass, to_odd), block = self._extension(), self.ldu.solve(sources[even])
         solution = np.empty(sources.shape, dtype=complex)
-        solution[even], solution[even ^ 1] = mass * block, to_odd @ block
+        solution[even], solution[even ^ 1] = mass * block, to_odd.matrix() @ block
         return solution
 
     def trace(self) -> float:
-        return 2 * self.dirac.mass * float(self._ldu.selected_inverse()[0].sum().real)
+        return 2 * self.dirac.mass * float(self.ldu.selected_inverse()[0].sum().real)
 
     def _smeared_gradient(self, links: np.ndarray) -> np.ndarray:
-        return gradient_from_inverse(split_hops(links), self._ldu.selected_inverse()[1])
+        return gradient_from_inverse(split_hops(links), self.ldu.selected_inverse()[1])
 
-    def _extension(self) -> tuple[float, sparse.csr_array]:
+    def _extension(self) -> tuple[float, Hops]:
         """D⁻¹ = D† (D†D)⁻¹, and D† is m on the even sites and -H from them to the odd ones."""
-        return self.dirac.mass, massless_matrix(-split_hops(self.dirac.stout.apply(self.links)), ODD)
+        values, columns = _hopping(self.dirac.stout.apply(self.links), ODD)
+        return self.dirac.mass, Hops(-values, columns)

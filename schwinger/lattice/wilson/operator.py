@@ -14,7 +14,7 @@ from scipy import sparse
 from schwinger.errors import InputError
 from schwinger.jit import kernel
 from schwinger.lattice.even_odd import EvenOddFactor
-from schwinger.lattice.neighbours import EVEN, ODD, hop_matrix
+from schwinger.lattice.neighbours import EVEN, ODD, Hops
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.paths import link_hops
 from schwinger.lattice.smearing import smeared
@@ -42,11 +42,11 @@ TRANSLATIONS = ((0, 1), (1, 2), (3, 0), (2, 3), (5, 4), (4, 6))
 USUAL_REAL_MODE = 0.01
 
 
-def hopping_matrix(links: np.ndarray, rows: int | None = None) -> sparse.csr_array:
+def hopping(links: np.ndarray, rows: int | None = None) -> Hops:
     """D less its diagonal, or with `rows` its block to that parity from the other."""
     real, imaginary = link_hops(links)
     hops = (real + 1j * imaginary)[..., None, None]
-    return hop_matrix(FORWARD[:, None, None] * hops, -BACKWARD[:, None, None] * hops.conj(), rows)
+    return Hops.along_links(FORWARD[:, None, None] * hops, -BACKWARD[:, None, None] * hops.conj(), rows)
 
 
 @lru_cache(maxsize=4)
@@ -113,18 +113,18 @@ class Wilson(Dirac):
         return max(self.gap, USUAL_REAL_MODE)
 
     def cost(self, shape: tuple[int, ...]) -> float:
-        return super().cost(shape) / (25 if self.twisted_mass else 45)
+        return super().cost(shape) / (30 if self.twisted_mass else 55)
 
     def matrix(self, links: np.ndarray) -> sparse.sparray:
         diagonal = np.tile(self._diagonal, links[0].size)
-        return hopping_matrix(self.stout.apply(links)) + sparse.diags_array(diagonal)
+        return hopping(self.stout.apply(links)).matrix() + sparse.diags_array(diagonal)
 
     def factor(self, links: np.ndarray) -> Factor:
         if abs(self._diagonal[0]) > SMALLEST_DIAGONAL:
             ldu = LDU(links.shape[1:], 2, len(self._table.paths))
             log_det, sign, growth, growth_in_inverse = self._factorise(links[None], ldu)[0].tolist()
             if growth < LARGEST_GROWTH and math.isfinite(log_det):
-                kind = _SchurFactor if growth_in_inverse < LARGEST_GROWTH_IN_INVERSE else _StrainedSchurFactor
+                kind = SchurFactor if growth_in_inverse < LARGEST_GROWTH_IN_INVERSE else _StrainedSchurFactor
                 return kind(self, links, ldu, log_det + links.size * self._log_diagonal, int(sign))
         return _StrainedFactor(self, links)
 
@@ -164,37 +164,36 @@ class Wilson(Dirac):
         return _factorise_each(fields, *self.smearing, *self._table, probes, ldu.tiles, ldu.plan)
 
 
-class _SchurFactor(EvenOddFactor):
+class SchurFactor(EvenOddFactor):
     dirac: Wilson
 
     def solve(self, sources: np.ndarray) -> np.ndarray:
         """x_e = K⁻¹ γ5 (b_e - D_eo A⁻¹ b_o), and x_o = A⁻¹ (b_o - D_oe x_e)."""
         even, by_site = even_sites(self.links.shape[1:]), sources.reshape(self.links[0].size, 2, -1)
         odd, width = by_site[even ^ 1] / self.dirac._diagonal[:, None], by_site.shape[2]
-        hopped = hopping_matrix(self.dirac.stout.apply(self.links), EVEN) @ odd.reshape(-1, width)
-        block = self._ldu.solve((GAMMA5[:, None] * (by_site[even] - hopped.reshape(odd.shape))).reshape(-1, width))
+        hopped = hopping(self.dirac.stout.apply(self.links), EVEN).matrix() @ odd.reshape(-1, width)
+        block = self.ldu.solve((GAMMA5[:, None] * (by_site[even] - hopped.reshape(odd.shape))).reshape(-1, width))
         solution = np.empty(by_site.shape, dtype=complex)
         solution[even], solution[even ^ 1] = (
             block.reshape(odd.shape),
-            odd + (self._extension()[1] @ block).reshape(odd.shape),
+            odd + (self._extension()[1].matrix() @ block).reshape(odd.shape),
         )
         return solution.reshape(sources.shape)
 
     def trace(self) -> float:
         """d log |det D| / dm = Re [Tr A⁻¹ over the odd sites + Tr K⁻¹ dK/dm]."""
-        diagonal, (traces, inverse) = self.dirac._diagonal, self._ldu.selected_inverse()
+        diagonal, (traces, inverse) = self.dirac._diagonal, self.ldu.selected_inverse()
         change = SpinTable.of(np.ones(2, dtype=complex), -(diagonal**-2), len(inverse) // 2)
         couplings = forward_couplings(link_hops(self.dirac.stout.apply(self.links)), change.paths)
         between_sites = np.vdot(np.roll(inverse, 2, axis=0), couplings) * 4 / len(inverse)
         return float((self.links[0].size / diagonal[0] + traces @ change.diagonals[:2]).real + between_sites)
 
     def _smeared_gradient(self, links: np.ndarray) -> np.ndarray:
-        return gradient_from_inverse(link_hops(links), self.dirac._table.paths, self._ldu.selected_inverse()[1])
+        return gradient_from_inverse(link_hops(links), self.dirac._table.paths, self.ldu.selected_inverse()[1])
 
-    def _extension(self) -> tuple[float, sparse.csr_array]:
-        to_odd = hopping_matrix(self.dirac.stout.apply(self.links), ODD)
-        to_odd.data = (to_odd.data.reshape(-1, 2, 8) / -self.dirac._diagonal[:, None]).ravel()
-        return 1.0, to_odd
+    def _extension(self) -> tuple[float, Hops]:
+        values, columns = hopping(self.dirac.stout.apply(self.links), ODD)
+        return 1.0, Hops(values * np.resize(-1 / self.dirac._diagonal, (len(values), 1)), columns)
 
 
 class _StrainedFactor(Factor):
@@ -220,5 +219,5 @@ class _StrainedFactor(Factor):
         return Factor(self.dirac, self.links), (0, 0)
 
 
-class _StrainedSchurFactor(_StrainedFactor, _SchurFactor):
+class _StrainedSchurFactor(_StrainedFactor, SchurFactor):
     """Its determinant and its solves are accurate, but not its selected inverse."""
