@@ -1,60 +1,46 @@
 """How often the two-error intervals of the mass fits and of the continuum limit hold the truth, on made-up data."""
 
 import argparse
-from collections.abc import Callable
+import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from scipy.fft import idct
 
-from schwinger.statistics.estimate import Estimate, estimate
+from schwinger.statistics.continuum import WITH_LOGARITHM, continuum_limit
 from schwinger.statistics.flux_fit import boson_mass
 from schwinger.statistics.masses import fitted_mass
 
-SAMPLES = 1000
-Case = Callable[[np.random.Generator], tuple[Estimate, float]]
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.statistics import made_up
 
 
-def meson(rng, half_time=16, mass=0.3, gap=0.6, excited=1.0, alternating=0.0, noise=0.3, growth=0.0):
-    """Log-normal noise that is correlated between slices, and whose variance grows by `growth` a slice."""
-    t = np.arange(half_time + 1)
-    states = [np.cosh(m * (half_time - t)) / np.cosh(m * half_time) for m in (mass, mass + gap)]
-    steps = np.sqrt(growth + (t == 0) * noise**2)
-    logs = np.cumsum(steps * rng.normal(size=(SAMPLES, len(t))), axis=1) + noise / 3 * rng.normal(
-        size=(SAMPLES, len(t))
-    )
-    factors = np.exp(logs - (np.cumsum(steps**2) + (noise / 3) ** 2) / 2)
-    samples = (states[0] + excited * states[1] + alternating * states[0][-1] * (-1) ** t) * factors
-    return fitted_mass([estimate([column]) for column in samples.T]), mass
+def pion(rng, **shape):
+    correlator, mass = made_up.meson(rng, **shape)
+    return fitted_mass(correlator), mass
 
 
-def boson(rng, half_time=18, beta=9.0, massless=False, gain=1.0, sharp=False, excited=0.01):
-    """Gaussian flux modes, with a second state at 3 M and a contact term that reaches t = 1.
-
-    All modes have their noise cut by `gain`. With `sharp` that leaves out k = 0, and grows with k.
-    """
-    squared = 4 * np.sin(np.pi * np.arange(half_time + 1) / (2 * half_time)) ** 2
-    mass = (np.pi**-0.5 if massless else 0.79) / np.sqrt(beta)
-    poles = [1 / (squared + 4 * np.sinh(m / 2) ** 2) for m in (mass, 3 * mass)]
-    modes = 1 - ((1 - excited) * poles[0] + excited * poles[1]) / (np.pi * beta) + 0.02 * squared / beta
-    modes -= massless * modes[0]
-    spread = modes / gain
-    if sharp:
-        spread = np.append(modes[0], (spread * np.maximum(poles[0] / poles[0][1], 0.2))[1:])
-    samples = modes + spread * (rng.exponential(size=(SAMPLES, len(modes))) - 1)
-    return boson_mass([estimate([column]) for column in idct(samples, type=1).T], free_constant=sharp), mass
+def boson(rng, sharp=False, **shape):
+    correlator, mass = made_up.boson(rng, sharp=sharp, **shape)
+    return boson_mass(correlator, free_constant=sharp), mass
 
 
-CASES: dict[str, Case] = {
-    "pion, staggered": partial(meson, alternating=0.3, growth=0.005),
-    "pion, Wilson, small gap": partial(meson, half_time=24, gap=0.25, growth=0.005),
-    "pion, overlap, negative second term": partial(meson, half_time=8, gap=1.2, excited=-0.7, growth=0.01),
-    "pion, signal lost half way": partial(meson, half_time=32, growth=0.1),
-    "pion, precise": partial(meson, half_time=24, noise=0.03, growth=1e-4),
+def limit(rng, **shape):
+    return continuum_limit(*made_up.study(rng, **shape), WITH_LOGARITHM).result, 1.0
+
+
+FIVE = (4, 6.25, 9, 16, 36)
+CASES = {
+    "pion, staggered": partial(pion, alternating=0.3, growth=0.005),
+    "pion, Wilson, small gap": partial(pion, half_time=24, gap=0.25, growth=0.005),
+    "pion, overlap, negative second term": partial(pion, half_time=8, gap=1.2, excited=-0.7, growth=0.01),
+    "pion, signal lost half way": partial(pion, half_time=32, growth=0.1),
     "boson, plain": partial(boson, gain=8),
-    "boson, plain, coarse": partial(boson, half_time=12, beta=4.0, gain=8),
     "boson, Q always 0": partial(boson, gain=8, massless=True),
     "boson, sharpened": partial(boson, gain=80, sharp=True),
+    # With three spacings, a logarithm of 100 adds about 1 to the χ² of the a² fit, and moves its limit by 6 errors.
+    **{f"limit, 3 spacings, logarithm {size}": partial(limit, logarithm=size) for size in (0, 100, 200, 300, 1000)},
+    **{f"limit, 5 spacings, logarithm {size}": partial(limit, logarithm=size, betas=FIVE) for size in (100, 200)},
 }
 
 if __name__ == "__main__":

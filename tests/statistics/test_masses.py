@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from schwinger.errors import InputError
 from schwinger.statistics.estimate import estimate
 from schwinger.statistics.masses import effective_mass, fitted_mass
+from tests.statistics import made_up
 from tests.statistics.series import autoregressive
 
 TIMES = np.arange(13)
@@ -52,3 +54,43 @@ def test_a_correlator_without_a_plateau_is_unreliable():
     result = fitted_mass(noisy(np.random.default_rng(2), shape() + np.cosh(1.5 * (12 - TIMES)) / 5, noise=0.003))
     assert result.details["p_value"] < 0.01
     assert not result.reliable
+
+
+def test_a_chosen_window_ends_with_the_signal_and_a_given_one_is_kept():
+    correlator, mass = made_up.meson(np.random.default_rng(3), half_time=32, growth=0.005)
+    noise = np.random.default_rng(4).normal(size=(13, made_up.SAMPLES))
+    correlator[20:] = [
+        estimate([value.mean * (1 + 30 * row)]) for value, row in zip(correlator[20:], noise, strict=True)
+    ]
+    chosen = fitted_mass(correlator)
+    assert chosen.reliable
+    assert chosen.details["fit_range"][1] == 19
+    assert abs(chosen.mean - mass) < 3 * chosen.error < 0.05 * mass
+    given = fitted_mass(correlator, *chosen.details["fit_range"])
+    assert given.mean == pytest.approx(chosen.mean, rel=1e-4)
+    assert chosen.error == pytest.approx(np.hypot(given.error, chosen.details["window_error"]), rel=0.01)
+    assert chosen.scaled(2).obs.dvalue == pytest.approx(2 * chosen.error)
+    to_the_middle = fitted_mass(correlator, 8)
+    assert to_the_middle.details["fit_range"] == [8, 32]
+    assert not to_the_middle.reliable
+
+
+def test_the_window_error_is_what_covers_a_slowly_decaying_state():
+    rng = np.random.default_rng(5)
+    results = [fitted_mass(made_up.meson(rng, gap=0.2, growth=0.005)[0]) for _ in range(15)]
+    shifts, errors, windows = np.array([(r.mean - 0.3, r.error, r.details["window_error"]) for r in results]).T
+    assert np.mean(abs(shifts) < 2 * errors) > 0.85
+    assert np.mean(abs(shifts) < 2 * np.sqrt(errors**2 - windows**2)) < 0.7
+
+
+def test_a_long_window_is_judged_on_few_fields():
+    samples = np.cosh(0.1 * np.arange(40, -1, -1)) * (1 + 0.1 * np.random.default_rng(6).normal(size=(150, 41)))
+    result = fitted_mass([estimate([column]) for column in samples.T])
+    assert result.reliable
+    assert result.details["fit_range"][0] < 10
+
+
+@pytest.mark.parametrize("window", [(4, 6), (9, 5), (4, 13), (10, None)])
+def test_a_window_that_is_too_short_or_too_late_is_refused(window):
+    with pytest.raises(InputError, match="cannot fit"):
+        fitted_mass(noisy(np.random.default_rng(7), shape()), *window)
