@@ -19,8 +19,9 @@ OF_THE_GAUGE_FIELD = (
     *("vacuum_energy", "polyakov_loop", "creutz_ratio"),
 )
 OF_FERMIONS = ("subtracted_condensate", "condensate", "pion_mass", "pcac_mass", "dirac_eigenvalue")
-# Staggered tastes lift the zero modes of a charged field to about this many a g², on thin and on smeared links.
-TASTE_SPLITTING = (0.1, 0.02)
+# On thin links, staggered tastes lift the zero modes of a charged field to about this many a g², which acts as a mass.
+# A stout step multiplies the link modes that cause it by 1 - 4 rho.
+TASTE_SPLITTING = 0.1
 
 Source = str | os.PathLike[str] | Mapping[str, Ensemble] | Iterable[Ensemble]
 
@@ -129,7 +130,8 @@ def _forms(name: Name, line: Line) -> tuple[Form, ...]:
         return EVEN_POWERS  # the exact solution is a series in 1/beta
     if dirac.has_pcac_mass or settings.fermion_action:
         return LINEAR
-    splitting = TASTE_SPLITTING[bool(settings.smearing.steps)] / settings.beta if dirac.flavours > 1 else 0
+    steps, rho = dirac.smearing
+    splitting = TASTE_SPLITTING * abs(1 - 4 * rho) ** steps / settings.beta if dirac.flavours > 1 else 0
     if splitting and (name.family.name == "dirac_eigenvalue" or settings.masses[0] < splitting):
         return WITH_LOGARITHM + LINEAR
     return WITH_LOGARITHM
