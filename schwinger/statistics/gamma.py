@@ -61,12 +61,17 @@ def make_obs(
     obs = load_pyerrors().Obs(
         [factor / pooled.mean() * (values[number] - mean) for number, factor in zip(kept, factors, strict=True)],
         [f"{name.replace('|', '_')}|r{number}" for number in kept],
-        idl=None if steps is None else [steps[number] + 1 for number in kept],
+        idl=None if steps is None else [_from_one(steps[number]) for number in kept],
         means=[mean] * len(kept),
     )
     obs._value = mean  # given `means`, pyerrors takes the samples as fluctuations and leaves the value to its caller
     obs.reweighted = weights is not None
     return obs
+
+
+def _from_one(steps: np.ndarray) -> range | np.ndarray:
+    """pyerrors counts from 1, and is quicker with a range."""
+    return range(steps[0] + 1, steps[-1] + 2, steps[1] - steps[0]) if not np.diff(steps, 2).any() else steps + 1
 
 
 def fluctuations(obs: "Obs", ensemble: str | None = None) -> list[np.ndarray]:

@@ -28,7 +28,9 @@ def covariance_of_means(chains: Chains) -> Covariance:
     """
     pooled = np.concatenate(chains)
     pooled = pooled - pooled.mean(axis=0)
-    slowest = max(analyse_chains([series]).tau_int for series in [*pooled.T, _slowest_combination(pooled)])
+    # Among many columns some combination is slow by chance, so the search takes at most one for every 20 samples.
+    combination = _slowest_combination(pooled[:, :: 1 + 20 * pooled.shape[1] // len(pooled)])
+    slowest = max(analyse_chains([series]).tau_int for series in [*pooled.T, combination])
     freedom = max(1, int(len(pooled) / (SAMPLES_PER_MODE * slowest)))
     modes = dct(pooled, norm="ortho", axis=0)[1 : freedom + 1]
     return Covariance(modes.T @ modes / (freedom * len(pooled)), freedom)

@@ -100,6 +100,7 @@ def correlator(
     beta: float | None = None,
     forces: PathLike | None = None,
     plain: bool = False,
+    lattice: str | Sequence[int] | None = None,
     r: Sequence[float | str] | float | str | None = None,
     max_tau: int | None = None,
     flow_time: float = FLOW_TIME,
@@ -108,15 +109,15 @@ def correlator(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Correlators:
-    """Measure a results folder of `su3 run`, or NERSC or ILDG files.
+    """Measure a results folder of `su3 run`, or files of other programs.
 
     Files need `beta` (the Wilson action), `forces` (a folder with <file name>.npy for each) or `plain`.
     `r` lists lengths or is "all"; by default it is 1, 2, ... up to half the smallest spatial extent.
-    `discard` leaves out the first fields of each chain.
+    `discard` leaves out the first fields of each chain. `lattice` is for files that do not state their size.
     """
     check_flow_time(flow_time)
     check_tolerance(tolerance)
-    fields = open_fields(source, beta, forces)
+    fields = open_fields(source, beta, forces, lattice)
     extent, *space = fields.lattice
     if fields.beta is None and forces is None and not plain:
         raise InputError(
