@@ -102,6 +102,13 @@ def test_the_correlators_own_identity_holds_only_with_the_rotated_force(folder, 
     assert pull() > 20
 
 
+def test_each_ensemble_has_its_own_name_in_pyerrors(folder, files):
+    stored, *loose = (
+        su3.correlator(source, plain=True, **QUICK).plaquette for source in (folder, files[:6], files[6:12])
+    )
+    assert len((stored.obs + loose[0].obs + loose[1].obs).mc_names) == 3
+
+
 def test_tables_show_every_estimate(folder, document):
     text = command("correlator", folder, "--tolerance", 1e-6).stdout
     assert "The action check passed" in text
