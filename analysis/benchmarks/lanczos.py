@@ -28,9 +28,11 @@ from timing import seconds_per_call
 
 import schwinger
 from schwinger.determinants.samples import z2_noise
-from schwinger.lattice.dirac import dirac_matrix, hopping_terms
+from schwinger.lattice.action import Action, Fermion
+from schwinger.lattice.dirac import dirac_matrix
 from schwinger.lattice.staggered.hopping import sites_by_parity
-from schwinger.sampling.typical import typical_fields
+from schwinger.lattice.staggered.stencil import split_hops
+from schwinger.sampling.sampler import typical_fields
 
 jax.config.update("jax_enable_x64", True)
 BETA, MASS, SAMPLES = 5.0, 0.01, 40
@@ -70,7 +72,8 @@ def gathering_product(matrix):
 
 
 def stencil_product(links):
-    hops = hopping_terms(links)
+    real, imaginary = split_hops(links)
+    hops = real + 1j * imaginary
 
     def hop(field):
         return sum(hops[mu] * jnp.roll(field, -1, mu) - jnp.roll(hops[mu].conj() * field, 1, mu) for mu in range(2))
@@ -94,7 +97,8 @@ def fewest_steps(parts, exact, error):
 
 
 def compare(size):
-    links = typical_fields((size, size), BETA, MASS, 2, 1, np.random.default_rng(1))[0]
+    action = Action((size, size), BETA, (Fermion(schwinger.Staggered(MASS), 2),))
+    links = typical_fields(action, 1, np.random.default_rng(1))[0]
     noise = z2_noise(SAMPLES, size**2, np.random.default_rng(2)).astype(float)
     hop = dirac_matrix(links, 0.0)
     matrix = (MASS**2 * sparse.eye_array(size**2) - hop @ hop).tocsr()

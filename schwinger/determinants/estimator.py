@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from schwinger.determinants import kentucky
-from schwinger.determinants.pseudofermions import Pseudofermions, in_nearest_gauge
+from schwinger.determinants.pseudofermions import Pseudofermions, smooth_difference
 from schwinger.determinants.reduction import Reduction
 from schwinger.determinants.selectors import SELECTORS, Selector
 from schwinger.determinants.stochastic import TOLERANCE, ActionSampler
@@ -115,17 +115,20 @@ class Kentucky(_Sampled):
 
 
 class Pseudofermion(Estimator):
-    """Draws pseudofermions on the old field and judges the change of their action. It keeps nothing with a field."""
+    """Draws pseudofermions on the old field and judges the change of their action. It keeps nothing with a field.
 
-    def __init__(self, action: Action) -> None:
+    Cutting the move into `pieces` equal parts, each with its own pseudofermions, divides the variance by their number.
+    """
+
+    def __init__(self, action: Action, pieces: int) -> None:
         super().__init__(action)
-        self._fermions = Pseudofermions(action)
+        self._fermions, self._shares = Pseudofermions(action), np.linspace(0, 1, pieces + 1)
 
     def change(
         self, old_links: np.ndarray, old_estimate: ActionEstimate, new_links: np.ndarray, rng: np.random.Generator
     ) -> tuple[ActionEstimate, float]:
-        before = self._fermions.refresh(old_links, rng)
-        return old_estimate, self._fermions.action(in_nearest_gauge(new_links, old_links)) - before
+        move = smooth_difference(new_links, old_links)
+        return old_estimate, self._fermions.change_along((old_links + share * move for share in self._shares), rng)
 
     def _estimate(self, links: np.ndarray, rng: np.random.Generator) -> ActionEstimate:
         return ActionEstimate(0.0)
@@ -136,7 +139,7 @@ def make_estimator(action: Action, method: str, samples: int, noise_reduction: b
     if method == "exact" or action.is_quenched:
         return Exact(action)
     if method == "pseudofermion":
-        return Pseudofermion(action)
+        return Pseudofermion(action, samples if noise_reduction else 1)
     if method == "kentucky":
         return Kentucky(action, samples, noise_reduction)
     return Selected(action, samples, noise_reduction, SELECTORS[method])

@@ -1,11 +1,14 @@
 """det M as an integral of exp(-φ† M⁻¹ φ) over a complex field φ, with M a block of D†D."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 import numpy as np
 
 from schwinger.errors import InputError
 from schwinger.lattice.action import Action
 from schwinger.lattice.gauge import curl_adjoint, plaquette_angles, unit_flux, wrap
-from schwinger.lattice.operator import Dirac
+from schwinger.lattice.squared import DiracSquared
 from schwinger.linalg.conjugate_gradient import root_times, solve
 
 ACTION_TOLERANCE = 1e-10
@@ -25,45 +28,57 @@ class Pseudofermions:
         counts = field_counts(action)
         if any(count % 1 for count in counts):
             raise InputError("pseudofermions need whole staggered fields, or pairs of Wilson flavours, of each mass")
-        self._counts = [(dirac, round(count)) for (dirac, _), count in zip(action.sea, counts, strict=True)]
-        self._fields: list[tuple[Dirac, list[np.ndarray]]] = []
+        self._diracs, self._counts = [dirac for dirac, _ in action.sea], [round(count) for count in counts]
+        self._fields: list[list[np.ndarray]] = []
 
     def refresh(self, links: np.ndarray, rng: np.random.Generator) -> float:
         """Draw each φ from exp(-S) on this field, and return S."""
-        self._fields = []
-        for dirac, count in self._counts:
-            squared = dirac.squared(links)
-            noise = rng.normal(scale=np.sqrt(0.5), size=(count, 2, 2 * squared.size)).view(complex)
-            self._fields.append((dirac, [root_times(squared, sides) for sides in noise]))
-        return self.action(links)
+        return self._refresh(self._squares(links), rng)
 
     def action(self, links: np.ndarray) -> float:
+        return self._action(self._squares(links))
+
+    def change_along(self, path: Iterable[np.ndarray], rng: np.random.Generator) -> float:
+        """The summed change of S from each field to the next, with new φ for each step."""
         total = 0.0
-        for dirac, fields in self._fields:
-            squared = dirac.squared(links)
-            total += sum(np.vdot(field, solve(squared, field, ACTION_TOLERANCE)).real for field in fields)
-        return float(total)
+        for here, there in pairwise(map(self._squares, path)):
+            before = self._refresh(here, rng)
+            total += self._action(there) - before
+        return total
 
     def gradient(self, links: np.ndarray) -> np.ndarray:
         """dS = -Σ X† dM X, with X = M⁻¹ φ."""
         total = np.zeros(links.shape)
-        for dirac, fields in self._fields:
-            squared = dirac.squared(links)
+        for dirac, squared, fields in zip(self._diracs, self._squares(links), self._fields, strict=True):
             solutions = [solve(squared, field, FORCE_TOLERANCE) for field in fields]
             total -= dirac.stout.pull_back(links, squared.gradient(solutions))
         return total
 
+    def _squares(self, links: np.ndarray) -> list[DiracSquared]:
+        return [dirac.squared(links) for dirac in self._diracs]
 
-def in_nearest_gauge(links: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """`links` in the gauge where their difference from `reference` is smooth: Landau gauge, with the least constant.
+    def _refresh(self, squares: list[DiracSquared], rng: np.random.Generator) -> float:
+        self._fields = []
+        for squared, count in zip(squares, self._counts, strict=True):
+            noise = rng.normal(scale=0.5**0.5, size=(count, 2, 2 * squared.size)).view(complex)
+            self._fields.append([root_times(squared, sides) for sides in noise])
+        return self._action(squares)
 
-    Pseudofermions drawn on `reference` would take a mere change of gauge for a change of the field. Swapping the two
-    arguments negates the difference, so a move and its reverse are judged on the same pair, and detailed balance holds.
+    def _action(self, squares: list[DiracSquared]) -> float:
+        pairs = ((squared, field) for squared, fields in zip(squares, self._fields, strict=True) for field in fields)
+        return float(sum(np.vdot(field, solve(squared, field, ACTION_TOLERANCE)).real for squared, field in pairs))
+
+
+def smooth_difference(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """new - old, up to a gauge transformation of `new`: in Landau gauge, and with the least constant part.
+
+    Pseudofermions drawn on `old` would take a mere change of gauge for a change of the field. Swapping the two
+    arguments negates the result, so a move and its reverse are judged on the same fields, and detailed balance holds.
     """
-    shape, flux = links.shape[1:], plaquette_angles(links - reference)
+    shape, flux = new.shape[1:], plaquette_angles(new - old)
     squared_momenta = np.add.outer(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape))
     squared_momenta[0, 0] = np.inf
     potential = np.ascontiguousarray(np.fft.ifft2(np.fft.fft2(flux) / squared_momenta).real)
-    smooth = reference + curl_adjoint(potential) + round(flux.sum() / (2 * np.pi)) * unit_flux(shape)
-    rest = links - smooth  # it has no flux, and so is a gauge transformation but for its two Polyakov phases
+    smooth = curl_adjoint(potential) + round(flux.sum() / (2 * np.pi)) * unit_flux(shape)
+    rest = new - old - smooth  # it has no flux, and so is a gauge transformation but for its two Polyakov phases
     return smooth + (wrap(np.array([rest[0, :, 0].sum(), rest[1, 0].sum()])) / shape)[:, None, None]

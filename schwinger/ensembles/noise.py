@@ -28,6 +28,8 @@ def survey_points(ensembles: Mapping[str, Settings], progress: Callable[[int, in
     """One survey with and one without noise reduction for each distinct physics that has fermions."""
     points: dict[Action, dict[str, Settings]] = {}
     for name, settings in ensembles.items():
+        if settings.fermion_action or not all(dirac.has_squared for dirac, _ in settings.action.sea):
+            raise InputError(f"{name}: only staggered and Wilson fermions have a stochastic determinant to survey")
         if settings.count:
             points.setdefault(settings.action, {})[name] = settings
     if not points:

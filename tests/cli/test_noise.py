@@ -49,6 +49,20 @@ def test_a_scan_gives_tables_and_a_plot_for_each_point_with_fermions(invoke, tmp
     assert len(list(tmp_path.glob("plots/it_*.png"))) == 2
 
 
+def test_wilson_fermions_with_split_masses(invoke):
+    run = "lattice: 4\nbeta: 3\nmass: -0.05\nmass_splitting: 0.1\nwilson_flavours: 2\nsmearing: {steps: 1}\nsteps: 10\n"
+    (point,) = json.loads(invoke(run, "--json").stdout)["points"]
+    assert "2 Wilson flavours, 1 stout step" in point["description"]
+    assert point["reduced"]["sigma"] < 0.1 < 2 < point["plain"]["sigma"]
+    fields = point["plain"]["fields"] + point["reduced"]["fields"]
+    assert all(abs(field["mean_minus_exact"]) < 4 * field["mean_error"] for field in fields)
+
+
+def test_overlap_fermions_are_refused(invoke):
+    with pytest.raises(InputError, match="only staggered and Wilson"):
+        invoke(RUN.replace("staggered_fields", "overlap_flavours"))
+
+
 def test_a_quenched_run_is_refused(invoke):
     with pytest.raises(InputError, match="quenched"):
         invoke(RUN, "--set", "staggered_fields=0")

@@ -5,7 +5,7 @@ from scipy import stats
 
 from schwinger.determinants import pseudofermions
 from schwinger.determinants.estimator import ActionEstimate, make_estimator
-from schwinger.determinants.pseudofermions import Pseudofermions, in_nearest_gauge
+from schwinger.determinants.pseudofermions import Pseudofermions, smooth_difference
 from schwinger.determinants.samples import in_random_gauge
 from schwinger.errors import InputError
 from schwinger.lattice.action import Action, Fermion
@@ -42,21 +42,21 @@ def test_a_root_of_the_determinant_is_refused(fermion):
 
 
 @given(shapes, seeds)
-def test_the_nearest_gauge_keeps_the_field_and_serves_both_directions_alike(shape, seed):
+def test_the_smooth_difference_keeps_the_field_and_serves_both_directions_alike(shape, seed):
     old, new = hot_field(shape, seed), hot_field(shape, seed + 1)
-    moved = in_nearest_gauge(new, old)
+    moved = old + smooth_difference(new, old)
     assert wrap(plaquette_angles(moved) - plaquette_angles(new)) == pytest.approx(0, abs=1e-10)
     assert wrap(np.array([(moved - new)[0, :, 1].sum(), (moved - new)[1, 1].sum()])) == pytest.approx(0, abs=1e-10)
-    assert moved - old == pytest.approx(new - in_nearest_gauge(old, new), abs=1e-10)
-    assert in_nearest_gauge(in_random_gauge(old, np.random.default_rng(seed)), old) == pytest.approx(old, abs=1e-10)
+    assert moved - old == pytest.approx(-smooth_difference(old, new), abs=1e-10)
+    assert smooth_difference(in_random_gauge(old, np.random.default_rng(seed)), old) == pytest.approx(0, abs=1e-10)
 
 
-def detailed_balance_pull(name):
+def detailed_balance_pull(name, pieces=1):
     """The mean acceptances of a move and of its reverse must be in the ratio of the two determinants."""
     rng, action = np.random.default_rng(1), Action((4, 4), 2, SEAS[name])
     old = np.zeros((2, 4, 4))
     new = in_random_gauge(0.45 * rng.normal(size=old.shape), rng)
-    judge = make_estimator(action, "pseudofermion", 40, True)
+    judge = make_estimator(action, "pseudofermion", pieces, pieces > 1)
     forth, back = (
         np.exp(-np.maximum([judge.change(start, ActionEstimate(0), end, rng)[1] for _ in range(800)], 0))
         for start, end in ((old, new), (new, old))
@@ -69,6 +69,10 @@ def detailed_balance_pull(name):
 @pytest.mark.parametrize("name", SEAS)
 def test_a_move_and_its_reverse_are_in_detailed_balance(name):
     assert detailed_balance_pull(name) < 4
+
+
+def test_so_they_are_when_cut_into_pieces():
+    assert detailed_balance_pull("staggered", pieces=3) < 4
 
 
 def test_detailed_balance_fails_with_one_field_too_few(monkeypatch):
