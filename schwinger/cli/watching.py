@@ -31,12 +31,8 @@ def announce(plan: Plan) -> None:
 
 
 def _mixture(notes: Mapping[str, Any]) -> str:
-    text = f"the method is {notes['method']}"
-    if rounds := notes["unguided_rounds"]:
-        text += f", with {rounds:.2g} flux jump{'s' * (rounds != 1)} a step"
-    if notes["blind_share"] >= 0.01:
-        text += f", since the guide misses about {notes['blind_share']:.0%} of the fields"
-    return text + "."
+    text, blind = f"the method is {notes['method']}.", notes["blind_share"]
+    return text + f" The guide misses about {blind:.0%} of the fields, so flux jumps are mixed in." * (blind >= 0.01)
 
 
 class _Display(Watcher):

@@ -23,6 +23,7 @@ class SchwingerChain:
         self._settings, self.sampler, self._estimator = settings, sampler, sampler.target.estimator
         self.warm_up, self.state, self.restore = sampler.warm_up, sampler.checkpoint, sampler.restore
         self._is_hmc = settings.proposal.method == "hmc"
+        self._has_jumps = sampler.method.guided and not sampler.method.custom
         self._links = np.empty(0)
         self._history: dict[str, float] = {}
 
@@ -38,7 +39,8 @@ class SchwingerChain:
             history = self._history.copy()
         history["accepted"] = info.accepted
         history["sector_proposals"] = info.sector_offers
-        history["sector_flow"] = info.sector_flow
+        if self._has_jumps:
+            history["sector_flow"] = info.sector_flow
         if self._is_hmc:
             history["delta_h"] = info.delta
         if self._settings.flatten_charge:
@@ -63,7 +65,6 @@ class SchwingerChain:
         sampler, target, tuning = self.sampler, self.sampler.target, self.sampler.tuning
         notes = Notes(
             method=sampler.method.chosen(target, tuning),
-            unguided_rounds=sampler.update.rounds,
             blind_share=tuning.blind_share,
             plugins=self._fingerprints,
             tuning=tuning.model_dump(exclude={"direct_guide", "sweep_guide"}),

@@ -48,11 +48,11 @@ class PluginProposal:
 
     def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
         match self._function(state.links.copy(), self._settings, rng):
-            case (new, Real() as log_ratio) if np.shape(new) == state.links.shape and float(log_ratio) < inf:
-                links, beta = as_links(new).copy(), self._settings.beta
+            case (new, ratio) if np.shape(new) == state.links.shape and isinstance(ratio, Real) and float(ratio) < inf:
+                links, beta, log_ratio = as_links(new).copy(), self._settings.beta, float(ratio)
             case _:
                 raise InputError(f"a proposal must return links of the shape {state.links.shape} and a log ratio")
-        change = gauge_action(links, beta) - gauge_action(state.links, beta) - float(log_ratio)
+        change = gauge_action(links, beta) - gauge_action(state.links, beta) - log_ratio
         return global_step(state, links, topological_charge(links), change, self._target, rng)
 
 

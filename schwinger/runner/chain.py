@@ -21,7 +21,6 @@ class Notes(TypedDict, total=False):
     seconds_per_step: float
     method: str  # the one that the chain uses, which `auto` has chosen
     blind_share: float  # of the target's fields, those that the guide misses
-    unguided_rounds: float  # of moves that do not depend on the guide, in each step
     advice: list[str]
     tuning: dict[str, Any]
     plugins: dict[str, str]  # a digest of the code of each

@@ -8,7 +8,7 @@ from schwinger.sampling.direct.redraw import diffusion
 from schwinger.sampling.direct.tuning import direct_update
 from schwinger.sampling.guide.fitting import direct_guide
 from schwinger.sampling.jumps import FluxJump
-from schwinger.sampling.step import Mixture
+from schwinger.sampling.step import Mixture, Update
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
 
 _REFINEMENTS = 3
@@ -43,7 +43,7 @@ def refining_stages(action: Action, sectors: int) -> list[Stage]:
 
     def advance(work: WarmUp, piece: int) -> None:
         tuning, target = work.tuning, work.target
-        others = [
+        others: list[Update] = [
             FluxJump(target, tuning.mass, tuning.jump_shares),
             diffusion(target, tuning.mass, tuning.diffusion_size),
         ]
@@ -63,7 +63,12 @@ def refining_stages(action: Action, sectors: int) -> list[Stage]:
 
 
 def _flatten(tuning: Tuning, gains: np.ndarray, guessed: np.ndarray) -> None:
-    """Raise each sector, if need be, until all together are as likely as Q = 0. Their log Z is `guessed` + `gains`."""
-    log_weights = guessed + gains
-    bias = np.maximum(0, log_weights[0] - np.log(len(gains) - 1) - log_weights)
+    """Raise each sector, if need be, until all together are as likely as Q = 0. Their log Z is `guessed` + `gains`.
+
+    |Q| = 1 gets half of their steps, since it carries most of Q² and of the condensate.
+    """
+    log_weights, shares = guessed + gains, np.ones(len(gains))
+    shares[1] = max(1, len(gains) - 2)
+    shares[0] = shares[1:].sum()
+    bias = np.maximum(0, np.log(shares / shares[0]) + log_weights[0] - log_weights)
     tuning.sector_gains, tuning.charge_bias = gains.tolist(), bias.tolist()

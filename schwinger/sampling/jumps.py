@@ -46,7 +46,8 @@ class FluxJump:
     """One jump, of a kind drawn with the probabilities `shares`. They go with LUMP_SCALES, and may stop short."""
 
     def __init__(self, target: Target, mass: float, shares: Sequence[float]) -> None:
-        self._target, self._transforms = target, tuple(map(hartley_matrix, target.action.shape))
+        time, space = target.action.shape
+        self._target, self._transforms = target, (hartley_matrix(time), hartley_matrix(space))
         self._lumps = [make_lump(target.action, mass, scale) for scale in LUMP_SCALES[: len(shares)]]
         self._cumulative = (np.cumsum(shares) / sum(shares))[:-1].tolist()
 

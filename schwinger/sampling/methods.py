@@ -14,13 +14,12 @@ from schwinger.sampling.hmc.trajectory import Trajectory
 from schwinger.sampling.hmc.tuning import TRAJECTORY_COST, step_size_stage
 from schwinger.sampling.jumps import FluxJump
 from schwinger.sampling.local.tuning import local_stages, local_update, sweep_cost
-from schwinger.sampling.scouting import scouting_stages, unguided_rounds
+from schwinger.sampling.scouting import scouting_stages
 from schwinger.sampling.step import Mixture, Target, Update
 from schwinger.sampling.warmup import Stage, Tuning
 
 _HMC_BELOW = 0.12  # where a direct step renews less of the field than this, a trajectory is the cheaper way
 _ESTIMATE_COST = 45  # of a stochastic determinant, in exact ones
-_LIGHT_RATE = 0.02  # the share of direct steps that look for blind fields even if warm-up has met none
 _SLOW_SWEEPS = 0.25  # sweeps that renew less of the field than this are helped by as many rounds of other moves
 
 
@@ -66,24 +65,19 @@ class Method:
             return self.name
         return (target.estimator.is_exact and suitable_method(target.action, tuning)) or "direct"
 
-    def update(self, target: Target, tuning: Tuning) -> Mixture:
+    def update(self, target: Target, tuning: Tuning) -> Update:
         if self.custom:
-            return Mixture(self.custom(target), [], 0.0)
+            return self.custom(target)
         name, jump = self.chosen(target, tuning), FluxJump(target, tuning.mass, tuning.jump_shares)
         if name == "hmc":  # trajectories reach every field of a sector, so they need only the jumps
             trajectory = Trajectory(target, tuning.mass, tuning.trajectory_step)
             return Mixture(trajectory, [jump], 2 + round(12 * sqrt(tuning.blind_share)))
-        main = local_update(target, tuning, self.sweeps) if name == "local" else direct_update(target, tuning)
-        rounds = 0.0
+        update = local_update(target, tuning, self.sweeps) if name == "local" else direct_update(target, tuning)
         if tuning.draw_renewal is not None:  # warm-up has scouted the guide
-            rounds = unguided_rounds(tuning, self.cost(target, tuning))
-            if target.estimator.is_exact or target.estimator.needs_audit:  # the others keep no weight with the field
-                main = WhereHeavy(main, target, tuning, min(_LIGHT_RATE * self.cost(target, tuning), 0.5))
-            else:
-                rounds = max(rounds, 0.1)
+            update = WhereHeavy(update, self.cost(target, tuning), target, tuning)
         if name == "local" and self.guided and tuning.sweep_renewal < _SLOW_SWEEPS:
-            rounds = max(rounds, _SLOW_SWEEPS)
-        return Mixture(main, [jump, diffusion(target, tuning.mass, tuning.diffusion_size), jump], rounds)
+            update = Mixture(update, [jump, diffusion(target, tuning.mass, tuning.diffusion_size)], _SLOW_SWEEPS)
+        return update
 
     def cost(self, target: Target, tuning: Tuning) -> float:
         """Roughly that of the main update, in the chain's own determinants, exact or estimated."""

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from schwinger.determinants.estimator import ActionEstimate, Estimator, Exact
 from schwinger.lattice.action import Action
 from schwinger.sampling.methods import Method
-from schwinger.sampling.step import Info, Mixture, State, Target
+from schwinger.sampling.step import Info, State, Target, Update
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort
 
 # Raise it whenever the stages, or the meaning of anything in `Tuning`, change.
@@ -90,7 +90,7 @@ class Sampler:
         return Target(self._action, self._estimator, self.tuning.charge_bias)
 
     @cached_property
-    def update(self) -> Mixture:
+    def update(self) -> Update:
         return self.method.update(self.target, self.tuning)
 
     def step(self) -> tuple[State, Info]:
@@ -149,13 +149,16 @@ class Sampler:
         return has_ended
 
     def checkpoint(self) -> dict[str, np.ndarray]:
-        links, *rest = self.state
+        links, charge, estimate, offset, next_draw = self.state
         checkpoint = Checkpoint(
             stage=_WARM if self.warm else self._stages[self._stage].name,
             piece=self._piece,
             tuning=self.tuning,
             forecast=self.forecast,
-            **dict(zip(State._fields[1:], rest, strict=True)),
+            charge=charge,
+            estimate=estimate,
+            offset=offset,
+            next_draw=next_draw,
         )
         arrays = {
             "links": links,

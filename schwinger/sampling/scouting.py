@@ -5,7 +5,7 @@ diffusion steps samples the target, and each of its fields gets its weight w = t
 A field whose w lies far above those of q's own draws is one that q misses.
 """
 
-from math import exp, sqrt
+from math import exp
 
 import numpy as np
 
@@ -79,12 +79,3 @@ def _conclude(tuning: Tuning, rows: np.ndarray) -> None:
     acceptance = float(np.mean(np.exp(np.minimum(0, drawn - scouted[:, None]))))
     partial = ACCEPTANCE * exp(tuning.log_refresh) * (1 - tuning.blind_share)
     tuning.draw_renewal = acceptance if tuning.log_refresh >= 0 else partial
-
-
-def unguided_rounds(tuning: Tuning, main_cost: float) -> float:
-    """Rounds of two jumps and a diffusion step to follow each guided proposal, which costs `main_cost` determinants.
-
-    A share b of blind fields, left at the rate r a round, adds b / (r n) to tau_int with n rounds a step, and they
-    add 3n to the cost. The best n is √(main_cost · b / 3r), and r is about 0.15.
-    """
-    return sqrt(min(main_cost, 25.0) * tuning.blind_share / 0.45)

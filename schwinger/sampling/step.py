@@ -63,9 +63,12 @@ class Target:
     def bias_change(self, old: State, new: State) -> float:
         return 0.0 if old.charge == new.charge else self.bias(new.charge) - self.bias(old.charge)
 
+    def state(self, links: np.ndarray, charge: int, estimate: ActionEstimate, next_draw: int) -> State:
+        return State(links, charge, estimate, nan, next_draw)
+
     def start(self, links: np.ndarray, rng: np.random.Generator) -> State:
-        return State(
-            links, topological_charge(links), self.estimator.estimate(links, rng), nan, int(rng.integers(2**62))
+        return self.state(
+            links, topological_charge(links), self.estimator.estimate(links, rng), int(rng.integers(2**62))
         )
 
 
@@ -77,7 +80,8 @@ def global_step(
     `change` is ΔS_g + log q(new | old) - log q(old | new): what the proposal q has not sampled already.
     """
     estimate, fermion_change = target.estimator.change(state.links, state.estimate, links, rng)
-    return metropolis(state, State(links, charge, estimate, nan, state.next_draw), change + fermion_change, target, rng)
+    candidate = target.state(links, charge, estimate, state.next_draw)
+    return metropolis(state, candidate, change + fermion_change, target, rng)
 
 
 def metropolis(
@@ -106,8 +110,7 @@ class Mixture:
 
     def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
         state, info = self.main.step(state, rng)
-        if self.rounds:
-            for update in [*self.others] * int(self.rounds + rng.random()):
-                state, other = update.step(state, rng)
-                info = info.with_offers_of(other)
+        for update in [*self.others] * int(self.rounds + rng.random()):
+            state, other = update.step(state, rng)
+            info = info.with_offers_of(other)
         return state, info

@@ -11,6 +11,7 @@ from schwinger.errors import NumericalError
 from schwinger.lattice.action import Action
 from schwinger.sampling import heavy_fields, step
 from schwinger.sampling.direct import density
+from schwinger.sampling.sampler import Sampler
 from schwinger.statistics.estimate import estimate
 from tests.reference import quenched_loop, reference_observables
 
@@ -113,10 +114,12 @@ def test_a_dropped_jacobian_is_caught(monkeypatch):
 
 
 def test_an_estimate_drawn_afresh_on_each_step_is_caught(monkeypatch):
-    def forgetful(self, state, rng, right=step.Mixture.step):
-        return right(self, state._replace(estimate=self.main._target.estimator.estimate(state.links, rng)), rng)
+    def forgetful(self, right=Sampler.step):
+        work = self._work
+        work.state = work.state._replace(estimate=self.target.estimator.estimate(work.state.links, work.rng))
+        return right(self)
 
-    monkeypatch.setattr(step.Mixture, "step", forgetful)
+    monkeypatch.setattr(Sampler, "step", forgetful)
     determinant = {"noise_reduction": False, "samples": 8}
     assert small_point_pull(2500, proposal={"method": "direct", "guide": False}, determinant=determinant) > LIMIT
 

@@ -73,9 +73,11 @@ class DirectDensity:
         with np.errstate(divide="ignore"):
             self.log_shares = np.log(shares / shares.sum())
         log_sectors = self.log_shares - np.where(charges, charged_volume + log(2), 0)
+        time, space = map(hartley_matrix, action.shape)
         self._tables = _Tables(
             float(action.beta),
-            *map(hartley_matrix, action.shape),
+            time,
+            space,
             amplitudes,
             pointwise,
             log_sectors,
