@@ -7,6 +7,7 @@ from schwinger.lazy import lazy_names
 from schwinger.version import __version__
 
 _HOMES = {
+    "extrapolate": "ensembles.extrapolation",
     "run": "ensembles.running",
     "load": "ensembles.ensemble",
     "compare": "ensembles.comparison",

@@ -15,6 +15,7 @@ from schwinger.runner.chain import Notes, Step
 from schwinger.sampling.methods import Method, suitable_method
 from schwinger.sampling.sampler import Sampler
 from schwinger.sampling.step import State
+from schwinger.sampling.zero_modes import LiftedAction, with_lifted_zero_modes
 
 
 class SchwingerChain:
@@ -58,7 +59,8 @@ class SchwingerChain:
         if estimator.has_sign:
             history["sign"] = state.estimate.sign
         if self._settings.flatten_charge:
-            history["log_charge_weight"] = -self.sampler.target.bias(state.charge)
+            lift = estimator.action.lift(state.links) if isinstance(estimator.action, LiftedAction) else 0.0
+            history["log_charge_weight"] = -self.sampler.target.bias(state.charge) - lift
         return history
 
     def notes(self) -> Notes:
@@ -96,7 +98,7 @@ def make_chain(
 
 
 def _estimator(settings: Settings, plugins: Plugins) -> Estimator:
-    action, wanted = settings.action, settings.determinant
+    action, wanted = with_lifted_zero_modes(settings.action, settings.flatten_charge), settings.determinant
     if name := settings.fermion_action:
         action = PluginAction(action.shape, action.beta, action.fermions, settings=settings, function=plugins[name])
     method = "exact" if settings.is_exact else wanted.method

@@ -8,17 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from schwinger.ensembles.blind_spot import missed_share
+from schwinger.ensembles.settings import Settings
+from schwinger.ensembles.steps import Fields, Steps
+from schwinger.ensembles.visits import Visits
 from schwinger.statistics import guards
 from schwinger.statistics.estimate import Estimate
-from schwinger.statistics.gamma import Chains
+from schwinger.statistics.gamma import Analysis, Chains, analyse_chains
 from schwinger.statistics.problems import Problem, one_of_each_kind
 
 SLOWEST_MODE_LENGTH = 25  # in units of the slowest loop's tau_int
 FEWEST_MOVES = guards.TOTAL_LENGTH // 2  # n equally long stays alone make the run 2n times tau_int long
-FEWEST_SECTOR_PROPOSALS = 10
-FEWEST_VISITS, FEWEST_UNEVEN_VISITS = 50, 300  # to Q ≠ 0, counted as if they were equally long
 SYMPTOMS_OF_RARE_SECTORS = ("rarely changes", "rare values")
-UNSEEN_VISITS = 3  # a run that expects three visits sees none once in twenty times
+WINDOW = 4  # about how many tau_int of a result the Gamma method sums over
+LARGEST_MISSED_VARIANCE = 0.5  # as a share of the result's own
 
 
 class Samples(NamedTuple):
@@ -30,6 +33,16 @@ class Samples(NamedTuple):
     """Where the values were measured, as indices into the histories."""
     sector_step: float = 0.0
     """How far one unit of charge can move the value, where topology dominates it. Infinite for a function of Q."""
+    spread: float = 0.0
+    """The plain observable's standard deviation, if the values have had their noise reduced."""
+
+
+class Mode(NamedTuple):
+    """A history that may be slower than the results that depend on it."""
+
+    name: str
+    values: Chains
+    analysis: Analysis
 
 
 @dataclass(frozen=True)
@@ -41,13 +54,18 @@ class Health:
     loops: Mapping[str, Estimate]
     """The raw means of the square loops, judged on their own values only."""
     advice: Sequence[str]
+    steps: Steps | None = None
+    settings: Settings | None = None
 
     def judge(self, result: Estimate, samples: Samples) -> Estimate:
         """Every result passes through here. Its parents have already, if it is a function of means."""
+        faults = [fault for fault in result.faults if fault.kind != "advice"]
         if result.obs is not None:
-            charge = [chain[steps] for chain, steps in zip(self.histories["charge"], samples.steps, strict=True)]
-            result = judged_on_sectors(result, _filled(charge), samples.sector_step)
-        faults = [*self.faults, *(fault for fault in result.faults if fault.kind != "advice")]
+            if rare := Visits(self.histories, samples.steps).too_few(samples.sector_step, result.error or 0):
+                faults = [*rare, *(fault for fault in faults if fault.kind not in SYMPTOMS_OF_RARE_SECTORS)]
+            faults += self._blind_spot(result, samples)
+            faults += [fault for mode in self.modes for fault in slow_mode(mode, result, samples)]
+        faults = [*self.faults, *faults]
         if faults and self.advice:
             faults.append(Problem("advice", " ".join(self.advice)))
         return replace(result, faults=one_of_each_kind(faults))
@@ -57,12 +75,48 @@ class Health:
         """What is wrong with the chains themselves, and so with every observable."""
         if self.loops["plaquette"].obs is None:
             return self.loops["plaquette"].faults
-        plaquette, proposals = _filled(self.histories["plaquette"]), self.histories.get("sector_proposals")
+        plaquette = _filled(self.histories["plaquette"])
         return one_of_each_kind(
             barely_moves(plaquette)
             + not_in_equilibrium(self.loops, sum(map(len, plaquette)), len(plaquette))
-            + frozen_topology(_filled(self.histories["charge"]), sum(map(np.sum, proposals)) if proposals else None)
+            + Visits(self.histories, [np.arange(len(chain)) for chain in self.histories["charge"]]).frozen()
         )
+
+    @cached_property
+    def modes(self) -> list[Mode]:
+        """The charge, and the weights that remove a stochastic determinant's bias."""
+        histories = {"Q²": [chain**2.0 for chain in self.histories["charge"]]}
+        if "log_weight" in self.histories:
+            histories["the weights"] = list(self.histories["log_weight"])
+        varying = {name: chains for name, chains in histories.items() if np.ptp(np.concatenate(chains))}
+        return [Mode(name, chains, analyse_chains(chains)) for name, chains in varying.items()]
+
+    @cached_property
+    def missed_share(self) -> float:
+        """Of the target's weight. Chains that made flux jumps of their own record `sector_flow`, and miss none."""
+        steps, settings = self.steps, self.settings
+        if not steps or not settings:
+            return 0.0
+        if "sector_flow" in self.histories or settings.is_quenched or settings.fermion_action:
+            return 0.0
+        if not any(map(len, steps.saved)):
+            return 0.0
+        saved = {key: np.concatenate(_at(chains, steps.saved)) for key, chains in self.histories.items()}
+        logs = saved.get("log_weight", 0) + saved.get("log_charge_weight", np.zeros(len(saved["charge"])))
+        fields = Fields(steps.stored, steps.discard)
+        return missed_share(settings.action, fields, saved["charge"], np.exp(logs - logs.max()))
+
+    def _blind_spot(self, result: Estimate, samples: Samples) -> list[Problem]:
+        """The missed fields are taken to lie one standard deviation, or one `sector_step`, from the rest."""
+        step = 1.0 if math.isinf(samples.sector_step) else samples.sector_step
+        if self.missed_share * max(step, samples.spread, np.concatenate(samples.values).std()) <= (result.error or 0):
+            return []
+        seen = f"the chains have missed lumps or kinks of flux with about {self.missed_share:.1g} of the weight"
+        return [Problem("blind spot", seen, "repeat the run in a new folder, with `proposal.method: auto`")]
+
+
+def _at(chains: Chains, steps: Chains) -> list[np.ndarray]:
+    return [chain[at] for chain, at in zip(chains, steps, strict=True)]
 
 
 def _filled(chains: Chains) -> list[np.ndarray]:
@@ -90,62 +144,23 @@ def not_in_equilibrium(loops: Mapping[str, Estimate], steps: int, chains: int) -
     return problems
 
 
-def frozen_topology(charge: Chains, proposals: float | None) -> list[Problem]:
-    """Q = 0 may rightly hold a chain while other sectors are offered. No other sector may, since -Q weighs the same."""
-    changes, cure = guards.count_changes(charge), "raise steps, or use a proposal that changes Q, such as direct"
-    if max(changes, proposals or 0) < FEWEST_SECTOR_PROPOSALS:
-        if proposals is None:
-            seen = f"Q changed {changes} times, and nothing shows that other sectors were proposed"
-        else:
-            seen = f"only {proposals:.0f} proposals were in another topological sector"
-        return [Problem("frozen topology", seen, cure)]
-    visits = _visit_lengths(charge)
-    if guards.FEWEST_STAYS * visits @ visits > max(sum(map(len, charge)), guards.FEWEST_STAYS) ** 2:
-        seen = f"Q changed {changes} times and once stayed away from 0 for {visits.max():.0f} steps"
-        return [Problem("frozen topology", seen, cure)]
-    return []
+def slow_mode(mode: Mode, result: Estimate, samples: Samples) -> list[Problem]:
+    """A result that follows the mode with some slope shares its error, of which its own window sums only the start."""
+    values, along = np.concatenate(samples.values), np.concatenate(_at(mode.values, samples.steps))
+    if not (result.error and result.tau_int and np.ptp(along)):
+        return []
+    weights = np.concatenate(samples.weights) if samples.weights else 1.0
+    slope = np.mean(weights * (values - result.mean) * (along - along.mean())) / along.var()
+    error, tau_int, *_ = mode.analysis
+    needed = guards.TOTAL_LENGTH * tau_int
+    doubt = 2 if sum(map(len, mode.values)) < needed else 1  # too short a run underestimates the mode's own error
+    missed = (doubt * slope * error) ** 2 * math.exp(-WINDOW * result.tau_int / tau_int)
+    if missed <= LARGEST_MISSED_VARIANCE * result.error**2:
+        return []
+    seen = f"this follows {mode.name}, whose tau_int = {tau_int:.1f} its error does not take in"
+    return [Problem("slow mode", seen, "raise steps, or use `proposal.method: auto` with the exact determinant")]
 
 
 def judged_on_sectors(result: Estimate, charge: Chains, sector_step: float) -> Estimate:
-    """For an observable that moves by up to `sector_step` with Q. That is infinite for a function of Q alone."""
-    if sector_step == 0:
-        return result
-    visits = _visit_lengths(charge)
-    if math.isinf(sector_step):
-        found = _uneven_visits(visits)
-    else:
-        found = _unseen_visits(visits, sector_step / sum(map(len, charge)), result.error or 0)
-    if not found:
-        return result
-    rest = [fault for fault in result.faults if fault.kind not in SYMPTOMS_OF_RARE_SECTORS]
-    return replace(result, faults=(*found, *rest))
-
-
-def _unseen_visits(visits: np.ndarray, shift_per_step: float, error: float) -> list[Problem]:
-    """Would a few more visits to Q ≠ 0 exceed the error? Once there are many, the values show what they add."""
-    length = visits.mean() if len(visits) else 1
-    if len(visits) >= guards.FEWEST_STAYS or UNSEEN_VISITS * length * shift_per_step < error:
-        return []
-    return [_too_few_visits(len(visits), guards.FEWEST_STAYS)]
-
-
-def _uneven_visits(visits: np.ndarray) -> list[Problem]:
-    """A visit that may end with the same chance on every step has the variance h (h - 1) about its mean length h.
-
-    Much more means that some fields hold the chain. Most runs then miss the longest visits, and give both too low a
-    share of Q ≠ 0 and too small an error.
-    """
-    if not len(visits):
-        return [_too_few_visits(0, FEWEST_VISITS)]
-    effective, length = visits.sum() ** 2 / (visits @ visits), visits.mean()
-    needed = FEWEST_UNEVEN_VISITS if visits.var() > 2 * length * (length - 1) else FEWEST_VISITS
-    return [] if effective >= needed else [_too_few_visits(len(visits), needed * len(visits) / effective)]
-
-
-def _too_few_visits(seen: int, needed: float) -> Problem:
-    visits = f"{seen} visit{'s' * (seen != 1)} to Q ≠ 0 where it takes {math.ceil(needed)} or more"
-    return Problem("rare sectors", f"this depends strongly on Q, and the chains made {visits}", "raise steps")
-
-
-def _visit_lengths(charge: Chains) -> np.ndarray:
-    return np.concatenate([lengths[values != 0] for values, lengths in map(guards.stays, charge)]).astype(float)
+    visits = Visits({"charge": charge, "plaquette": charge}, [np.arange(len(chain)) for chain in charge])
+    return result.with_faults(visits.too_few(sector_step, result.error or 0))
