@@ -43,7 +43,7 @@ def boson_mass(
         return judged_fit(_Fit(np.ones(half_time + 1), window, free_constant).estimate(correlator), window, None, "")
 
     means, errors = np.array([value.mean for value in correlator]), _errors_of_modes(correlator)
-    rivals = []
+    early = window
     if first is None:
         early, window = plateau(
             lambda window: _Fit(errors, window, free_constant).trial(means),
@@ -51,7 +51,6 @@ def boson_mass(
             range(1, latest + 1),
             last,
         )
-        rivals = [_Fit(errors, early, free_constant).mass(means)]
     fit = _Fit(errors, window, free_constant)
     trial = fit.trial(means)
     cure = "start later or " * (window.first < latest) + "use a longer lattice in time, and check that Q moves freely"
@@ -60,7 +59,8 @@ def boson_mass(
         seen = f"from t = {window.first} on, the boson's term is only {max(signal, 0):.1f} errors from zero"
         cure = "raise steps, or sharpen it with `schwinger dos -o boson_mass`"
         result = result.with_faults([Problem("weak signal", seen, cure)])
-    return with_window_error(result, rivals, "boson")
+    shifts = [_Fit(errors, early, free_constant).mass(means) - trial.mass] if first is None else []
+    return with_window_error(result, shifts, "boson")
 
 
 def _modes(correlator: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, wit
 MASS_RANGE = (1e-5, 100.0)
 SHORTEST_FIT = 3  # values of S, for two parameters and one degree of freedom
 LARGEST_NOISE = 0.15  # error over mean; a little beyond this, ln C(t) is no longer linear within two errors
+EXCITED_MARGIN = 2  # the noise that pushes a mass up also makes a second state's share look smaller
 LATEST_FORCED_START = 2  # a chosen window reaches far enough to start here, even if that takes it into the noise
 
 
@@ -41,11 +42,12 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: 
         return judged_fit(_estimate(correlator, window, np.ones(last - window.first)), window, None, "")
 
     fits = _Fits(correlator, Window(first or 0, last))
-    rivals = []
+    shifts = []
     if first is None:
         early, window = plateau(fits.trial, fits.covariance.matrix, range(min(1, latest), latest + 1), last)
         shorter = Window(window.first, max(window.first + SHORTEST_FIT, last - (last - window.first) // 4))
-        rivals = [fits.trial(early).mass, fits.trial(shorter).mass, fits.without_excited_state(early, window)]
+        shifts = [fits.trial(other).mass - fits.trial(window).mass for other in (early, shorter)]
+        shifts.append(EXCITED_MARGIN * fits.excited_shift(early, window))
     if first is not None and first < latest:
         cure = "start later, or give no slices and let the data choose"
     else:
@@ -53,7 +55,7 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: 
             "use a longer lattice in time" if last == half_time else "raise steps, so that later slices have a signal"
         )
     result = judged_fit(_estimate(correlator, window, fits.weights(window)), window, fits.trial(window).p_value, cure)
-    return with_window_error(result, rivals, "meson")
+    return with_window_error(result, shifts, "meson")
 
 
 def _end_of_signal(correlator: Sequence[Estimate]) -> int:
@@ -90,8 +92,8 @@ class _Fits:
         gradient[rows] = weights * slopes / (weights @ slopes**2)
         return Trial(mass, gradient, self._p_value(rows, mass))
 
-    def without_excited_state(self, early: Window, window: Window) -> float:
-        """The window's mass once a second state is taken out, which is fitted from half way to the `early` start.
+    def excited_shift(self, early: Window, window: Window) -> float:
+        """How far a second state, fitted from half way to the `early` start, moves the window's mass.
 
         A state that decays slowly can hide in the noise of the window, and still shows in the slices before it.
         """
@@ -113,7 +115,7 @@ class _Fits:
         bounds = ([0, mass / 2, -0.99], np.inf)
         best = least_squares(steps, [mass, 2 * mass, 0.1], bounds=bounds).x
         inside = self._rows(window) - rows[0]
-        return _best_mass(cleaned(*best)[inside], distances[inside], self.weights(window))
+        return mass - _best_mass(cleaned(*best)[inside], distances[inside], self.weights(window))
 
     def _rows(self, window: Window) -> np.ndarray:
         return np.arange(*window) - self._offset

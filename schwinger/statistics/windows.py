@@ -42,23 +42,24 @@ def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: rang
 
     Where an excited state first drops out of sight it still shifts the mass by an error or two. It has taken that
     long to fall from the size of the signal to that of the noise, so half as long again makes it small.
+    If every window shows one, the latest pair is returned.
     """
-    for first in starts[:-1]:
-        early, late = Window(first, last), Window(min(first + 1 + first // 2, starts[-1]), last)
+    early = late = Window(starts[0], last)
+    for first in starts[1:]:
+        early, late = Window(max(starts[0], 2 * first // 3), last), Window(first, last)
         one, other = fit(early), fit(late)
         change = one.gradient - other.gradient
         drifts = abs(one.mass - other.mass) > LARGEST_DRIFT * np.sqrt(change @ covariance @ change)
         if not drifts and min(one.p_value or 1, other.p_value or 1) >= POOR_FIT:
-            return early, late
-    return Window(starts[-2:][0], last), Window(starts[-1], last)
+            break
+    return early, late
 
 
-def with_window_error(result: Estimate, rivals: list[float], name: str) -> Estimate:
-    """Add in quadrature the distance to the farthest of the masses that other choices would have given."""
-    shifts = [abs(rival - result.mean) for rival in rivals if result.mean and np.isfinite(rival)]
-    if result.obs is None or result.error is None or not shifts:
+def with_window_error(result: Estimate, shifts: list[float], name: str) -> Estimate:
+    """Add in quadrature the largest of the `shifts`, by which other choices would have moved the mass."""
+    shift = max((abs(each) for each in shifts if np.isfinite(each)), default=None)
+    if result.obs is None or result.error is None or shift is None:
         return result
-    shift = max(shifts)
     obs = result.obs + shift * load_pyerrors().cov_Obs(0.0, 1.0, f"{name}_window_{result.obs.mc_names[0]}")
     details = {**result.details, "window_error": shift}
     return replace(result, error=float(np.hypot(result.error, shift)), obs=obs, details=details)
