@@ -9,7 +9,9 @@ from schwinger.lattice.neighbours import Hops
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.linalg import lanes
 from schwinger.linalg.ldu import LDU, Plan, solve_four
-from schwinger.linalg.tiles import TILE
+from schwinger.linalg.tiles import TILE, load, plus_product_diagonal, store, zero
+
+_MINUS_I = np.stack([np.zeros((TILE, TILE)), -np.eye(TILE)], axis=1)  # a tile; it is -i because solutions are conjugate
 
 
 class EvenOddFactor(Factor):
@@ -27,8 +29,8 @@ class EvenOddFactor(Factor):
         """The sites must be even."""
         (scale, to_odd), ldu, (_, time, space) = self._extension(), self.ldu, self.links.shape
         sources = ldu.plan[0][sites // 2 * self.dirac.spins + spins], phases, sites[:, 0] // space
-        hops = (each.reshape(time, space // 2, self.dirac.spins, -1) for each in to_odd)
-        sums = _correlators(*sources, scale, *hops, ldu.empty_row(), ldu.empty_row(), ldu.tiles, ldu.right, ldu.plan)
+        work, hops = (ldu.empty_row(), ldu.empty_row()), (to_odd.values.ravel(), to_odd.columns.ravel())
+        sums = _correlators(*sources, scale, *hops, time, self.dirac.spins, *work, ldu.tiles, ldu.right, ldu.plan)
         return sums[: 1 + self.dirac.has_pcac_mass]
 
 
@@ -40,6 +42,8 @@ def _correlators(
     scale: float,
     hops: np.ndarray,
     ends: np.ndarray,
+    time: int,
+    spins: int,
     solved: np.ndarray,
     turned: np.ndarray,
     left: np.ndarray,
@@ -47,27 +51,24 @@ def _correlators(
     plan: Plan,
 ) -> np.ndarray:
     """Four propagators at a time are summed while they are in the cache. A row of lanes holds one entry of all four."""
-    (time, sites, spins, width), position = hops.shape, plan[0]
-    correlators = np.zeros((2, time))
+    correlators, position = np.zeros((2, time)), plan[0]
+    on_slice = len(position) // time
     for start in range(0, len(places), TILE):
         solve_four(places[start : start + TILE], phases[start : start + TILE], solved, left, right, plan)
-        for row in range(len(solved)):  # times i, for the imaginary parts of the hops
-            for k in range(TILE):
-                turned[row, k], turned[row, TILE + k] = solved[row, TILE + k], -solved[row, k]
-
+        for tile in range(len(solved) // TILE):  # for the imaginary parts of the hops
+            store(turned, tile, plus_product_diagonal(zero(), load(solved, tile), _MINUS_I, 0))
         for t in range(time):
             squares = mixed = even_before = odd_before = lanes.spread(0.0)
-            for site in range(sites):
-                for spin in range(spins):
-                    even = scale * lanes.load(solved, position[np.uint64((t * sites + site) * spins + spin)])
-                    odd = lanes.spread(0.0)
-                    for n in range(width):
-                        hop, end = hops[t, site, spin, n], position[np.uint64(ends[t, site, spin, n])]
+            for row in range(t * on_slice, (t + 1) * on_slice):
+                even, odd = scale * lanes.load(solved, position[np.uint64(row)]), lanes.spread(0.0)
+                for first in range(4 * spins * row, 4 * spins * (row + 1), 4):
+                    for n in range(4):
+                        hop, end = hops[np.uint64(first + n)], position[np.uint64(ends[np.uint64(first + n)])]
                         odd = odd + (hop.real * lanes.load(solved, end) + hop.imag * lanes.load(turned, end))
-                    squares = squares + (even * even + odd * odd)
-                    if spin:
-                        mixed = mixed + (even * even_before + odd * odd_before)
-                    even_before, odd_before = even, odd
+                squares = squares + (even * even + odd * odd)
+                if row & (spins - 1):  # γ0 swaps the two spins
+                    mixed = mixed + (even * even_before + odd * odd_before)
+                even_before, odd_before = even, odd
             for k in range(min(TILE, len(places) - start)):
                 correlators[0, t - times[start + k]] += squares[k] + squares[TILE + k]
                 correlators[1, t - times[start + k]] += 2 * (mixed[k] + mixed[TILE + k])

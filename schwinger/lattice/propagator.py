@@ -1,5 +1,6 @@
 """What follows from the quark propagator S: the exact force, the condensate and the meson correlators."""
 
+import hashlib
 import zlib
 from functools import lru_cache
 
@@ -16,6 +17,7 @@ LARGEST_VOLUME_WITH_ALL_SOURCES = 2048
 SOURCES_ON_LARGE_LATTICES = 256
 WALLS_ON_SMALL_LATTICES, WALLS_ABOVE_1024_SITES = 48, 64
 SPACING_ON_A_WALL = 16
+_PHASES = np.exp(2j * np.pi * np.arange(256) / 256)
 GOLDEN_RATIO = (np.sqrt(5) - 1) / 2
 
 
@@ -61,14 +63,12 @@ def wall_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
     The phases are seeded by the field, so the same field always gives the same bits.
     """
     links, dirac = as_links(links), as_dirac(mass)
-    (_, time, space), spins = links.shape, dirac.spins
-    if dirac.is_dense or time * space <= 2 * WALLS_ABOVE_1024_SITES:
+    if dirac.is_dense or links[0].size <= 2 * WALLS_ABOVE_1024_SITES:
         return point_correlators(links, dirac)
-    sites = _wall_sites(time, space)
-    rng = np.random.default_rng(zlib.crc32(links))
-    walls, wall_spins = np.divmod(np.arange(spins * len(sites))[:, None], spins)
-    phases = np.exp(2j * np.pi * rng.random((len(walls), sites.shape[1])))
-    return _symmetrised(dirac.factor(links).correlators(sites[walls[:, 0]], wall_spins, phases) / sites.size)
+    sites, spins = _walls(*links.shape[1:], dirac.spins)
+    noise = hashlib.shake_128(zlib.crc32(links).to_bytes(4)).digest(sites.size)
+    phases = _PHASES[np.frombuffer(noise, dtype=np.uint8)].reshape(sites.shape)
+    return _symmetrised(dirac.factor(links).correlators(sites, spins, phases) * (dirac.spins / sites.size))
 
 
 def spread_sources(shape: tuple[int, ...], count: int, per_slice: int = 1) -> np.ndarray:
@@ -83,15 +83,20 @@ def spread_sources(shape: tuple[int, ...], count: int, per_slice: int = 1) -> np
 
 
 @lru_cache(maxsize=4)
-def _wall_sites(time: int, space: int) -> np.ndarray:
+def _walls(time: int, space: int, spins: int) -> tuple[np.ndarray, np.ndarray]:
     """A wall is sparse, because sources close together add more noise by interfering than they remove."""
     count = WALLS_ON_SMALL_LATTICES if time * space <= 1024 else WALLS_ABOVE_1024_SITES
-    return spread_sources((time, space), count, min(space // 2, max(2, space // SPACING_ON_A_WALL)))
+    sites = spread_sources((time, space), count, min(space // 2, max(2, space // SPACING_ON_A_WALL)))
+    return _in_each_spin(sites, spins)
+
+
+def _in_each_spin(sites: np.ndarray, spins: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.repeat(sites, spins, axis=0), np.tile(np.arange(spins), len(sites))[:, None]
 
 
 def _from_points(factor: Factor, sites: np.ndarray) -> np.ndarray:
-    sources, spins = np.divmod(np.arange(factor.dirac.spins * len(sites))[:, None], factor.dirac.spins)
-    return factor.correlators(sites[sources], spins, np.ones(spins.shape, dtype=complex)) / len(sites)
+    sources, spins = _in_each_spin(sites[:, None], factor.dirac.spins)
+    return factor.correlators(sources, spins, np.ones(sources.shape, dtype=complex)) / len(sites)
 
 
 def _symmetrised(correlators: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from schwinger.linalg.tiles import (
     eliminate,
     identity,
     load,
+    mean,
     minus_product,
     minus_product_adjoint,
     over_lower,
@@ -39,12 +40,6 @@ Plan = tuple[np.ndarray, ...]  # the fields of tiling.Plan: numba takes a plain 
 def _entry(tiles: np.ndarray, tile: int, row: int, column: int) -> complex:
     at = np.uint64(tile * TILE_DOUBLES + 2 * TILE * column + row)
     return complex(tiles[at], tiles[at + np.uint64(TILE)])
-
-
-@kernel()
-def _set_entry(tiles: np.ndarray, tile: int, row: int, column: int, value: complex) -> None:
-    at = np.uint64(tile * TILE_DOUBLES + 2 * TILE * column + row)
-    tiles[at], tiles[at + np.uint64(TILE)] = value.real, value.imag
 
 
 @kernel()
@@ -73,7 +68,8 @@ def factorise(
                 store(tiles, g + tile, zero())
             for k in range(TILE):
                 value = diagonals[2 * side + k % 2] if row * TILE + k < len(position) else 1
-                _set_entry(tiles, g + last, k, k, value)
+                at = np.uint64((g + last) * TILE_DOUBLES + (2 * TILE + 1) * k)
+                tiles[at], tiles[at + np.uint64(TILE)] = value.real, value.imag
             for n in range(entry_start[row], entry_start[row + 1]):
                 source, at, mirrored = entries[n, 0], np.uint64(g * TILE_DOUBLES + entries[n, 1]), entries[n, 2]
                 part = np.uint64(2 * ((side + mirrored) & (sides - 1)))
@@ -109,24 +105,14 @@ def factorise(
 
 
 @kernel()
-def _reconcile(inverse: np.ndarray, own: int, other: int) -> None:
-    """Make two tiles exact adjoints of each other. A difference left by rounding would grow from row to row."""
-    for row in range(TILE):
-        for column in range(TILE):
-            mean = (_entry(inverse, own, row, column) + _entry(inverse, other, column, row).conjugate()) / 2
-            _set_entry(inverse, own, row, column, mean)
-            _set_entry(inverse, other, column, row, mean.conjugate())
-
-
-@kernel()
-def _invert_selected(values: np.ndarray, inverse: np.ndarray, tiles: np.ndarray, plan: Plan) -> np.ndarray:
+def _invert_selected(values: tuple[np.ndarray, ...], inverse: np.ndarray, tiles: np.ndarray, plan: Plan) -> np.ndarray:
     """Z = A⁻¹ on the pattern of the factors (Takahashi's equations): the factorisation's products in reverse order.
 
     Z L = R^-† D⁻¹ gives Z_IJ = (δ_IJ R_JJ^-† / D_J - Σ_(K>J) Z_IK L_KJ) L_JJ⁻¹. Side 1 holds Z†, which supplies the
     upper triangle. `inverse` must be zero, and is left so.
     """
     position, row_start, column, run_start, runs, entry_start, entries = plan
-    sides, count = len(values) // 2, len(column)
+    sides, count = len(values), len(column)
     traces = np.zeros(2, dtype=np.complex128)
     for row in range(len(row_start) - 2, -1, -1):
         first, last = np.int64(row_start[row]), _diagonal_tile(row_start, row)
@@ -136,10 +122,14 @@ def _invert_selected(values: np.ndarray, inverse: np.ndarray, tiles: np.ndarray,
 
         for tile in range(last, first - 1, -1):
             pivot = _diagonal_tile(row_start, column[np.uint64(tile)])
-            for own in range(0, sides * count, count):
+            for side in range(sides):
+                own = side * count
                 store(inverse, own + tile, over_lower(load(inverse, own + tile), tiles, own + pivot))
-            if tile == last:
-                _reconcile(inverse, last, (sides - 1) * count + last)
+            if tile == last:  # the sides must be exact adjoints: a difference left by rounding would grow row by row
+                other = (sides - 1) * count + last
+                z = mean(load(inverse, last), adjoint(load(inverse, other)))
+                store(inverse, last, z)
+                store(inverse, other, adjoint(z))
             for side in range(sides):
                 own = side * count
                 z, mirror = load(inverse, own + tile), adjoint(load(inverse, (sides - 1 - side) * count + tile))
@@ -157,9 +147,11 @@ def _invert_selected(values: np.ndarray, inverse: np.ndarray, tiles: np.ndarray,
         for side in range(sides):
             for n in range(entry_start[row], entry_start[row + 1]):
                 source, at, mirrored = entries[n, 0], side * count * TILE_DOUBLES + entries[n, 1], entries[n, 2]
-                part = np.uint64(2 * ((side + mirrored) & (sides - 1)))
-                values[part, source] = inverse[np.uint64(at)]
-                values[part + np.uint64(1), source] = (1.0 - 2.0 * mirrored) * inverse[np.uint64(at + TILE)]
+                target = values[(side + mirrored) & (sides - 1)]
+                target[0, source], target[1, source] = (
+                    inverse[np.uint64(at)],
+                    (1.0 - 2.0 * mirrored) * inverse[np.uint64(at + TILE)],
+                )
             for tile in range(first, last + 1):
                 store(inverse, side * count + tile, zero())
     return traces
@@ -203,11 +195,10 @@ def solve_four(
         store(work, row, plus_product_diagonal(zero(), load(work, row), right, _diagonal_tile(row_start, row)))
     for row in range(rows - 1, -1, -1):
         last = _diagonal_tile(row_start, row)
-        solved = over_lower(load(work, row), right, last)
-        store(work, row, solved)
+        store(work, row, over_lower(load(work, row), right, last))
         for tile in range(np.int64(row_start[row]), last):
             other = column[np.uint64(tile)]
-            store(work, other, minus_product(load(work, other), solved, right, tile))
+            store(work, other, minus_product(load(work, other), load(work, row), right, tile))
 
 
 @kernel()
@@ -298,7 +289,8 @@ class LDU:
         """The traces of A⁻¹ over the even and the odd rows, and A⁻¹ and A^-† in the layout of `couplings`."""
         if self._selected is None:
             values = np.empty((2 * self._sides, 4 * self._spins * len(self.plan[0])))
-            self._selected = _invert_selected(values, self._inverse, self.tiles, self.plan), values
+            halves = (values,) if self._sides == 1 else (values[:2], values[2:])  # a tuple's length is compiled in
+            self._selected = _invert_selected(halves, self._inverse, self.tiles, self.plan), values
         return self._selected
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:

@@ -87,6 +87,15 @@ def adjoint(_typing: Any, _tile: Any) -> Any:
     return _TILE_TYPE(_TILE_TYPE), generate
 
 
+@intrinsic
+def mean(_typing: Any, _first: Any, _second: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        pairs = zip(*(cgutils.unpack_tuple(builder, tile) for tile in arguments), strict=True)
+        return cgutils.pack_array(builder, [builder.fmul(builder.fadd(*pair), _VECTOR([0.5] * TILE)) for pair in pairs])
+
+    return _TILE_TYPE(_TILE_TYPE, _TILE_TYPE), generate
+
+
 def _product(sign: int, is_adjoint: bool, steps: Sequence[tuple[int, ...]]) -> Callable[..., Any]:
     """The operation (C, [A,] tiles, b) that does C[:, j] += sign A[:, k] B[k, j] for each (k, j) of `steps` in turn.
 
