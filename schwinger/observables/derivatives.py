@@ -11,12 +11,16 @@ import numpy as np
 from scipy import fft
 
 from schwinger.dos.slopes import Derivatives
+from schwinger.jit import FAST_MATH, kernel
 from schwinger.lattice.action import Action
+from schwinger.lattice.gauge import curl
+from schwinger.linalg.trigonometry import cos_sin, split_phases
 
 METRICS = ("action", "links")
 # Loops are handled together up to this many sites in all, which saves calls on small lattices and memory on large.
 SITES_AT_ONCE = 2**15
 WAVES, WAVE_NUMBER = 5, 0.35
+VECTOR_FIELDS = len(METRICS) + WAVES
 
 
 class Momenta:
@@ -24,24 +28,32 @@ class Momenta:
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self.shape = shape
-        frequencies = np.meshgrid(fft.fftfreq(shape[0]), fft.rfftfreq(shape[1]), indexing="ij")
-        time, space = np.expm1(2j * np.pi * np.array(frequencies))  # forward differences
-        self.squared = np.abs(time) ** 2 + np.abs(space) ** 2
+        self.squared = np.add.outer(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape))
+        self.squared = self.squared[:, : shape[1] // 2 + 1]
         self.inverse = np.divide(1, self.squared, out=np.zeros_like(self.squared), where=self.squared > 0)
-        self._curl_over_squared = np.array([-space, time]) * self.inverse
 
     def to_sites(self, transform: np.ndarray) -> np.ndarray:
         return fft.irfft2(transform, self.shape)
 
     def plaquette_force(self, link_force: np.ndarray) -> np.ndarray:
-        """The F with δS = Σ F δp. The links' force is the transposed curl of F, and curl·curlᵀ = k̂²."""
-        return self.to_sites(np.sum(self._curl_over_squared * fft.rfft2(link_force), axis=-3))
+        """The F with δS = Σ F δp, for one field or a stack. The links' force is curlᵀ F, and curl·curlᵀ = k̂²."""
+        curls = np.array(list(map(curl, link_force.reshape(-1, 2, *self.shape))))
+        return self.to_sites(self.inverse * fft.rfft2(curls.reshape(*link_force.shape[:-3], *self.shape)))
+
+    def curvature(self, action: Action) -> np.ndarray:
+        """About ∂²S/∂p² of each mode. The constant mode, which Q fixes, gets infinity."""
+        is_free = self.squared > 0
+        return np.where(is_free, max(action.beta, 1) + action.screening(self.squared + ~is_free), np.inf)
 
 
+@kernel(fastmath=FAST_MATH)
 def continuous_angles(angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """s = p - π (p/π)⁹ and ds/dp. It follows the wrapped angle closely, but returns to zero at ±π without a jump."""
-    eighth = np.square(np.square(np.square(angles / np.pi)))
-    return angles * (1 - eighth), 1 - 9 * eighth
+    smooth, stretch = np.empty(angles.shape), np.empty(angles.shape)
+    for site in np.ndindex(angles.shape):
+        eighth = (angles[site] / np.pi) ** 8
+        smooth[site], stretch[site] = angles[site] * (1 - eighth), 1 - 9 * eighth
+    return smooth, stretch
 
 
 class LoopValues(NamedTuple):
@@ -62,77 +74,121 @@ class LoopDerivatives:
     """For the loops (r, t), of r sites in space by t in time."""
 
     def __init__(self, action: Action, loops: Sequence[tuple[int, int]]) -> None:
-        count = max(1, SITES_AT_ONCE // action.volume)
-        self._groups = [_Boxes(action, loops[start : start + count]) for start in range(0, len(loops), count)]
+        self._momenta, count = Momenta(action.shape), max(1, SITES_AT_ONCE // action.volume)
+        # The action's metric is the inverse of its curvature. The unit metric on links is k̂² on plaquettes.
+        self._metrics = np.array([1 / self._momenta.curvature(action), self._momenta.squared])
+        self._groups = [
+            _Boxes(self._momenta, self._metrics, loops[start : start + count]) for start in range(0, len(loops), count)
+        ]
 
     def __call__(self, angles: np.ndarray, force: np.ndarray) -> LoopValues:
         """`force` is ∂S/∂p of the whole action."""
-        transforms = fft.rfft2(np.array([angles, *continuous_angles(angles), force]))
-        groups = [group.measure(*transforms) for group in self._groups]
+        smooth, stretch = continuous_angles(angles)
+        transforms = fft.rfft2(np.array([force, stretch]))
+        forces, stretches = self._momenta.to_sites(transforms[:, None] * self._metrics)
+        fields = np.concatenate([(angles, smooth), forces, stretches])
+        groups = [group.measure(fields, transforms[1]) for group in self._groups]
         return LoopValues(*(np.concatenate(parts, axis=-1) for parts in zip(*groups, strict=True)))
 
 
 class _Boxes:
-    def __init__(self, action: Action, loops: Sequence[tuple[int, int]]) -> None:
-        momenta = Momenta(action.shape)
-        self.to_sites = momenta.to_sites
-        # The action's metric is the inverse of its curvature. The unit metric on links is k̂² on plaquettes.
-        curvature = max(action.beta, 1) + action.screening(np.where(momenta.squared > 0, momenta.squared, 1))
-        metrics = np.array([(momenta.squared > 0) / curvature, momenta.squared])
+    def __init__(self, momenta: Momenta, metrics: np.ndarray, loops: Sequence[tuple[int, int]]) -> None:
+        self.to_sites, self.sizes = momenta.to_sites, np.array(loops)
         t, x = np.indices(momenta.shape)
         boxes = np.array([(t < height) & (x < width) for width, height in loops], dtype=np.float64)
-        self.box = fft.rfft2(boxes)
-        self.box_metric = metrics[:, None] * self.box  # B G
-        self.between_boxes = (self.box_metric * self.box.conj()).real  # B G Bᵀ
+        box = fft.rfft2(boxes)
+        # B G Bᵀ / V. It enters only the slopes, which are kept in single precision.
+        self.between_boxes = (metrics[:, None] * np.abs(box) ** 2 / t.size).astype(np.float32)
         # What each plaquette of a box adds to the diagonal of B G Bᵀ.
-        shares = boxes * self.to_sites(self.box_metric)
+        shares = boxes * self.to_sites(metrics[:, None] * box)
         self.diagonal = shares.sum(axis=(2, 3))
-        self.shares = fft.rfft2(shares[0])
+        self.shares = fft.rfft2(shares[0]).conj()
 
-    def measure(self, angles: np.ndarray, smooth: np.ndarray, stretch: np.ndarray, force: np.ndarray) -> LoopValues:
-        """From the Fourier transforms of p, s(p), s'(p) and ∂S/∂p."""
-        flux = self.to_sites(self.box * angles)
-        cosine, sine = np.cos(flux), np.sin(flux)
-        loops = cosine.mean(axis=(1, 2))
-        pull, drift = self.to_sites(self.box_metric * force), self.to_sites(self.box_metric * stretch)
-
-        # ∇O = -Bᵀ sin Φ / V and H = -Bᵀ diag(cos Φ) B / V. Along v = G ∇O the fluxes move by B v.
-        motion = self.to_sites(self.between_boxes * fft.rfft2(sine)) / -flux[0].size
-        derivatives = Derivatives(
-            norm=-_mean_product(sine, motion),
-            laplacian=-loops * self.diagonal,
-            curvature=-_mean_product(cosine, motion * motion),
-            force=-_mean_product(sine, pull),
-        )
-
-        # Under a Gaussian action, v = G Bᵀ u(Φ) / V with the action's metric and the right u cancels all of a loop's
-        # noise. That u is close to a sum of waves, which are not periodic in p, so their Φ is B s(p) instead.
-        waves, wave_slopes = _waves(self.to_sites(self.box * smooth))
-        divergences = _mean_product(wave_slopes, self.to_sites(self.shares * stretch))
-        return LoopValues(
-            loops,
-            sine.mean(axis=(1, 2)),
-            derivatives.slopes,
-            np.vstack([derivatives.identity, divergences - _mean_product(waves, pull[0])]),
-            np.vstack([-_mean_product(sine, drift), _mean_product(waves, drift[0])]),
-        )
+    def measure(self, fields: np.ndarray, stretch: np.ndarray) -> LoopValues:
+        """`fields` are p, s(p), and then G ∂S/∂p and G s'(p) in each metric. `stretch` is the transform of s'(p)."""
+        sums = _box_sums(fields, self.sizes)
+        phases = split_phases(sums[0], 1.0)
+        # ∇O = -Bᵀ sin Φ / V and H = -Bᵀ diag(cos Φ) B / V. Along v = G ∇O the fluxes move by B v = -motion.
+        motion = self.to_sites(self.between_boxes * fft.rfft2(phases[1].astype(np.float32)))
+        shares = self.to_sites(self.shares * stretch)
+        flat = (each.reshape(*each.shape[:-2], -1) for each in (sums, phases, motion, shares))
+        loops, norm, curvature, divergence, force, drifts = _site_means(*flat)
+        divergence[: len(METRICS)] = -loops[0] * self.diagonal
+        slopes = Derivatives(norm, divergence[: len(METRICS)], curvature, force[: len(METRICS)]).slopes
+        return LoopValues(loops[0], loops[1], slopes, divergence - force, drifts)
 
 
-def _waves(flux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """u and u' for u = Φ and u = sin(qΦ)/q, with q the first multiples of WAVE_NUMBER."""
-    waves, slopes = np.empty((2, WAVES, *flux.shape))
-    waves[0], slopes[0] = 0, 1
-    waves[1], slopes[1] = np.sin(WAVE_NUMBER * flux), np.cos(WAVE_NUMBER * flux)
-    twice = 2 * slopes[1]
-    for multiple in range(2, WAVES):  # Chebyshev's recurrence
-        waves[multiple] = twice * waves[multiple - 1] - waves[multiple - 2]
-        slopes[multiple] = twice * slopes[multiple - 1] - slopes[multiple - 2]
-    waves[1:] /= WAVE_NUMBER * np.arange(1, WAVES)[:, None, None, None]
-    waves[0] = flux
-    return waves, slopes
+@kernel(fastmath=FAST_MATH)
+def _box_sums(fields: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """B f as [field, loop, t, x], from four entries of the running sum of f over the periodically extended lattice."""
+    count, time, space = fields.shape
+    sums = np.empty((count, len(sizes), time, space))
+    running = np.zeros((time + sizes[:, 1].max(), space + sizes[:, 0].max()))
+    for field in range(count):
+        for t in range(1, running.shape[0]):
+            row, along_row = fields[field, (t - 1) % time], 0.0
+            for x in range(1, running.shape[1]):
+                along_row += row[x - 1 - space]  # a negative index counts from the end
+                running[t, x] = running[t - 1, x] + along_row
+        for loop in range(len(sizes)):
+            width, height = np.uint64(sizes[loop, 0]), np.uint64(sizes[loop, 1])
+            for t in range(np.uint64(time)):
+                for x in range(np.uint64(space)):
+                    later = running[t + height, x + width] - running[t + height, x]
+                    sums[field, loop, t, x] = later - running[t, x + width] + running[t, x]
+    return sums
 
 
-def _mean_product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Over sites."""
-    volume = first.shape[-2] * first.shape[-1]
-    return np.vecdot(first.reshape(*first.shape[:-2], volume), second.reshape(*second.shape[:-2], volume)) / volume
+@kernel(fastmath=FAST_MATH)
+def _site_means(
+    sums: np.ndarray, phases: np.ndarray, motion: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The mean of exp(iΦ); v·∇O and v·H·v of the gradients; div v of the waves; and v·∇S and v·∇ Σ s(p) of both.
+
+    Under a Gaussian action, v = G Bᵀ u(Φ) / V with the action's metric and the right u cancels all of a loop's noise.
+    That u is close to a sum of the waves Φ and sin(qΦ)/q, with q the first multiples of WAVE_NUMBER. They are not
+    periodic in p, so their Φ is B s(p) instead.
+    """
+    _, count, volume = sums.shape
+    metrics = len(motion)
+    loops, (norm, curvature) = np.empty((2, count)), (np.empty((metrics, count)), np.empty((metrics, count)))
+    divergence, force, drift = (
+        np.zeros((VECTOR_FIELDS, count)),
+        np.empty((VECTOR_FIELDS, count)),
+        np.empty((VECTOR_FIELDS, count)),
+    )
+    waves, slopes = np.empty((WAVES, volume)), np.ones((WAVES, volume))
+    for loop in range(count):
+        cosine, sine = phases[0, loop], phases[1, loop]
+        loops[0, loop], loops[1, loop] = _mean(cosine, slopes[0]), _mean(sine, slopes[0])
+        for metric in range(metrics):
+            moved, total = motion[metric, loop], 0.0
+            for site in range(volume):
+                total += cosine[site] * moved[site] * moved[site]
+            norm[metric, loop], curvature[metric, loop] = _mean(sine, moved), -total / volume
+            force[metric, loop] = -_mean(sine, sums[2 + metric, loop])
+            drift[metric, loop] = -_mean(sine, sums[2 + metrics + metric, loop])
+
+        flux = sums[1, loop]
+        for site in range(volume):
+            waves[0, site] = flux[site]
+            slopes[1, site], waves[1, site] = cos_sin(WAVE_NUMBER * flux[site])
+        for wave in range(2, WAVES):
+            for site in range(volume):
+                waves[wave, site] = waves[wave - 1, site] * slopes[1, site] + slopes[wave - 1, site] * waves[1, site]
+                slopes[wave, site] = slopes[wave - 1, site] * slopes[1, site] - waves[wave - 1, site] * waves[1, site]
+        for wave in range(WAVES):
+            scale = 1 / (wave * WAVE_NUMBER) if wave else 1.0
+            divergence[metrics + wave, loop] = _mean(slopes[wave], shares[loop])
+            force[metrics + wave, loop] = scale * _mean(waves[wave], sums[2, loop])
+            drift[metrics + wave, loop] = scale * _mean(waves[wave], sums[2 + metrics, loop])
+    return loops, norm, curvature, divergence, force, drift
+
+
+@kernel(fastmath=FAST_MATH)
+def _mean(first: np.ndarray, second: np.ndarray) -> float:
+    """Of the product."""
+    total = 0.0
+    for site in range(len(first)):
+        total += first[site] * second[site]
+    return total / len(first)
