@@ -8,7 +8,7 @@ from splu_unit import smooth_field, splu_unit
 from timing import seconds_per_call
 
 import schwinger
-from schwinger.ensembles.densities.fields import FieldMeasurement
+from schwinger.ensembles.densities.fields import LoopMeasurement
 from schwinger.ensembles.densities.results import Request, densities
 from schwinger.ensembles.settings import Settings
 from schwinger.jit import processor_seconds
@@ -54,7 +54,7 @@ def main(folder):
 
     print("\nThe derivatives of one field alone")
     for size in (16, 32, 64, 128):
-        measurement = FieldMeasurement(Settings(**PHYSICS | {"lattice": size}, steps=1).action, sorted(request.loops))
+        measurement = LoopMeasurement(Settings(**PHYSICS | {"lattice": size}, steps=1).action, sorted(request.loops))
         contestants = {"dos": partial(measurement, smooth_field((size, size))), "splu": splu_unit((size, size))}
         seconds = seconds_per_call(contestants, rounds=5)
         print(f"  {size:4}² {1e3 * seconds['dos']:8.2f} ms {seconds['dos'] / seconds['splu']:5.1f} splu")
@@ -62,7 +62,7 @@ def main(folder):
     half = schwinger.run(PHYSICS | SAMPLERS["direct, exact"] | {"steps": 2000}, out=f"{folder}/half", jobs=1)["default"]
     densities(Request.of(half))
     growth = (peak_bytes(request.ensemble) - peak_bytes(half)) / 4000
-    row = request.measurement()(smooth_field((16, 16))).nbytes
+    row = request.measurements()[0](smooth_field((16, 16))).nbytes
     print(f"\nPeak memory grows by {growth:.0f} bytes a field, of which {row} are its slopes and identities")
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.measure import FOLDER_HELP, DiscardOption
+from schwinger.cli.measure import FOLDER_HELP, DiscardOption, Units
 from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, results
-from schwinger.errors import SchwingerError
+from schwinger.errors import InputError, SchwingerError
 
 commands = typer.Typer()
 
@@ -27,7 +27,8 @@ def dos(
             "--observable",
             "-o",
             metavar="NAME",
-            help="plaquette, wilson_loop(r,t) or polyakov_correlator(r); may be repeated. Default: the square loops.",
+            help="plaquette, wilson_loop(r,t), polyakov_correlator(r), flux_correlator or boson_mass; may be repeated. "
+            "Default: the square loops.",
         ),
     ] = None,
     potential: Annotated[
@@ -35,6 +36,7 @@ def dos(
         typer.Option(metavar="R", help="Give log W(R,t)/W(R,t+1); may be repeated. Default: half the largest square."),
     ] = None,
     metric: Annotated[Metric, typer.Option(help="The direction of the slopes. links is the paper's.")] = Metric.action,
+    units: Annotated[Units, typer.Option(help="Of dimensionful results. g is 1/√beta.")] = Units.lattice,
     discard: DiscardOption = 0,
     out: Annotated[Path | None, typer.Option(help="The folder for the plots. Default: DIR.")] = None,
     jobs: JobsOption = None,
@@ -48,7 +50,8 @@ def dos(
 
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
-        requests = [Request.of(ensemble, observable or (), potential or ()) for ensemble in ensembles.values()]
+        views = [ensemble.viewed(units=units.value) for ensemble in ensembles.values()]
+        requests = [Request.of(ensemble, observable or (), potential or ()) for ensemble in views]
         found = [densities(request, metric.value) for request in requests]
     for request, result in zip(requests, found, strict=True):
         if not (as_json or result.refusal):
@@ -61,6 +64,7 @@ def dos(
                 messages.print(f"No plot: {error}; --out names another folder")
     if as_json:
         print_json({"ensembles": [result.as_json() for result in found]})
-    if refusals := [f"{result.request.ensemble.name}: {result.refusal}" for result in found if result.refusal]:
-        raise SchwingerError("\n".join(refusals))
+    if refusals := {result.request.ensemble.name: result.refusal for result in found if result.refusal}:
+        error_type = InputError if all(each.kind == "no force" for each in refusals.values()) else SchwingerError
+        raise error_type("\n".join(f"{name}: {refusal}" for name, refusal in refusals.items()))
     ensembles.raise_unreadable()

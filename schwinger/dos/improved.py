@@ -50,7 +50,7 @@ class Improved(Judged):
 
     def as_json(self) -> dict[str, object]:
         document = {kind: {"mean": each.mean, "error": each.error} for kind, each in self.estimates.items()}
-        return {**document, "reliable": self.reliable, "problems": list(self.problems)}
+        return {**document, **self.best.details, "reliable": self.reliable, "problems": list(self.problems)}
 
 
 def improve(
@@ -59,30 +59,34 @@ def improve(
     controls: PerChain | None = None,
     weights: PerChain | None = None,
     offsets: PerChain | None = None,
+    signs: PerChain | None = None,
 ) -> Improved:
     """All three estimates of <O>. `controls` have the mean zero: per chain an array (samples, controls).
 
     `offsets` is one more series with the mean zero, which cancels the values of some rare samples. `best` adds it to
-    the values as it is.
+    the values as it is. `signs` are those of a weight exp(-S) that may be negative. They are a factor of `weights`
+    too, while the slopes, controls and offsets belong to |exp(-S)|.
     """
     all_values, chains = laid_out(values, "values", weights)
     all_slopes = joined(slopes, "slopes", chains)
-    columns = [] if controls is None else [joined(controls, "controls", chains, dimensions=2)]
+    sign = np.ones(chains.size, np.float32) if signs is None else joined(signs, "signs", chains).astype(np.float32)
+    columns = [] if controls is None else [sign[:, None] * joined(controls, "controls", chains, dimensions=2)]
     plain = start = Series(all_values)
     try:
-        density = Density(all_values, all_slopes, chains)
+        density = Density(all_values, all_slopes, Chains(chains.lengths, chains.weights * sign))
     except UnusableSlopes as reason:
         # The controls come from the same derivatives, so they are no more to be trusted.
         return _choose({"plain": plain}, [], chains, None, (reason.problem,))
+    correction = sign * (density.series.samples - all_values)
+    dos = density.series._replace(samples=all_values + correction)
     if offsets is not None:
         # Rare samples make heavy tails, and a run that met too few of them has a shifted mean and a small error.
         unseen = (all_values - chains.average(all_values)) * 2 * density.plain_tau / chains.size**1.5
-        start = Series(all_values + joined(offsets, "offsets", chains), unseen=unseen)
+        start = Series(all_values + sign * joined(offsets, "offsets", chains), unseen=unseen)
     candidates = []
     if not sampling_problems(chains, density.plain):
-        columns.insert(0, (all_values - density.series.samples)[:, None])
-        candidates = [_combined(start, density.series, columns, chains, density.plain_tau), density.series]
-    return _choose({"plain": plain, "dos": density.series}, candidates, chains, density, ())
+        candidates = [_combined(start, dos, [-correction[:, None], *columns], chains, density.plain_tau), dos]
+    return _choose({"plain": plain, "dos": dos}, candidates, chains, density, ())
 
 
 def derive(function: Callable[..., float], *observables: Improved) -> Improved:

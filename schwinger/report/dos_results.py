@@ -8,13 +8,15 @@ from schwinger.dos import ActionCheck
 from schwinger.ensembles.densities.results import Densities
 from schwinger.report.dos_plots import densities_figure, potential_figure
 from schwinger.report.numbers import cell, rounded
+from schwinger.report.results import with_unit
 from schwinger.report.tables import TextTable, problem_lines
 
 
 def densities_table(result: Densities) -> TextTable:
     ensemble = result.request.ensemble
-    potentials = {f"V({r},{t})": each for (r, t), each in result.potentials.items()}
-    entries = result.observables | potentials
+    unit = " / g" * (ensemble.view.units == "g")
+    potentials = {f"V({r},{t}){unit}": each for (r, t), each in result.potentials.items()}
+    entries = {with_unit(name, ensemble): each for name, each in result.observables.items()} | potentials
     rows = [
         [
             name,
@@ -31,6 +33,9 @@ def densities_table(result: Densities) -> TextTable:
         lead.append(_check_line(result.check, not ensemble.settings.is_quenched))
     notes = ["gain: the plain error over that of best"]
     notes += ["V(r,t) = log W(r,t)/W(r,t+1)"] * bool(potentials)
+    for name, each in entries.items():
+        if window := each.best.details.get("fit_range"):
+            notes.append("{}: best was fitted from t = {} to {}".format(name, *window))
     notes += problem_lines(entries)
     return TextTable(ensemble.name, lead, ["observable", "plain", "dos", "best", "gain", "ok"], rows, notes)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from schwinger.ensembles.densities.fields import FieldMeasurement
+from schwinger.ensembles.densities.fields import FluxMeasurement, LoopMeasurement
 from schwinger.ensembles.settings import Settings
 from schwinger.lattice.flux import holonomy
 from schwinger.lattice.gauge import gauge_action, gauge_transform, topological_charge, unit_flux, wrap
@@ -23,7 +23,7 @@ TWIST = np.array([np.full(SHAPE, np.pi / size) for size in SHAPE])
 
 
 def measurement(staggered_fields):
-    return FieldMeasurement(
+    return LoopMeasurement(
         Settings(lattice=SHAPE, beta=BETA, mass=MASS, staggered_fields=staggered_fields, steps=1).action, LOOPS
     )
 
@@ -100,6 +100,27 @@ def test_slopes_and_identities_of_the_loops(staggered_fields, charge):
         np.testing.assert_allclose(found[name], identities(fields, links, force).ravel(), rtol=1e-5, atol=1e-7)
 
 
+def test_identities_of_the_flux_modes():
+    links, measure = field(1), FluxMeasurement(measurement(1).action)
+    curvatures, modes = np.linalg.eigh(CURL @ CURL.T)
+    screening = 2 / np.pi / (curvatures[1:] + 6 * MASS**2)
+    smoothing = (modes[:, 1:] * screening / (BETA + screening)) @ modes[:, 1:].T + 1 / VOLUME
+    times = np.repeat(np.arange(SHAPE[0]), SHAPE[1])
+    projectors = [np.cos(2 * np.pi * k / SHAPE[0] * np.subtract.outer(times, times)) / VOLUME for k in range(3)]
+
+    def flows(links):
+        angles, wave = CURL @ links.ravel(), np.sin(0.75 * np.pi * BETA * smoothing @ smooth(links))
+        fields = np.array([smooth(links), np.sin(angles), np.sin(2 * angles), wave])
+        every_mode = (np.eye(VOLUME) - 1 / VOLUME) / (VOLUME - 1)
+        moves = [[(each - every_mode) @ wrap(angles), *(fields @ each)] for each in [every_mode, *projectors[1:]]]
+        return np.concatenate(moves) @ TO_LINKS.T
+
+    found, angles = parts(measure, links), wrap(CURL @ links.ravel())
+    expected = identities(flows, links, jacobian(lambda links: action(links, 1), links))
+    np.testing.assert_allclose(found["identities"], expected, rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(found["powers"], [angles @ projector @ angles for projector in projectors])
+
+
 def test_probes():
     def flows(links):
         modes = [TO_LINKS @ np.linalg.matrix_power(INVERSE_LAPLACIAN, power) @ smooth(links) for power in range(3)]
@@ -122,13 +143,19 @@ def test_jumps_are_one_metropolis_step(charge):
         for other in (links + unit_flux(SHAPE), links - unit_flux(SHAPE))
     )
     found = parts(measurement(1), links)
-    np.testing.assert_allclose(np.r_[found["charged_jumps"], found["jumps"]], expected, rtol=1e-5, atol=1e-9)
+    np.testing.assert_allclose(
+        np.r_[found["flows"][0], found["charged_jumps"], found["flows"][1], found["jumps"]],
+        expected,
+        rtol=1e-5,
+        atol=1e-9,
+    )
     assert found["charge"] == topological_charge(links)
 
 
 def test_loops_keep_double_precision_and_include_the_polyakov_correlator():
     links, measure = field(1), measurement(0)
-    values = [measure.values([measure(links)[None]], loop)[0][0] for loop in LOOPS]
+    found = parts(measure, links)
+    values = found["loops"].astype(float) + found["roundings"]
     expected = [wilson_loop(links, 1, 1), wilson_loop(links, 3, 2), polyakov_correlator(links)[2]]
     np.testing.assert_allclose(values, expected, rtol=0, atol=1e-13)
 

@@ -2,30 +2,50 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
-from schwinger.dos import ActionCheck, action_check
+from schwinger.dos.checks import ActionCheck, zero_means
 from schwinger.ensembles.densities.fields import FieldMeasurement
+from schwinger.ensembles.densities.rows import Rows
 from schwinger.ensembles.ensemble import Ensemble
+from schwinger.ensembles.settings import Settings
 from schwinger.lattice.action import Fermion
+from schwinger.statistics.problems import Problem
 
 MOST_PROBED_FIELDS = 32
 MASS_RISES = 2.0 ** np.arange(1, 12) - 1  # in units of the operator's gap, or of LIGHTEST if that is more
 LIGHTEST = 1e-3
 
 
-def check_action(ensemble: Ensemble, measurement: FieldMeasurement, tables: Sequence[np.ndarray]) -> ActionCheck:
-    columns = measurement.columns
-    checked = slice(columns["probes"].start, columns["identities"].start + len(measurement.loops))
-    check = action_check([table[:, checked] for table in tables], ensemble.saved_weights())
-    # The detectable changes need not be precise, so a few fields are enough for them.
-    total = sum(map(len, tables))
-    count = min(MOST_PROBED_FIELDS, 4 + total // 50)
-    stride = max(1, min(10, total // count))
-    fields = [links.copy() for links in islice(ensemble.fields(), 0, count * stride, stride)]
-    return replace(check, detectable=_detectable(check, measurement, fields, ensemble.settings.count_key))
+def missing_force(settings: Settings) -> Problem | None:
+    cure = "`schwinger measure` gives the plain means"
+    if settings.fermion_action:
+        seen = f"`dos` needs the derivative of the action, and the plug-in `{settings.fermion_action}` gives none"
+        return Problem("no force", seen, cure)
+    if not settings.action.has_force:
+        name = settings.action.sea[0].dirac.name
+        return Problem("no force", f"`dos` needs the derivative of the action, and {name} fermions have none", cure)
+    return None
+
+
+def check_action(rows: Rows) -> ActionCheck:
+    return zero_means(rows.table[:, rows.measurement.checked].astype(np.float64), rows.unsigned)
+
+
+def wrong_action(check: ActionCheck, ensemble: Ensemble) -> Problem:
+    chains = "".join(f"; the chains also have problems ({fault.kind})" for fault in ensemble.health.faults[:1])
+    seen = f"the fields were not drawn with the stated action (p = {check.p_value:.0e})"
+    cure = f"check beta, mass and {ensemble.settings.count_key}, or drop unthermalised steps with --discard"
+    return Problem("wrong action", seen, cure + chains)
+
+
+def with_reach(check: ActionCheck, rows: Rows) -> ActionCheck:
+    """The detectable changes need not be precise, so a few fields are enough for them."""
+    count = min(MOST_PROBED_FIELDS, 4 + rows.chains.size // 50)
+    stride = max(1, min(10, rows.chains.size // count))
+    fields = rows.ensemble.fields()[: count * stride : stride]
+    return replace(check, detectable=_detectable(check, rows.measurement, fields, rows.ensemble.settings.count_key))
 
 
 def _detectable(

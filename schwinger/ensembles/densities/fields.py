@@ -1,93 +1,135 @@
 """All that `dos` needs from one field, as one row of numbers that the store can cache."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from math import exp
 
 import numpy as np
 
+from schwinger.determinants.estimator import Exact
 from schwinger.lattice.action import Action
-from schwinger.lattice.gauge import plaquette_angles, unit_flux
-from schwinger.observables.derivatives import METRICS, WAVES, LoopDerivatives, Momenta
+from schwinger.lattice.gauge import plaquette_angles
+from schwinger.linalg.trigonometry import split_phases
+from schwinger.observables.derivatives import METRICS, VECTOR_FIELDS, LoopDerivatives, Momenta
+from schwinger.observables.flux_modes import MODE_FIELDS, FluxModes
 from schwinger.observables.identities import (
     JUMPS,
     MODES,
     ModeIdentities,
+    Twins,
     flux_jumps,
     holonomy_identity,
     neutral_factor,
-    paired_action,
-    paired_forces,
 )
+from schwinger.sampling.jumps import LUMP_SCALES, FluxJump
+from schwinger.sampling.step import Target
 
 Loop = tuple[int, int]
+Parts = dict[str, np.ndarray]
 
 
-class FieldMeasurement:
+class FieldMeasurement(ABC):
     """A function of the links for `map_fields`, with its cache's `key`. `columns` says where each part of a row is.
 
-    loops, roundings  W of each loop, and what float32 leaves of it
-    action, links     the loops' slopes in each metric
-    charge            Q
-    probes            identities that belong to no loop, for the action check
-    identities        those of the loops, starting with Tr(G H) - v·∇S in the action's metric
-    neutral           the same for vector fields that vanish where Q ≠ 0
-    charged_jumps     identities from flux jumps, of A = [Q ≠ 0] and then of A = [Q ≠ 0] W for each loop
-    jumps             and of A = Q² and A = W
+    charge, sign  Q, and the sign of the fermions' weight
+    flows         the expected change of [Q ≠ 0] and of Q² in uniform jumps, and then in one jump by a lump of flux
+    probes        identities that belong to no observable, for the action check
     """
 
-    def __init__(self, action: Action, loops: Sequence[Loop]) -> None:
-        self.action, self.loops = action, list(loops)
-        self._momenta, self._flux = Momenta(action.shape), unit_flux(action.shape)
-        self._derivatives = LoopDerivatives(action, self.loops)
+    dtype: type = np.float64
+
+    def __init__(self, action: Action, sizes: Mapping[str, int], key: str) -> None:
+        self.action, self._momenta, self._twins = action, Momenta(action.shape), Twins(action)
         self._modes = ModeIdentities(self._momenta)
+        self._lumps = FluxJump(Target(action, Exact(action)), action.fermions[0].dirac.gap, [1.0] * len(LUMP_SCALES))
+        sizes = {"charge": 1, "sign": 1, "flows": 4, "probes": MODES + (not action.is_quenched), **sizes}
+        ends = accumulate(sizes.values())
+        self.columns = {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
+        self.checked = self.columns["probes"]
+        self.key = f"dos({action}, {key})"
+
+    def __call__(self, links: np.ndarray) -> np.ndarray:
+        angles, fermions = plaquette_angles(links), self._twins(links)
+        forces = split_phases(angles, self.action.beta)[1] + self._momenta.plaquette_force(fermions.forces)
+        rates, charges = flux_jumps(angles, self.action.beta, fermions.actions)
+        lump_flows = self._lump_flows(links, angles, round(charges[1]), fermions.own_action)
+        parts = {
+            "charge": charges[1:2],
+            "sign": [fermions.sign],
+            "flows": [rates @ (charges != 0), rates @ charges**2, *lump_flows],
+            "probes": self._probes(links, angles, forces[0], fermions.forces[0]),
+            **self._parts(angles, forces[1], rates, charges),
+        }
+        return np.concatenate([parts[name] for name in self.columns], dtype=self.dtype)
+
+    @abstractmethod
+    def _parts(self, angles: np.ndarray, force: np.ndarray, rates: np.ndarray, charges: np.ndarray) -> Parts:
+        """From the pair of twins' ∂S/∂p, and from `flux_jumps`."""
+
+    def probes(self, links: np.ndarray, beta: float, fermion_force: np.ndarray) -> np.ndarray:
+        """That part of the row, for any beta and fermion force."""
+        angles = plaquette_angles(links)
+        force = beta * np.sin(angles) + self._momenta.plaquette_force(fermion_force)
+        return self._probes(links, angles, force, fermion_force)
+
+    def _probes(self, links: np.ndarray, angles: np.ndarray, force: np.ndarray, link_force: np.ndarray) -> np.ndarray:
+        modes = self._modes(angles, force)
+        return modes if self.action.is_quenched else np.append(modes, holonomy_identity(links, link_force))
+
+    def _lump_flows(self, links: np.ndarray, angles: np.ndarray, charge: int, own_action: float) -> list[float]:
+        """The late digits of the plaquettes seed the offer, so that a field gives the same row in any gauge."""
+        rng = np.random.default_rng(int(1e6 * np.vdot(angles, angles)))
+        jumped, new, change = self._lumps.propose(links, 1 + int(rng.random() * (len(LUMP_SCALES) - 1)), rng)
+        rate = exp(min(0.0, own_action - self.action.fermion_action(jumped) - change))
+        return [rate * (bool(new) - bool(charge)), rate * (new**2 - charge**2)]
+
+
+class LoopMeasurement(FieldMeasurement):
+    """The further parts of a row:
+
+    identities        those of the loops, starting with Tr(G H) - v·∇S in the action's metric
+    neutral           the same for vector fields that vanish where Q ≠ 0
+    jumps             the expected change of each loop W in uniform jumps
+    charged_jumps     and that of [Q ≠ 0] W
+    loops, roundings  W, and what float32 leaves of it
+    action, links     the loops' slopes in each metric
+    """
+
+    dtype = np.float32
+
+    def __init__(self, action: Action, loops: Sequence[Loop]) -> None:
+        self.loops, count = list(loops), len(loops)
+        sizes = dict.fromkeys(("identities", "neutral"), VECTOR_FIELDS * count)
+        sizes |= dict.fromkeys(("jumps", "charged_jumps", "loops", "roundings", *METRICS), count)
+        super().__init__(action, sizes, str(self.loops))
+        self.checked = slice(self.checked.start, self.checked.stop + count)
+        self._derivatives = LoopDerivatives(action, self.loops)
         # A unit of flux turns all the fluxes of a loop by the same angle.
         self._turns = np.exp(2j * np.pi * np.outer(JUMPS, np.prod(self.loops, axis=1)) / action.volume)
 
-        count = len(self.loops)
-        sizes = {
-            **dict.fromkeys(("loops", "roundings", *METRICS), count),
-            "charge": 1,
-            "probes": MODES + (not action.is_quenched),
-            **dict.fromkeys(("identities", "neutral"), (len(METRICS) + WAVES) * count),
-            **dict.fromkeys(("charged_jumps", "jumps"), 1 + count),
-        }
-        ends = accumulate(sizes.values())
-        self.columns = {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
-        self.key = f"dos({action}, {self.loops}, {sizes})"
-
-    def __call__(self, links: np.ndarray) -> np.ndarray:
-        angles, (fermion_forces, pair) = plaquette_angles(links), paired_forces(self.action, links)
-        force = self.action.beta * np.sin(angles) + self._momenta.plaquette_force(fermion_forces[1])
-        loops = self._derivatives(angles, force)
-        factor, factor_slope = neutral_factor(angles)
-        actions = [paired_action(self.action, links + jump * self._flux) if jump else pair for jump in JUMPS]
-        rates, charges = flux_jumps(angles, self.action.beta, np.array(actions))
+    def _parts(self, angles: np.ndarray, force: np.ndarray, rates: np.ndarray, charges: np.ndarray) -> Parts:
+        loops, (factor, factor_slope) = self._derivatives(angles, force), neutral_factor(angles)
         turned = (self._turns * (loops.cosines + 1j * loops.sines)).real
-
-        parts = {
+        return {
+            "identities": loops.identities.ravel(),
+            "neutral": (factor * loops.identities + factor_slope * loops.drifts).ravel(),
+            "jumps": rates @ turned,
+            "charged_jumps": (rates * (charges != 0)) @ turned,
             "loops": loops.cosines,
             "roundings": loops.cosines - loops.cosines.astype(np.float32),
             **dict(zip(METRICS, loops.slopes, strict=True)),
-            "charge": charges[1:2],
-            "probes": self.probes(links, self.action.beta, fermion_forces[0]),
-            "identities": loops.identities.ravel(),
-            "neutral": (factor * loops.identities + factor_slope * loops.drifts).ravel(),
-            "charged_jumps": np.append(rates @ (charges != 0), (rates * (charges != 0)) @ turned),
-            "jumps": np.append(rates @ charges**2, rates @ turned),
         }
-        return np.concatenate([parts[name] for name in self.columns], dtype=np.float32)
 
-    def column(self, tables: Sequence[np.ndarray], part: str, index: int = 0) -> list[np.ndarray]:
-        """For each chain's table of rows, the series of one number."""
-        return [table[:, self.columns[part].start + index].astype(np.float64) for table in tables]
 
-    def values(self, tables: Sequence[np.ndarray], loop: Loop) -> list[np.ndarray]:
-        return list(
-            map(np.add, *(self.column(tables, part, self.loops.index(loop)) for part in ("loops", "roundings")))
-        )
+class FluxMeasurement(FieldMeasurement):
+    """The further parts of a row are the `powers` and `identities` of FluxModes."""
 
-    def probes(self, links: np.ndarray, beta: float, fermion_force: np.ndarray) -> np.ndarray:
-        """The checked identities that need no loops, for any beta and fermion force."""
-        angles = plaquette_angles(links)
-        modes = self._modes(angles, beta * np.sin(angles) + self._momenta.plaquette_force(fermion_force))
-        return modes if self.action.is_quenched else np.append(modes, holonomy_identity(links, fermion_force))
+    def __init__(self, action: Action) -> None:
+        count = action.shape[0] // 2 + 1
+        super().__init__(action, {"powers": count, "identities": MODE_FIELDS * count}, "flux")
+        self._flux_modes = FluxModes(action)
+
+    def _parts(self, angles: np.ndarray, force: np.ndarray, rates: np.ndarray, charges: np.ndarray) -> Parts:
+        powers, identities = self._flux_modes(angles, force)
+        return {"powers": powers, "identities": identities.ravel()}

@@ -1,68 +1,72 @@
 """Densities of states and sharper means from a stored ensemble's fields."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
-from schwinger.dos import ActionCheck, Improved, derive, improve
+from schwinger.dos import ActionCheck, Improved
 from schwinger.dos.improved import KINDS
-from schwinger.ensembles.densities.check import check_action
-from schwinger.ensembles.densities.fields import FieldMeasurement, Loop
-from schwinger.ensembles.densities.sectors import Sectors
+from schwinger.ensembles.densities.check import check_action, missing_force, with_reach, wrong_action
+from schwinger.ensembles.densities.fields import FieldMeasurement, FluxMeasurement, Loop, LoopMeasurement
+from schwinger.ensembles.densities.flux import improved_flux
+from schwinger.ensembles.densities.loops import SharpLoops
+from schwinger.ensembles.densities.rows import Rows
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import describe
 from schwinger.errors import InputError, SchwingerError
 from schwinger.observables.catalogue import parse
-from schwinger.observables.definitions import FieldFunction, loop_names
+from schwinger.observables.definitions import loop_names
 from schwinger.observables.derivatives import METRICS
 from schwinger.observables.loops import largest_square
 from schwinger.runner.measuring import CACHE, is_cached
-from schwinger.statistics.estimate import log_ratio
 from schwinger.statistics.problems import Problem
 from schwinger.store.files import replacing
 
 NOT_SMOOTH = ("charge", "charge_squared", "topological_susceptibility", "charge_histogram")
+OF_FLUX = ("flux_correlator", "boson_mass")
 MOST_LOOPS = 100
 LAST_REQUEST = f"{CACHE}/dos.json"
+_STORED_REQUEST = TypeAdapter(tuple[list[str], list[Loop], str])  # names, potentials and the metric
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The observables that are asked of one ensemble, by default its square loops and one effective potential."""
 
     ensemble: Ensemble
-    named: dict[str, Loop]
+    named: dict[str, Loop | None]
+    """None stands for the flux correlator or the boson mass."""
     potentials: list[Loop]
     """The (r, t) of each log W(r,t)/W(r,t+1)."""
 
     @classmethod
     def of(cls, ensemble: Ensemble, names: Sequence[str] = (), distances: Sequence[int] = ()) -> "Request":
         time, space = ensemble.settings.lattice
-        largest = largest_square((time, space))
         if not names and not distances:
-            distances = [max(1, largest // 2)]
-        spelt = ensemble.names(names or loop_names((time, space)))
-        named = {name: _loop(name, ensemble) for name in spelt}
+            distances = [max(1, largest_square((time, space)) // 2)]
+        named = {name: _loop(name, ensemble) for name in ensemble.names(names or loop_names((time, space)))}
         for r in distances:
             if not 1 <= r < space:
                 raise InputError(
                     f"--potential {r}: on a {time}x{space} lattice the distance runs from 1 to {space - 1}"
                 )
-        loops = {*named.values(), *((r, t) for r in distances for t in range(1, max(2, min(8, time // 2)) + 1))}
+        longest = max(2, min(8, time // 2))
+        loops = {*filter(None, named.values()), *((r, t) for r in distances for t in range(1, longest + 1))}
         if len(loops) > MOST_LOOPS:
             raise InputError(f"`dos` takes at most {MOST_LOOPS} loops at a time, not {len(loops)}")
         return cls(ensemble, named, sorted((r, t) for r, t in loops if (r, t + 1) in loops))
 
     @property
     def loops(self) -> set[Loop]:
-        return {*self.named.values(), *((r, t + step) for r, t in self.potentials for step in (0, 1))}
+        return {*filter(None, self.named.values()), *((r, t + step) for r, t in self.potentials for step in (0, 1))}
 
-    def measurement(self) -> FieldMeasurement:
-        """The default loops are always measured: they are control variates for the others, and share one cache."""
-        return FieldMeasurement(self.ensemble.settings.action, sorted(self.loops | Request.of(self.ensemble).loops))
+    def measurements(self) -> list[FieldMeasurement]:
+        """The default loops are measured with any loop: they are its control variates, and share one cache."""
+        action, loops = self.ensemble.settings.action, sorted(self.loops | Request.of(self.ensemble).loops)
+        measurements: list[FieldMeasurement] = [LoopMeasurement(action, loops)] if self.loops else []
+        return measurements + ([FluxMeasurement(action)] if None in self.named.values() else [])
 
 
 @dataclass(frozen=True)
@@ -87,55 +91,59 @@ class Densities:
             "action_check": self.check and self.check.as_json(),
             "error": self.refusal and str(self.refusal),
             "observables": {
-                name: refused if self.refusal else self._entry(self.observables[name]) for name in self.request.named
+                name: refused if self.refusal else _entry(self.observables[name]) for name in self.request.named
             },
-            "effective_potential": [{"r": r, "t": t, **self._entry(each)} for (r, t), each in self.potentials.items()],
+            "effective_potential": [{"r": r, "t": t, **_entry(each)} for (r, t), each in self.potentials.items()],
         }
 
-    def _entry(self, result: Improved) -> dict[str, object]:
-        tau_int = result.plain.tau_int and result.plain.tau_int * self.request.ensemble.settings.save_every
-        return {**result.as_json(), "tau_int": tau_int, "error_ratio": result.error_ratios}
+
+def _entry(result: Improved) -> dict[str, object]:
+    return {**result.as_json(), "tau_int": result.plain.tau_int, "error_ratio": result.error_ratios}
 
 
 def densities(request: Request, metric: str = "action") -> Densities:
     if metric not in METRICS:
         raise InputError(f"the metric is one of {', '.join(METRICS)}, not {metric!r}")
-    ensemble, measurement = request.ensemble, request.measurement()
-    weights = ensemble.saved_weights()
-    if not (fields := sum(map(len, weights))):
-        return Densities(request, metric, 0, refusal=Problem("no data", "no fields are stored yet", "run more steps"))
-    tables = [table for table in ensemble.on_fields(FieldFunction(measurement, measurement.key)) if len(table)]
+    ensemble = request.ensemble
+    found = Densities(request, metric, len(ensemble.fields()), refusal=missing_force(ensemble.settings))
+    if found.refusal:
+        return found
+    if not found.fields:
+        return replace(found, refusal=Problem("no data", "no fields are stored yet", "run more steps"))
+    measured = [Rows(ensemble, measurement) for measurement in request.measurements()]
     with suppress(SchwingerError), replacing(ensemble.stored.folder / LAST_REQUEST) as file:  # it may be read-only
-        file.write(json.dumps([list(request.named), request.potentials, metric]).encode())
-    check = check_action(ensemble, measurement, tables)
+        file.write(_STORED_REQUEST.dump_json((list(request.named), request.potentials, metric)))
+    check = with_reach(check_action(measured[0]), measured[0])
     if not check.passed:
-        return Densities(request, metric, fields, check, _wrong_action(check, ensemble))
+        return replace(found, check=check, refusal=wrong_action(check, ensemble))
 
-    sectors = Sectors(measurement, tables, weights)
-    results = {}
-    for loop in sorted(request.loops):
-        # A slope is 0/0 only on a field of measure zero, such as a cold start.
-        slopes = measurement.column(tables, metric, measurement.loops.index(loop))
-        slopes = [np.nan_to_num(chain, posinf=0, neginf=0) for chain in slopes]
-        result = improve(measurement.values(tables, loop), slopes, sectors.controls, weights, sectors.offsets(loop))
-        measured = ensemble.estimate("wilson_loop({},{})".format(*loop))
-        results[loop] = result.inheriting([*measured.faults, *sectors.faults])
-    potentials = {(r, t): derive(log_ratio, results[r, t], results[r, t + 1]) for r, t in request.potentials}
-    named = {name: results[loop] for name, loop in request.named.items()}
-    return Densities(request, metric, fields, check, None, named, potentials)
+    named, potentials = {}, {}
+    for rows in measured:
+        if isinstance(rows.measurement, LoopMeasurement):
+            loops = SharpLoops(rows, rows.measurement, metric)
+            named |= {name: loops.loop(loop) for name, loop in request.named.items() if loop}
+            potentials = {(r, t): loops.potential(r, t) for r, t in request.potentials}
+        else:
+            named |= improved_flux(rows, [name for name, loop in request.named.items() if not loop])
+    return replace(found, check=check, observables={name: named[name] for name in request.named}, potentials=potentials)
 
 
 def last_densities(ensemble: Ensemble) -> Densities | None:
-    """The answer to the last request, if there was one and it takes no new measuring."""
+    """The answer to the last request, if there was one and it takes no new measuring. A damaged one counts as none."""
     try:
-        names, potentials, metric = json.loads((ensemble.stored.folder / LAST_REQUEST).read_bytes())
-    except (OSError, ValueError):
+        names, potentials, metric = _STORED_REQUEST.validate_json((ensemble.stored.folder / LAST_REQUEST).read_bytes())
+        request = Request(ensemble, {name: _loop(name, ensemble) for name in names}, potentials)
+        for r, t in request.loops:
+            ensemble.define(f"wilson_loop({r},{t})")
+    except (OSError, ValidationError, InputError):
         return None
-    request = Request(ensemble, {name: _loop(name, ensemble) for name in names}, [(r, t) for r, t in potentials])
-    return densities(request, metric) if is_cached(ensemble.stored, request.measurement().key) else None
+    if metric not in METRICS or len(request.loops) > MOST_LOOPS or missing_force(ensemble.settings):
+        return None
+    cached = [is_cached(ensemble.stored, measurement.key) for measurement in request.measurements()]
+    return densities(request, metric) if cached and all(cached) else None
 
 
-def _loop(name: str, ensemble: Ensemble) -> Loop:
+def _loop(name: str, ensemble: Ensemble) -> Loop | None:
     """Two Polyakov loops bound a Wilson loop as long as the lattice."""
     family, arguments = parse(name)
     stem = family.name
@@ -144,21 +152,17 @@ def _loop(name: str, ensemble: Ensemble) -> Loop:
             f"`{name}` is not a smooth function of the links: Q is a whole number, constant between jumps, so it has "
             "no slope to measure. `schwinger measure` gives its plain mean"
         )
-    if stem not in ("plaquette", "wilson_loop", "polyakov_correlator"):
+    if stem not in ("plaquette", "wilson_loop", "polyakov_correlator", *OF_FLUX):
         hint = "; --potential R gives the effective potential" if stem == "static_potential" else ""
         raise InputError(
-            f"`dos` has derivatives of plaquette, wilson_loop(r,t) and polyakov_correlator(r), not of `{name}`{hint}"
+            "`dos` has derivatives of plaquette, wilson_loop(r,t), polyakov_correlator(r), flux_correlator(t) and "
+            f"boson_mass, not of `{name}`{hint}"
         )
     ensemble.define(name)
+    if stem in OF_FLUX:
+        return None
     time, space = ensemble.settings.lattice
     r, t = (*arguments, time)[:2] if arguments else (1, 1)
     if (r, t) == (space, time):
         raise InputError(f"`{name}` covers the whole lattice and is 1 on every field, so it has no density")
     return r, t
-
-
-def _wrong_action(check: ActionCheck, ensemble: Ensemble) -> Problem:
-    chains = "".join(f"; the chains also have problems ({fault.kind})" for fault in ensemble.health.faults[:1])
-    seen = f"the fields were not drawn with the stated action (p = {check.p_value:.0e})"
-    cure = f"check beta, mass and {ensemble.settings.count_key}, or drop unthermalised steps with --discard"
-    return Problem("wrong action", seen, cure + chains)

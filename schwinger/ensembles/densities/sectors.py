@@ -1,53 +1,43 @@
-"""Which control variates suit the way that the chains visited the topological sectors."""
-
-from collections.abc import Sequence
+"""Whether the chains gave the topological sectors their right weights, which no derivative can tell."""
 
 import numpy as np
 
-from schwinger.dos import action_check
-from schwinger.ensembles.densities.fields import FieldMeasurement, Loop
+from schwinger.dos.checks import zero_means
+from schwinger.ensembles.densities.rows import Rows
 from schwinger.statistics import guards
 from schwinger.statistics.problems import Problem
 
 RARE_SHARE = 0.1
+LUMP_REMOVAL = 0.1  # a low guess at the chance that one offer removes a lump of flux that is there
 
 
 class Sectors:
-    """`controls` holds a table for each chain. Where Q ≠ 0 is `rare`, no regression could learn how to treat it."""
+    """Where Q ≠ 0 is `rare`, no regression could learn how to treat it, and uniform jumps stand in for those fields.
 
-    def __init__(self, measurement: FieldMeasurement, tables: Sequence[np.ndarray], weights: Sequence[np.ndarray]):
-        self._measurement, self._tables, self._weights = measurement, tables, np.concatenate(weights)
-        columns, charges = measurement.columns, measurement.column(tables, "charge")
-        self._inflow = measurement.column(tables, "charged_jumps")
+    They may do so only if they find more of that sector than jumps by a lump do. On an oblong or coarse lattice they
+    do not, since the charge sits in kinks or lumps.
+    """
 
+    def __init__(self, rows: Rows) -> None:
+        flows, charged = rows["flows"].astype(np.float64), rows["charge"][:, 0] != 0
         self.faults = []
-        sampled = guards.count_changes(charges) >= 2 * guards.FEWEST_STAYS
-        if sampled and not (check := action_check([chain[:, None] for chain in self._inflow], weights)).passed:
+        sampled = guards.count_changes(rows.split(rows["charge"][:, 0])) >= 2 * guards.FEWEST_STAYS
+        if sampled and not (check := zero_means(flows, rows.unsigned)).passed:
             seen = f"the topological sectors do not have the weights that the action gives (p = {check.p_value:.0e})"
-            self.faults.append(Problem("wrong sectors", seen, "check the mass, or raise steps if Q moves slowly"))
+            cure = "repeat the run with `proposal.method: auto`, or check the mass if the fields were imported"
+            self.faults.append(Problem("wrong sectors", seen, cure))
+        self.jumps_are_sound = sampled and not self.faults
+
         # Jumps find the fields with Q ≠ 0 even if the chains never went there.
-        share = self._average([charge != 0 for charge in charges]) + max(0, self._average(self._inflow))
-        self.rare = share < RARE_SHARE and not self.faults
+        uniform, _, lumps, _ = rows.unsigned.average(flows)
+        into_by_uniform, _, into_by_lumps, _ = rows.unsigned.average(flows * ~charged[:, None])
+        share = max(charged.mean(), rows.unsigned.average(charged) + max(0, uniform))
+        self.rare = share < RARE_SHARE and into_by_lumps <= into_by_uniform and not self.faults
+        self._missed_share = 0.0 if sampled or self.rare else abs(lumps) / LUMP_REMOVAL
 
-        if self.rare:
-            controls = columns["neutral"]
-        else:
-            last = "jumps" if sampled and not self.faults else "identities"
-            controls = slice(columns["probes"].start, columns[last].stop)
-        self.controls = [table[:, controls] for table in tables]
-
-    def offsets(self, loop: Loop) -> list[np.ndarray] | None:
-        """The jump identity of [Q ≠ 0] (W - <W>), if such fields are rare.
-
-        Added to W, it takes out the few fields with Q ≠ 0, whose small eigenvalues make their forces noisy, and in
-        their place puts every field's neighbours in those sectors, each with its small weight.
-        """
-        if not self.rare:
-            return None
-        values = self._measurement.values(self._tables, loop)
-        inflow = self._measurement.column(self._tables, "charged_jumps", 1 + self._measurement.loops.index(loop))
-        mean = (self._average(values) + self._average(inflow)) / (1 + self._average(self._inflow))
-        return [of_loop - mean * of_one for of_loop, of_one in zip(inflow, self._inflow, strict=True)]
-
-    def _average(self, chains: Sequence[np.ndarray]) -> float:
-        return float(np.average(np.concatenate(chains), weights=self._weights))
+    def faults_at(self, error: float | None, spread: float) -> list[Problem]:
+        """For a result with this error, whose single values have this spread."""
+        if not error or self._missed_share * spread < error:
+            return self.faults
+        seen = f"Q seldom changed, and flux jumps put up to {min(1, self._missed_share):.2g} of the weight elsewhere"
+        return [*self.faults, Problem("rare sectors", seen, "raise steps, or set flatten_charge")]

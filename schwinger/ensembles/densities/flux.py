@@ -1,0 +1,145 @@
+"""The flux correlator and the boson mass, sharpened mode by mode with the identities of the stored fields.
+
+The correlator is recorded at every step, and the identities only where a field was stored. So each stored field
+carries the block of steps up to the next one, and the block's difference from the field is one more control variate.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.fft import dct, idct
+
+from schwinger.dos.controls import subtract_controls
+from schwinger.dos.density import FEWEST_INDEPENDENT
+from schwinger.dos.improved import REAL_GAIN, Improved
+from schwinger.ensembles.densities.check import check_action, missing_force, wrong_action
+from schwinger.ensembles.densities.fields import FluxMeasurement
+from schwinger.ensembles.densities.rows import Rows
+from schwinger.ensembles.densities.sectors import Sectors
+from schwinger.ensembles.ensemble import Ensemble
+from schwinger.observables.catalogue import parse
+from schwinger.statistics.blocks import Chains
+from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.flux_fit import boson_mass
+from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
+from schwinger.statistics.problems import Problem
+
+
+class SharpFlux:
+    """In lattice units. Without `all_steps` it uses the stored fields alone."""
+
+    def __init__(self, rows: Rows, sectors: Sectors, all_steps: bool = True) -> None:
+        self._rows, self._sectors, self._ensemble = rows, sectors, rows.ensemble.viewed(units="lattice")
+        self._names = self._ensemble.names(["flux_correlator"])
+        self.uses_all_steps = all_steps and sum(map(len, self._ensemble.steps_of(self._names[0]))) > rows.chains.size
+
+    def correlator(self, t: int) -> Estimate:
+        t = min(t, self._ensemble.settings.lattice[0] - t)
+        plain, step = self._ensemble.result(self._names[t]), self._ensemble.define(self._names[t]).sector_step
+        return self._rows.judged(self._slices[t].with_faults([*plain.faults, *self._sectors.faults]), step)
+
+    def boson_mass(self, first: int | None = None, last: int | None = None) -> Estimate:
+        """The fit leaves out k = 0 if it has the slices for that. No derivative sharpens that mode, which is Q²."""
+        free_constant = (last or len(self._slices) - 1) - (first or 1) >= 3
+        slices = [replace(each, faults=()) for each in self._slices]
+        result = boson_mass(slices, first, last, free_constant)
+        step = 0 if free_constant else self._ensemble.define("boson_mass").relative_sector_step * (result.mean or 0)
+        inherited = [*self._ensemble.result("plaquette").faults, *self._sectors.faults]
+        return self._rows.judged(result.with_faults(inherited), step)
+
+    @cached_property
+    def _slices(self) -> list[Estimate]:
+        rows = self._rows
+        modes = rows.linearised(rows["powers"])
+        shared, *own = np.split(self._weighted(rows["identities"]), modes.shape[1], axis=1)
+        own.insert(0, np.empty((len(modes), 0)))
+        if self._sectors.jumps_are_sound:
+            shared = np.hstack([shared, self._weighted(rows["flows"])])
+        if self.uses_all_steps:
+            saved, modes = modes, dct(self._on_blocks(self._names), type=1, axis=1)
+            # The modes depend on Q, which is also known at every step.
+            charges = rows.linearised(np.hstack([rows["charge"] ** 2, rows["charge"] == 0]))
+            shared = np.hstack([shared, charges - self._on_blocks(["charge_squared", "charge_histogram(0)"])])
+            own = list(map(np.column_stack, zip(own, (saved - modes).T, strict=True)))
+        chains = Chains(rows.chains.lengths)
+        sharp = [_sharpened(mode, [controls, shared], chains) for mode, controls in zip(modes.T, own, strict=True)]
+        return list(map(rows.mean, idct(sharp, type=1, axis=0)))
+
+    def _weighted(self, identities: np.ndarray) -> np.ndarray:
+        return (self._rows.chains.weights * self._rows.signs)[:, None] * identities
+
+    def _on_blocks(self, names: Sequence[str]) -> np.ndarray:
+        """As `Rows.linearised`, for means over all steps: the fluctuations of each block of steps are summed."""
+        ensemble, columns = self._ensemble, []
+        for result in map(ensemble.result, names):
+            deltas, blocks = iter(fluctuations(result.obs)), []
+            for steps, saved in zip(ensemble.steps_of("plaquette"), ensemble.saved_steps, strict=True):
+                chain = next(deltas) if len(steps) >= SHORTEST_CHAIN else np.zeros(len(steps))
+                blocks.append(np.add.reduceat(chain, np.r_[0, saved[1:]]) if len(saved) else np.empty(0))
+            columns.append(result.mean + np.concatenate(blocks) * self._rows.chains.size / ensemble.steps)
+        return np.transpose(columns)
+
+
+def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: Chains) -> np.ndarray:
+    """The fluctuations are widened by the noise of the coefficients, so that an Obs has the whole error."""
+    plain = chains.mean(mode)
+    if not (plain.error and plain.tau_int) or chains.size < 2 * plain.tau_int * FEWEST_INDEPENDENT:
+        return mode
+    samples, _, refits = subtract_controls(mode, controls, chains, plain.tau_int)
+    sharp = chains.mean(samples, plain.tau_int)
+    error = np.hypot(sharp.error, np.linalg.norm(refits))
+    return sharp.mean + (samples - sharp.mean) * error / sharp.error if 0 < error < REAL_GAIN * plain.error else mode
+
+
+def _sharper(sharp: Estimate, plain: Estimate) -> Estimate:
+    """A plain fit that is not reliable does not win by its small error."""
+    is_better = sharp.error is not None and (plain.error is None or sharp.error < plain.error)
+    return sharp if is_better or (sharp.reliable and not plain.reliable) else plain
+
+
+def improved_flux(rows: Rows, names: Sequence[str]) -> dict[str, Improved]:
+    """In the ensemble's units. `plain` uses all steps, `dos` the stored fields alone, and `best` both."""
+    ensemble, sectors, results = rows.ensemble, Sectors(rows), {}
+    combined = SharpFlux(rows, sectors)
+    alone = SharpFlux(rows, sectors, all_steps=False) if combined.uses_all_steps else combined
+    for name in names:
+        (family, arguments), plain = parse(name), ensemble.result(name)
+        dos, best = Estimate(None), plain
+        if _has_errors(ensemble):
+            sharpen = SharpFlux.boson_mass if family.name == "boson_mass" else SharpFlux.correlator
+            found = {flux: sharpen(flux, *arguments) for flux in {alone, combined}}
+            dos, best = (found[flux].scaled(ensemble.point.unit**-family.dimension) for flux in (alone, combined))
+            best = _sharper(best, plain.with_faults(sectors.faults))
+        results[name] = Improved(
+            replace(plain, faults=()), replace(dos, faults=()), best, best.faults, None, rows.chains, {}
+        )
+    return results
+
+
+def sharp_flux_correlator(ensemble: Ensemble) -> list[Estimate]:
+    """For t = 0 to T/2, in lattice units. Where nothing can be sharpened, these are the plain estimates."""
+    ensemble, (flux, faults) = ensemble.viewed(units="lattice"), _checked(ensemble)
+    names = ensemble.names(["flux_correlator"])
+    return [flux.correlator(t) if flux else ensemble.result(name).with_faults(faults) for t, name in enumerate(names)]
+
+
+def sharp_boson_mass(ensemble: Ensemble, first: int | None = None, last: int | None = None) -> Estimate:
+    """In lattice units. It is the plain estimate where that is better."""
+    window = ",".join(str(end) for end in (first or (last and 1), last) if end)
+    plain = ensemble.viewed(units="lattice").result(f"boson_mass({window})" if window else "boson_mass")
+    flux, faults = _checked(ensemble)
+    return _sharper(flux.boson_mass(first, last), plain) if flux else plain.with_faults(faults)
+
+
+def _checked(ensemble: Ensemble) -> tuple[SharpFlux | None, list[Problem]]:
+    if missing_force(ensemble.settings) or ensemble.view.at or not _has_errors(ensemble):
+        return None, []
+    rows = Rows(ensemble, FluxMeasurement(ensemble.settings.action))
+    check = check_action(rows)
+    return (SharpFlux(rows, Sectors(rows)), []) if check.passed else (None, [wrong_action(check, ensemble)])
+
+
+def _has_errors(ensemble: Ensemble) -> bool:
+    return max(map(len, ensemble.saved_steps), default=0) >= SHORTEST_CHAIN
