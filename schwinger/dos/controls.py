@@ -5,8 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from schwinger.dos.samples import fold_of
+from schwinger.jit import kernel
 from schwinger.statistics.blocks import Chains
 
 ROWS_PER_CONTROL = 10
@@ -66,21 +68,35 @@ def _forward_selection(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndar
     This is a Cholesky factorisation with pivots. Returns the columns in order, and in column k of a matrix the
     coefficients when the constant and k controls are used.
     """
-    diagonal = np.diagonal(gram)[:-1]
-    unexplained, overlap = diagonal.copy(), gram[-1, :-1].copy()
-    factor = np.zeros((most + 1, len(gram)))
-    used: list[int] = []
-    for step in range(most + 1):
-        # What rounding leaves of a column that the others span has no reason to keep the mean zero.
-        independent = unexplained > 1e-9 * diagonal
-        if not independent.any():
-            break
-        pivot = int(np.divide(overlap**2, unexplained, out=np.full(len(overlap), -1.0), where=independent).argmax())
-        pivot = pivot if used else 0
-        row = factor[step] = (gram[pivot] - factor[:step, pivot] @ factor[:step]) / np.sqrt(unexplained[pivot])
-        unexplained -= row[:-1] ** 2
-        overlap -= row[-1] * row[:-1]
-        used.append(pivot)
-    factor = factor[: len(used)]
-    coefficients = np.cumsum(np.linalg.inv(np.triu(factor[:, used])) * factor[:, -1], axis=1)
-    return np.array(used, dtype=int), np.pad(coefficients, ((0, 0), (0, most + 1 - len(used))), mode="edge")
+    used, factor = _pivoted_cholesky(gram, most + 1)
+    coefficients = np.cumsum(dtrtri(np.triu(factor[:, used]))[0] * factor[:, -1], axis=1)
+    return used, coefficients[:, np.arange(most + 1).clip(max=len(used) - 1)]
+
+
+@kernel()
+def _pivoted_cholesky(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    size = len(gram) - 1
+    unexplained, overlap = np.diag(gram).copy(), gram[size].copy()
+    used, factor = np.zeros(most, np.int64), np.zeros((most, size + 1))
+    for step in range(most):
+        pivot, largest = -1, -1.0
+        for column in range(size if step else 1):
+            # What rounding leaves of a column that the others span has no reason to keep the mean zero.
+            if (
+                unexplained[column] > 1e-9 * gram[column, column]
+                and overlap[column] ** 2 > largest * unexplained[column]
+            ):
+                pivot, largest = column, overlap[column] ** 2 / unexplained[column]
+        if pivot < 0:
+            return used[:step], factor[:step]
+        used[step], row, norm = pivot, factor[step], np.sqrt(unexplained[pivot])
+        for earlier in range(step):
+            scale, other = factor[earlier, pivot], factor[earlier]
+            for column in range(size + 1):
+                row[column] += scale * other[column]
+        for column in range(size + 1):
+            row[column] = (gram[pivot, column] - row[column]) / norm
+        for column in range(size):
+            unexplained[column] -= row[column] ** 2
+            overlap[column] -= row[size] * row[column]
+    return used, factor

@@ -17,10 +17,11 @@ from schwinger.lattice.gauge import curl
 from schwinger.linalg.trigonometry import cos_sin, split_phases
 
 METRICS = ("action", "links")
-# Loops are handled together up to this many sites in all, which saves calls on small lattices and memory on large.
+# Loops and fields are handled together up to this many sites, to save calls on small lattices and memory on large.
 SITES_AT_ONCE = 2**15
 WAVES, WAVE_NUMBER = 5, 0.35
 VECTOR_FIELDS = len(METRICS) + WAVES
+_PARTS = np.cumsum([1, 1, len(METRICS), VECTOR_FIELDS])
 
 
 class Momenta:
@@ -46,18 +47,14 @@ class Momenta:
         return np.where(is_free, max(action.beta, 1) + action.screening(self.squared + ~is_free), np.inf)
 
 
-@kernel(fastmath=FAST_MATH)
 def continuous_angles(angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """s = p - π (p/π)⁹ and ds/dp. It follows the wrapped angle closely, but returns to zero at ±π without a jump."""
-    smooth, stretch = np.empty(angles.shape), np.empty(angles.shape)
-    for site in np.ndindex(angles.shape):
-        eighth = (angles[site] / np.pi) ** 8
-        smooth[site], stretch[site] = angles[site] * (1 - eighth), 1 - 9 * eighth
-    return smooth, stretch
+    eighth = np.square(np.square(np.square(angles / np.pi)))
+    return angles * (1 - eighth), 1 - 9 * eighth
 
 
 class LoopValues(NamedTuple):
-    """The last axis of every array counts loops."""
+    """The last two axes of every array count fields and loops."""
 
     cosines: np.ndarray
     """The loops themselves."""
@@ -76,19 +73,22 @@ class LoopDerivatives:
     def __init__(self, action: Action, loops: Sequence[tuple[int, int]]) -> None:
         self._momenta, count = Momenta(action.shape), max(1, SITES_AT_ONCE // action.volume)
         # The action's metric is the inverse of its curvature. The unit metric on links is k̂² on plaquettes.
-        self._metrics = np.array([1 / self._momenta.curvature(action), self._momenta.squared])
+        self._metrics = np.array([1 / self._momenta.curvature(action), self._momenta.squared])[:, None]
         self._groups = [
             _Boxes(self._momenta, self._metrics, loops[start : start + count]) for start in range(0, len(loops), count)
         ]
+        self._fields_at_once = max(1, count // len(loops))
 
     def __call__(self, angles: np.ndarray, force: np.ndarray) -> LoopValues:
-        """`force` is ∂S/∂p of the whole action."""
+        """For a stack of fields. `force` is ∂S/∂p of the whole action."""
         smooth, stretch = continuous_angles(angles)
         transforms = fft.rfft2(np.array([force, stretch]))
         forces, stretches = self._momenta.to_sites(transforms[:, None] * self._metrics)
-        fields = np.concatenate([(angles, smooth), forces, stretches])
-        groups = [group.measure(fields, transforms[1]) for group in self._groups]
-        return LoopValues(*(np.concatenate(parts, axis=-1) for parts in zip(*groups, strict=True)))
+        fields, rows = np.concatenate([(angles, smooth), forces, stretches]), []
+        for start in range(0, len(angles), self._fields_at_once):
+            some = slice(start, start + self._fields_at_once)
+            rows.append([group.measure(fields[:, some], transforms[1, some]) for group in self._groups])
+        return LoopValues(*(part[0] if len(part) == 1 else part for part in np.split(np.block(rows), _PARTS)))
 
 
 class _Boxes:
@@ -98,24 +98,30 @@ class _Boxes:
         boxes = np.array([(t < height) & (x < width) for width, height in loops], dtype=np.float64)
         box = fft.rfft2(boxes)
         # B G Bᵀ / V. It enters only the slopes, which are kept in single precision.
-        self.between_boxes = (metrics[:, None] * np.abs(box) ** 2 / t.size).astype(np.float32)
+        self.between_boxes = (metrics * np.abs(box) ** 2 / t.size).astype(np.float32)[:, None]
         # What each plaquette of a box adds to the diagonal of B G Bᵀ.
-        shares = boxes * self.to_sites(metrics[:, None] * box)
-        self.diagonal = shares.sum(axis=(2, 3))
+        shares = boxes * self.to_sites(metrics * box)
+        self.diagonal = shares.sum(axis=(2, 3))[:, None]
         self.shares = fft.rfft2(shares[0]).conj()
 
-    def measure(self, fields: np.ndarray, stretch: np.ndarray) -> LoopValues:
-        """`fields` are p, s(p), and then G ∂S/∂p and G s'(p) in each metric. `stretch` is the transform of s'(p)."""
-        sums = _box_sums(fields, self.sizes)
+    def measure(self, fields: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+        """The parts of LoopValues, stacked.
+
+        `fields` are p, s(p), and then G ∂S/∂p and G s'(p) in each metric. `stretch` is the transform of s'(p).
+        """
+        kinds, count, *shape = fields.shape
+        sums = _box_sums(np.ascontiguousarray(fields.reshape(-1, *shape)), self.sizes).reshape(kinds, count, -1, *shape)
         phases = split_phases(sums[0], 1.0)
         # ∇O = -Bᵀ sin Φ / V and H = -Bᵀ diag(cos Φ) B / V. Along v = G ∇O the fluxes move by B v = -motion.
         motion = self.to_sites(self.between_boxes * fft.rfft2(phases[1].astype(np.float32)))
-        shares = self.to_sites(self.shares * stretch)
-        flat = (each.reshape(*each.shape[:-2], -1) for each in (sums, phases, motion, shares))
-        loops, norm, curvature, divergence, force, drifts = _site_means(*flat)
+        shares = self.to_sites(self.shares * stretch[:, None])
+        means = _site_means(
+            *(each.reshape(*each.shape[:-4], -1, fields[0, 0].size) for each in (sums, phases, motion, shares))
+        )
+        loops, norm, curvature, divergence, force, drifts = (each.reshape(len(each), count, -1) for each in means)
         divergence[: len(METRICS)] = -loops[0] * self.diagonal
         slopes = Derivatives(norm, divergence[: len(METRICS)], curvature, force[: len(METRICS)]).slopes
-        return LoopValues(loops[0], loops[1], slopes, divergence - force, drifts)
+        return np.concatenate([loops, slopes, divergence - force, drifts])
 
 
 @kernel(fastmath=FAST_MATH)

@@ -165,3 +165,9 @@ def test_neither_the_gauge_nor_the_grouping_of_loops_matters(monkeypatch):
     monkeypatch.setattr(derivatives, "SITES_AT_ONCE", 2 * VOLUME)
     rotated = gauge_transform(links, np.random.default_rng(2).uniform(-10, 10, SHAPE))
     np.testing.assert_allclose(measurement(2)(rotated), together(links), rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("measure", [measurement(1), FluxMeasurement(measurement(1).action)])
+def test_a_row_has_the_same_bits_in_any_stack(measure):
+    fields = np.random.default_rng(3).normal(scale=0.4, size=(11, 2, *SHAPE))
+    np.testing.assert_array_equal(measure.on_stack(fields), list(map(measure, fields)))

@@ -1,6 +1,5 @@
 """The action check on a stored ensemble, and the smallest change of the action that it would detect."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from schwinger.ensembles.settings import Settings
 from schwinger.lattice.action import Fermion
 from schwinger.statistics.problems import Problem
 
-MOST_PROBED_FIELDS = 32
+MOST_PROBED_FIELDS, MOST_PROBED_SITES = 32, 2**19
 MASS_RISES = 2.0 ** np.arange(1, 12) - 1  # in units of the operator's gap, or of LIGHTEST if that is more
 LIGHTEST = 1e-3
 
@@ -42,22 +41,20 @@ def wrong_action(check: ActionCheck, ensemble: Ensemble) -> Problem:
 
 def with_reach(check: ActionCheck, rows: Rows) -> ActionCheck:
     """The detectable changes need not be precise, so a few fields are enough for them."""
-    count = min(MOST_PROBED_FIELDS, 4 + rows.chains.size // 50)
+    count = min(MOST_PROBED_FIELDS, 4 + rows.chains.size // 50, 1 + MOST_PROBED_SITES // rows.measurement.action.volume)
     stride = max(1, min(10, rows.chains.size // count))
-    fields = rows.ensemble.fields()[: count * stride : stride]
+    fields = np.array(rows.ensemble.fields()[: count * stride : stride])
     return replace(check, detectable=_detectable(check, rows.measurement, fields, rows.ensemble.settings.count_key))
 
 
-def _detectable(
-    check: ActionCheck, stated: FieldMeasurement, fields: Sequence[np.ndarray], count_key: str
-) -> dict[str, float]:
+def _detectable(check: ActionCheck, stated: FieldMeasurement, fields: np.ndarray, count_key: str) -> dict[str, float]:
     """Fields drawn with S' move the mean of an identity by <v·∇(S' - S)>. The stored fields stand in for them."""
     diracs, powers = zip(*stated.action.fermions, strict=True)
 
     def means(beta: float = 0, count: float = 0, mass_rise: float = 0) -> np.ndarray:
         fermions = (Fermion(dirac.with_mass(dirac.mass + mass_rise), count / len(diracs)) for dirac in diracs)
         force = replace(stated.action, fermions=tuple(fermions)).fermion_force
-        return np.mean([stated.probes(links, beta, force(links)) for links in fields], axis=0)
+        return stated.probes(fields, beta, np.array(list(map(force, fields)))).mean(axis=0)
 
     # A quenched ensemble may have no mass, or an operator without a force.
     has_force = any(powers) or (diracs[0].has_force and diracs[0].mass)

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from math import exp
 
 import numpy as np
 
@@ -17,13 +16,16 @@ from schwinger.observables.identities import (
     JUMPS,
     MODES,
     ModeIdentities,
+    PairedFermions,
     Twins,
     flux_jumps,
-    holonomy_identity,
+    holonomy_identities,
     neutral_factor,
 )
 from schwinger.sampling.jumps import LUMP_SCALES, FluxJump
 from schwinger.sampling.step import Target
+
+SITES_AT_ONCE = 2**13  # of all the fields that go through each stage together, to save calls on small lattices
 
 Loop = tuple[int, int]
 Parts = dict[str, np.ndarray]
@@ -50,39 +52,53 @@ class FieldMeasurement(ABC):
         self.key = f"dos({action}, {key})"
 
     def __call__(self, links: np.ndarray) -> np.ndarray:
-        angles, fermions = plaquette_angles(links), self._twins(links)
+        return self.on_stack(links[None])[0]
+
+    def on_stack(self, fields: np.ndarray) -> np.ndarray:
+        """A row for each field. Its bits do not depend on the other fields."""
+        count = max(1, SITES_AT_ONCE // self.action.volume)
+        return np.concatenate([self._rows(fields[start : start + count]) for start in range(0, len(fields), count)])
+
+    def _rows(self, links: np.ndarray) -> np.ndarray:
+        angles, fermions = np.array(list(map(plaquette_angles, links))), self._twins(links)
         forces = split_phases(angles, self.action.beta)[1] + self._momenta.plaquette_force(fermions.forces)
         rates, charges = flux_jumps(angles, self.action.beta, fermions.actions)
-        lump_flows = self._lump_flows(links, angles, round(charges[1]), fermions.own_action)
         parts = {
-            "charge": charges[1:2],
-            "sign": [fermions.sign],
-            "flows": [rates @ (charges != 0), rates @ charges**2, *lump_flows],
+            "charge": charges[:, 1],
+            "sign": fermions.signs,
+            "flows": np.hstack([_flows(rates, charges), self._lump_flows(links, angles, charges[:, 1], fermions)]),
             "probes": self._probes(links, angles, forces[0], fermions.forces[0]),
             **self._parts(angles, forces[1], rates, charges),
         }
-        return np.concatenate([parts[name] for name in self.columns], dtype=self.dtype)
+        return np.hstack([parts[name].reshape(len(links), -1) for name in self.columns], dtype=self.dtype)
 
     @abstractmethod
     def _parts(self, angles: np.ndarray, force: np.ndarray, rates: np.ndarray, charges: np.ndarray) -> Parts:
-        """From the pair of twins' ∂S/∂p, and from `flux_jumps`."""
+        """From the pair of twins' ∂S/∂p, and from `flux_jumps`. The first axis of every array counts fields."""
 
     def probes(self, links: np.ndarray, beta: float, fermion_force: np.ndarray) -> np.ndarray:
-        """That part of the row, for any beta and fermion force."""
-        angles = plaquette_angles(links)
+        """That part of the rows of a stack of fields, for any beta and fermion force."""
+        angles = np.array(list(map(plaquette_angles, links)))
         force = beta * np.sin(angles) + self._momenta.plaquette_force(fermion_force)
         return self._probes(links, angles, force, fermion_force)
 
     def _probes(self, links: np.ndarray, angles: np.ndarray, force: np.ndarray, link_force: np.ndarray) -> np.ndarray:
         modes = self._modes(angles, force)
-        return modes if self.action.is_quenched else np.append(modes, holonomy_identity(links, link_force))
+        return modes if self.action.is_quenched else np.column_stack([modes, holonomy_identities(links, link_force)])
 
-    def _lump_flows(self, links: np.ndarray, angles: np.ndarray, charge: int, own_action: float) -> list[float]:
+    def _lump_flows(
+        self, links: np.ndarray, angles: np.ndarray, charges: np.ndarray, own: PairedFermions
+    ) -> np.ndarray:
         """The late digits of the plaquettes seed the offer, so that a field gives the same row in any gauge."""
-        rng = np.random.default_rng(int(1e6 * np.vdot(angles, angles)))
-        jumped, new, change = self._lumps.propose(links, 1 + int(rng.random() * (len(LUMP_SCALES) - 1)), rng)
-        rate = exp(min(0.0, own_action - self.action.fermion_action(jumped) - change))
-        return [rate * (bool(new) - bool(charge)), rate * (new**2 - charge**2)]
+        rngs = [np.random.default_rng(int(seed)) for seed in 1e6 * np.sum(angles**2, axis=(1, 2))]
+        kinds = [1 + int(rng.random() * (len(LUMP_SCALES) - 1)) for rng in rngs]
+        jumped, new_charges, changes = map(np.array, zip(*map(self._lumps.propose, links, kinds, rngs), strict=True))
+        rates = np.exp(np.minimum(0, own.own_actions - self.action.signed_fermion_actions(jumped)[0] - changes))
+        return _flows(np.column_stack([rates, -rates]), np.column_stack([new_charges, charges]))
+
+
+def _flows(rates: np.ndarray, charges: np.ndarray) -> np.ndarray:
+    return np.sum(rates * np.array([charges != 0, charges**2]), axis=2).T
 
 
 class LoopMeasurement(FieldMeasurement):
@@ -110,12 +126,12 @@ class LoopMeasurement(FieldMeasurement):
 
     def _parts(self, angles: np.ndarray, force: np.ndarray, rates: np.ndarray, charges: np.ndarray) -> Parts:
         loops, (factor, factor_slope) = self._derivatives(angles, force), neutral_factor(angles)
-        turned = (self._turns * (loops.cosines + 1j * loops.sines)).real
+        turned = rates[:, :, None] * (self._turns * (loops.cosines + 1j * loops.sines)[:, None]).real
         return {
-            "identities": loops.identities.ravel(),
-            "neutral": (factor * loops.identities + factor_slope * loops.drifts).ravel(),
-            "jumps": rates @ turned,
-            "charged_jumps": (rates * (charges != 0)) @ turned,
+            "identities": loops.identities.swapaxes(0, 1),
+            "neutral": (factor * loops.identities + factor_slope * loops.drifts).swapaxes(0, 1),
+            "jumps": turned.sum(axis=1),
+            "charged_jumps": np.sum((charges != 0)[:, :, None] * turned, axis=1),
             "loops": loops.cosines,
             "roundings": loops.cosines - loops.cosines.astype(np.float32),
             **dict(zip(METRICS, loops.slopes, strict=True)),
@@ -131,5 +147,5 @@ class FluxMeasurement(FieldMeasurement):
         self._flux_modes = FluxModes(action)
 
     def _parts(self, angles: np.ndarray, force: np.ndarray, rates: np.ndarray, charges: np.ndarray) -> Parts:
-        powers, identities = self._flux_modes(angles, force)
-        return {"powers": powers, "identities": identities.ravel()}
+        powers, identities = zip(*map(self._flux_modes, angles, force), strict=True)
+        return {"powers": np.array(powers), "identities": np.array(identities)}

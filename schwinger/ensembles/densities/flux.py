@@ -38,7 +38,9 @@ class SharpFlux:
     def correlator(self, t: int) -> Estimate:
         t = min(t, self._ensemble.settings.lattice[0] - t)
         plain, step = self._ensemble.result(self._names[t]), self._ensemble.define(self._names[t]).sector_step
-        return self._rows.judged(self._slices[t].with_faults([*plain.faults, *self._sectors.faults]), step)
+        return self._rows.judged(
+            self._slices[t].with_faults([*plain.faults, *self._sectors.faults]), step, _spread(plain, self._ensemble)
+        )
 
     def boson_mass(self, first: int | None = None, last: int | None = None) -> Estimate:
         """The fit leaves out k = 0 if it has the slices for that. No derivative sharpens that mode, which is Q²."""
@@ -47,7 +49,8 @@ class SharpFlux:
         result = boson_mass(slices, first, last, free_constant)
         step = 0 if free_constant else self._ensemble.define("boson_mass").relative_sector_step * (result.mean or 0)
         inherited = [*self._ensemble.result("plaquette").faults, *self._sectors.faults]
-        return self._rows.judged(result.with_faults(inherited), step)
+        spread = _spread(_plain_boson_mass(self._ensemble, first, last), self._ensemble)
+        return self._rows.judged(result.with_faults(inherited), step, spread)
 
     @cached_property
     def _slices(self) -> list[Estimate]:
@@ -80,6 +83,11 @@ class SharpFlux:
                 blocks.append(np.add.reduceat(chain, np.r_[0, saved[1:]]) if len(saved) else np.empty(0))
             columns.append(result.mean + np.concatenate(blocks) * self._rows.chains.size / ensemble.steps)
         return np.transpose(columns)
+
+
+def _spread(plain: Estimate, ensemble: Ensemble) -> float:
+    """The standard deviation of one field's value."""
+    return (plain.error or 0) * np.sqrt(ensemble.steps / (2 * (plain.tau_int or 0.5)))
 
 
 def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: Chains) -> np.ndarray:
@@ -127,10 +135,13 @@ def sharp_flux_correlator(ensemble: Ensemble) -> list[Estimate]:
 
 def sharp_boson_mass(ensemble: Ensemble, first: int | None = None, last: int | None = None) -> Estimate:
     """In lattice units. It is the plain estimate where that is better."""
-    window = ",".join(str(end) for end in (first or (last and 1), last) if end)
-    plain = ensemble.viewed(units="lattice").result(f"boson_mass({window})" if window else "boson_mass")
-    flux, faults = _checked(ensemble)
+    plain, (flux, faults) = _plain_boson_mass(ensemble, first, last), _checked(ensemble)
     return _sharper(flux.boson_mass(first, last), plain) if flux else plain.with_faults(faults)
+
+
+def _plain_boson_mass(ensemble: Ensemble, first: int | None, last: int | None) -> Estimate:
+    window = ",".join(str(end) for end in (first or (last and 1), last) if end)
+    return ensemble.viewed(units="lattice").result(f"boson_mass({window})" if window else "boson_mass")
 
 
 def _checked(ensemble: Ensemble) -> tuple[SharpFlux | None, list[Problem]]:

@@ -58,6 +58,7 @@ class SharpLoops:
             return result
         rows, error = self._rows, result.best.error
         best = replace(rows.mean(rows.linearised(result.series["best"].samples)), error=error)
-        sectors = self._sectors.faults_at(error, result.series["plain"].samples.std())
+        spread = rows.linearised(result.series["plain"].samples).std()
+        best = best.with_faults(self._sectors.faults_at(error, spread))
         plain = replace(result.plain, tau_int=result.plain.tau_int and result.plain.tau_int * rows.spacing)
-        return replace(result, plain=plain).inheriting(rows.judged(best.with_faults(sectors)).faults)
+        return replace(result, plain=plain).inheriting(rows.judged(best, spread=spread).faults)

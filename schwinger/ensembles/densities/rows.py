@@ -46,11 +46,11 @@ class Rows:
         name = obs_name(self.ensemble.stored)
         return estimate(self.split(series), name=name, steps=self.numbers)
 
-    def judged(self, result: Estimate, sector_step: float = 0.0) -> Estimate:
-        """With the ensemble's guards, at the result's own error. It is a function of such means."""
+    def judged(self, result: Estimate, sector_step: float = 0.0, spread: float = 0.0) -> Estimate:
+        """A function of such means, with the ensemble's guards at its own error. Samples explains the rest."""
         if result.obs is None or result.mean is None:
             return replace(result, faults=self.ensemble.health.faults).with_faults(result.faults)
         steps = [at if len(at) >= SHORTEST_CHAIN else at[:0] for at in self.ensemble.saved_steps]
         deltas = iter(fluctuations(result.obs))
         values = [result.mean + next(deltas) if len(at) else np.empty(0) for at in steps]
-        return self.ensemble.health.judge(result, Samples(values, None, steps, sector_step))
+        return self.ensemble.health.judge(result, Samples(values, None, steps, sector_step, spread))

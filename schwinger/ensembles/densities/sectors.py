@@ -8,7 +8,7 @@ from schwinger.statistics import guards
 from schwinger.statistics.problems import Problem
 
 RARE_SHARE = 0.1
-LUMP_REMOVAL = 0.1  # a low guess at the chance that one offer removes a lump of flux that is there
+LUMP_REMOVAL = 0.3  # about the chance that one offer removes a lump of flux that is there
 
 
 class Sectors:
@@ -33,7 +33,7 @@ class Sectors:
         into_by_uniform, _, into_by_lumps, _ = rows.unsigned.average(flows * ~charged[:, None])
         share = max(charged.mean(), rows.unsigned.average(charged) + max(0, uniform))
         self.rare = share < RARE_SHARE and into_by_lumps <= into_by_uniform and not self.faults
-        self._missed_share = 0.0 if sampled or self.rare else abs(lumps) / LUMP_REMOVAL
+        self._missed_share = 0.0 if sampled or self.rare else max(0, lumps) / LUMP_REMOVAL
 
     def faults_at(self, error: float | None, spread: float) -> list[Problem]:
         """For a result with this error, whose single values have this spread."""
