@@ -26,6 +26,7 @@ from schwinger.statistics.problems import Problem
 HOLLOW_NOTE = "hollow points are not reliable"
 LONGEST_LEGEND = 12
 MOST_PANELS = 64
+RESOLVED = {"box": "beta", "kappa": "mass", "mass_over_g": "mass"}
 
 
 def draw_points(axes: Axes, x: ArrayLike, points: Sequence[Estimate], series: int, label: str | None = None) -> None:
@@ -170,9 +171,11 @@ def charge_figure(ensemble: Ensemble) -> Figure:
 
 def _series(results: Sequence[Results], key: str) -> dict[str, list[Results]]:
     """The results by their label: the values of the keys other than `key` that set them apart."""
-    others = [
-        other for other in varying_keys(each.ensemble for each in results) if other not in (key, "seed", "warmup")
-    ]
+    # A key that only restates another sets nothing apart.
+    given = {source for each in results for source in RESOLVED if getattr(each.ensemble.settings, source) is not None}
+    restated = {RESOLVED[source] for source in given} | {source for source in given if RESOLVED[source] == key}
+    varying = varying_keys(each.ensemble for each in results)
+    others = [other for other in varying if other not in (key, "seed", "warmup", *restated)]
     series: dict[str, list[Results]] = {}
     for result in results:
         used = result.ensemble.settings.defining_keys()

@@ -28,3 +28,9 @@ def test_a_scan_across_variants_is_drawn_against_the_scanned_key(tmp_path):
         for mass in (0.1, 0.2, 0.3):
             toy_run(tmp_path, f"{size}_{mass}", lattice=size, beta=size, mass=mass, steps=5)
     assert plots.scanned_physics(measured(tmp_path)[1]) == ["mass"]
+
+
+def test_a_scan_of_lattices_in_one_box_is_one_curve(tmp_path):
+    for size in (4, 6, 8):
+        toy_run(tmp_path, str(size), lattice=size, box=4, mass_over_g=0.1, steps=5)
+    assert plots.scanned_physics(measured(tmp_path)[1]) == ["lattice"]
