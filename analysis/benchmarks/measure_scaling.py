@@ -30,6 +30,7 @@ class NoiseChain:
     def step(self) -> Step:
         *loops, charge, log_weight = self.rng.normal(size=10).tolist()
         rest = {"charge": round(charge), "log_weight": log_weight / 10, "accepted": 1, "sector_proposals": 1}
+        rest["sector_flow"] = 0.5
         return Step(dict(zip(LOOPS, loops, strict=True)) | rest, self.links)
 
     def state(self) -> dict:

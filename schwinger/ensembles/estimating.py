@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from schwinger.ensembles.health import Health, Samples
+from schwinger.ensembles.recycling import recycled
 from schwinger.ensembles.settings import Settings
 from schwinger.ensembles.steps import Steps, obs_name
 from schwinger.ensembles.views import Point, View
@@ -55,7 +56,7 @@ class Estimator:
             return self._plain.health
         advice = dict.fromkeys(line for chain in self.steps.stored.chains for line in chain.notes.get("advice", ()))
         loops = {name: self._mean(Measured(name), REWEIGHTING) for name in loop_names(self.settings.lattice)}
-        return Health(self.steps.recorded, loops, list(advice))
+        return Health(self.steps.recorded, loops, list(advice), self.steps, self.settings)
 
     def _define(self, name: Name) -> Measured | Derived:
         action, recorded = self.point.settings.action, set(self.steps.recorded)
@@ -133,9 +134,17 @@ class Estimator:
             steps = self._steps_used(measured)
             accidental, intended = self.weights.factors(steps, without)
             values, name = values or self._values_used(measured), obs_name(self.steps.stored)
-            result = estimate(values, accidental, intended=intended, name=name, steps=self.steps.numbers(steps))
-            self._means[key] = replace(result, faults=tuple(map(self.weights.reworded, result.faults)))
+            mean = partial(estimate, weights=accidental, intended=intended, name=name, steps=self.steps.numbers(steps))
+            result = mean(values)
+            faults = tuple(map(self.weights.reworded, result.faults))
+            if source == "charge" and result.error and self._has_only_charge_weights(without):
+                # The guards keep to the plain values, since the recycled ones change even where Q does not.
+                result = mean(recycled(values, self.steps.recorded))
+            self._means[key] = replace(result, faults=faults)
         return self._means[key]
+
+    def _has_only_charge_weights(self, without: frozenset[str]) -> bool:
+        return set(self.weights.kinds) - without == {"charge"} and not self.weights.sources
 
     def _imaginary_part(self, measured: Measured, raw: bool) -> dict[str, float | None]:
         """<O sin θQ> / <cos θQ>, which is not zero if O changes under Q → -Q."""

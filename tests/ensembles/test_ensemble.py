@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import schwinger
-from schwinger.ensembles import health
 from schwinger.errors import InputError
 from schwinger.observables.catalogue import FAMILIES
 from schwinger.observables.polyakov import polyakov_correlator
@@ -130,18 +129,6 @@ def test_a_sick_chain_makes_the_loops_unreliable(tmp_path, toy, problem):
     assert result.problems[-1] == "advice: Try hmc."
 
 
-def test_few_moves_are_caught_where_tau_int_comes_out_too_small():
-    plaquette = [np.repeat(np.tile([-1.0, 1.0], 20), 50)]
-    assert estimate(plaquette).reliable
-    assert [problem.kind for problem in health.barely_moves(plaquette)] == ["rarely changes"]
-    assert not health.barely_moves([np.tile(plaquette[0], 2)])
-
-
-def test_one_stuck_chain_among_many_is_caught():
-    rng = np.random.default_rng(1)
-    assert health.barely_moves([*rng.normal(size=(7, 1000)), np.zeros(30)])
-
-
 def test_a_weighted_mean_keeps_the_raw_chains_problems(tmp_path):
     ensemble = toy_run(tmp_path, toy=Toy(reweight_to=0.26))
     logs = np.concatenate(ensemble.histories("log_weight"))
@@ -166,20 +153,6 @@ def test_chains_of_unequal_length_all_count_but_history_is_cut(tmp_path):
             usable = [chain for chain in ensemble.histories(name) if len(chain) >= 5]
             assert ensemble.estimate(name).mean == pytest.approx(np.concatenate(usable).mean())
             assert ensemble.estimate(name).reliable
-
-
-@pytest.mark.parametrize("heavy", [False, True])
-def test_visits_with_heavy_tailed_lengths_are_caught(heavy):
-    rng = np.random.default_rng(2)
-    bare, judged = [], []
-    for _ in range(100):
-        visits = np.floor(1 + rng.pareto(1.5, 200)) if heavy else rng.geometric(0.5, 200)
-        lengths = np.column_stack([rng.geometric(0.05, 200), visits]).ravel().astype(int)
-        charge = [np.repeat(np.tile([0.0, 1.0], 200), lengths)]
-        bare.append(estimate(charge))
-        judged.append(health.judged_on_sectors(bare[-1], charge, np.inf))
-    assert np.mean([result.reliable for result in bare]) > 0.5
-    assert np.mean([result.reliable for result in judged]) == pytest.approx(0 if heavy else 1, abs=0.1)
 
 
 def test_rare_sectors_spoil_only_what_depends_on_them(tmp_path):

@@ -9,7 +9,6 @@ import schwinger
 from schwinger.ensembles import weights
 from schwinger.errors import InputError
 from schwinger.lattice.gauge import gauge_action
-from schwinger.lattice.overlap import operator as overlap
 from schwinger.lattice.propagator import condensate
 from schwinger.lattice.staggered.operator import Staggered
 from schwinger.lattice.wilson.operator import Wilson
@@ -55,6 +54,15 @@ def test_flattened_sectors_come_out_with_a_small_relative_error(steep):
     assert np.mean(steep.history("charge_squared") * steep.weights()) == pytest.approx(
         steep.result("charge_squared").mean
     )
+
+
+def test_rejected_offers_sharpen_functions_of_the_charge(tmp_path):
+    point = {"lattice": 8, "beta": 3, "mass": 0.05, "staggered_fields": 2, "steps": 3000, "save_every": 1000}
+    ensemble = schwinger.run(point | DIRECT | {"flatten_charge": 2}, tmp_path, jobs=1)["default"]
+    result = ensemble.result("charge_squared")
+    plain = estimate(ensemble.histories("charge_squared"), intended=ensemble.step_weights())
+    assert result.reliable and result.error < plain.error
+    assert pull(result, *reference_observables(8, 3, 0.05, 2)["charge_squared"]) < 3.5
 
 
 def test_intended_weights_are_not_uneven_and_do_not_hide_those_that_are():
@@ -165,9 +173,10 @@ def test_valence_operators_leave_the_weights_alone(tmp_path):
 
 def test_one_pass_serves_every_overlap_mass_and_observable(tmp_path):
     ensemble = toy_run(tmp_path, toy=Toy(acceptance=1, charged=0.5), lattice=4, overlap_flavours=1, steps=6)
-    overlap._modes_of.cache_clear()
+    passes, map_fields = [], ensemble._steps._map
+    ensemble._steps._map = lambda *arguments: passes.append(1) or map_fields(*arguments)
     curve = ensemble.curve("condensate", "mass", [0.1, 0.11, 0.12])
-    assert overlap._modes_of.cache_info().misses == 12
+    assert len(passes) == 1
     again = schwinger.load(tmp_path, jobs=1)["exact"]
     assert again.viewed(at={"mass": 0.12}).result("condensate").mean == pytest.approx(curve[2].mean)
     again.measure(["index", "dirac_eigenvalue(2)", "pion_correlator"])

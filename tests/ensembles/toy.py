@@ -54,6 +54,7 @@ class ToyChain:
         self.history = {key: value for key, value in recorded(self.links).items() if not (toy.old and "flux" in key)}
         if toy.flattened:
             self.history["log_charge_weight"] = np.log(toy.flattened[abs(charge)] * (2 * largest if charge else 1))
+        self.history["sector_flow"] = toy.charged
         if toy.reweight_to:
             self.history["log_weight"] = 900 + np.sum(noise**2) * (toy.width**-2 - toy.reweight_to**-2) / 2
 
