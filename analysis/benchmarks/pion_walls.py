@@ -27,9 +27,7 @@ def compare(fields):
     ratios = (walls.var(axis=0) / points.var(axis=0))[: len(walls[0]) // 2 + 1]
     decay = np.var(walls[:, 6] / walls[:, 12]) / np.var(points[:, 6] / points[:, 12])
     print(f"{fields[0].shape[1:]}:", *(f"{name} {seconds[name] / seconds['unit']:.3f} units;" for name in SOURCES))
-    print(
-        f"  variance, walls over points: C(t) median {np.median(ratios):.2f}, most {ratios.max():.2f}; C(6)/C(12) {decay:.2f}"
-    )
+    print(f"  variance ratio: C(t) median {np.median(ratios):.2f}, most {ratios.max():.2f}; C(6)/C(12) {decay:.2f}")
 
 
 if __name__ == "__main__":

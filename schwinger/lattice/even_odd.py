@@ -26,7 +26,6 @@ class EvenOddFactor(Factor):
         """
 
     def correlators(self, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray) -> np.ndarray:
-        """The sites must be even."""
         (scale, to_odd), ldu, (_, time, space) = self._extension(), self.ldu, self.links.shape
         sources = ldu.plan[0][sites // 2 * self.dirac.spins + spins], phases, sites[:, 0] // space
         work, hops = (ldu.empty_row(), ldu.empty_row()), (to_odd.values.ravel(), to_odd.columns.ravel())

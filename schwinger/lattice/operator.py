@@ -173,6 +173,7 @@ class Factor:
         """Σ |S b|² and, if the operator has a PCAC mass, Σ (S b)† γ0 S b, by distance in time from the source.
 
         Source k has phases[k] in the spin components spins[k] of the sites[k], which lie on one time slice.
+        Unless the operator is dense, the sites must be even.
         """
         _, time, space = self.links.shape
         rows, total = self.dirac.spins * sites + spins, np.zeros((2, time))

@@ -15,7 +15,8 @@ from schwinger.linalg.dissection import even_sites
 
 LARGEST_VOLUME_WITH_ALL_SOURCES = 2048
 SOURCES_ON_LARGE_LATTICES = 256
-WALLS_ON_SMALL_LATTICES, WALLS_ABOVE_1024_SITES = 48, 64
+LARGEST_VOLUME_WITHOUT_WALLS = 128
+WALLS = 45  # odd, so that the slices left out follow no short period
 SPACING_ON_A_WALL = 16
 _PHASES = np.exp(2j * np.pi * np.arange(256) / 256)
 GOLDEN_RATIO = (np.sqrt(5) - 1) / 2
@@ -63,10 +64,10 @@ def wall_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
     The phases are seeded by the field, so the same field always gives the same bits.
     """
     links, dirac = as_links(links), as_dirac(mass)
-    if dirac.is_dense or links[0].size <= 2 * WALLS_ABOVE_1024_SITES:
+    if dirac.is_dense or links[0].size <= LARGEST_VOLUME_WITHOUT_WALLS:
         return point_correlators(links, dirac)
     sites, spins = _walls(*links.shape[1:], dirac.spins)
-    noise = hashlib.shake_128(zlib.crc32(links).to_bytes(4)).digest(sites.size)
+    noise = hashlib.shake_128(zlib.crc32(links.data).to_bytes(4)).digest(sites.size)
     phases = _PHASES[np.frombuffer(noise, dtype=np.uint8)].reshape(sites.shape)
     return _symmetrised(dirac.factor(links).correlators(sites, spins, phases) * (dirac.spins / sites.size))
 
@@ -85,8 +86,7 @@ def spread_sources(shape: tuple[int, ...], count: int, per_slice: int = 1) -> np
 @lru_cache(maxsize=4)
 def _walls(time: int, space: int, spins: int) -> tuple[np.ndarray, np.ndarray]:
     """A wall is sparse, because sources close together add more noise by interfering than they remove."""
-    count = WALLS_ON_SMALL_LATTICES if time * space <= 1024 else WALLS_ABOVE_1024_SITES
-    sites = spread_sources((time, space), count, min(space // 2, max(2, space // SPACING_ON_A_WALL)))
+    sites = spread_sources((time, space), WALLS, min(space // 2, max(2, space // SPACING_ON_A_WALL)))
     return _in_each_spin(sites, spins)
 
 

@@ -43,7 +43,7 @@ def _entry(tiles: np.ndarray, tile: int, row: int, column: int) -> complex:
 
 
 @kernel()
-def _diagonal_tile(row_start: np.ndarray, row: int) -> int:
+def _diagonal_tile(row_start: np.ndarray, row: int) -> np.int64:
     return np.int64(row_start[np.uint64(row + 1)]) - 1
 
 
@@ -71,7 +71,11 @@ def factorise(
                 at = np.uint64((g + last) * TILE_DOUBLES + (2 * TILE + 1) * k)
                 tiles[at], tiles[at + np.uint64(TILE)] = value.real, value.imag
             for n in range(entry_start[row], entry_start[row + 1]):
-                source, at, mirrored = entries[n, 0], np.uint64(g * TILE_DOUBLES + entries[n, 1]), entries[n, 2]
+                source, at, mirrored = (
+                    entries[n, 0],
+                    np.uint64((g + first) * TILE_DOUBLES + entries[n, 1]),
+                    entries[n, 2],
+                )
                 part = np.uint64(2 * ((side + mirrored) & (sides - 1)))
                 tiles[at] += couplings[part, source]
                 tiles[at + np.uint64(TILE)] += (1.0 - 2.0 * mirrored) * couplings[part + np.uint64(1), source]
@@ -146,7 +150,11 @@ def _invert_selected(values: tuple[np.ndarray, ...], inverse: np.ndarray, tiles:
             traces[k % 2] += _entry(inverse, last, k, k)
         for side in range(sides):
             for n in range(entry_start[row], entry_start[row + 1]):
-                source, at, mirrored = entries[n, 0], side * count * TILE_DOUBLES + entries[n, 1], entries[n, 2]
+                source, at, mirrored = (
+                    entries[n, 0],
+                    (side * count + first) * TILE_DOUBLES + entries[n, 1],
+                    entries[n, 2],
+                )
                 target = values[(side + mirrored) & (sides - 1)]
                 target[0, source], target[1, source] = (
                     inverse[np.uint64(at)],
@@ -168,7 +176,8 @@ def _forward(work: np.ndarray, is_filled: np.ndarray, tiles: np.ndarray, plan: P
             if is_filled[other]:
                 total = minus_product_adjoint(total, load(work, other), tiles, tile)
                 is_filled[row] = True
-        store(work, row, over_lower_adjoint(total, tiles, last))
+        if is_filled[row]:
+            store(work, row, over_lower_adjoint(total, tiles, last))
 
 
 @kernel()
@@ -196,7 +205,7 @@ def solve_four(
     for row in range(rows - 1, -1, -1):
         last = _diagonal_tile(row_start, row)
         store(work, row, over_lower(load(work, row), right, last))
-        for tile in range(np.int64(row_start[row]), last):
+        for tile in range(last - 1, np.int64(row_start[row]) - 1, -1):
             other = column[np.uint64(tile)]
             store(work, other, minus_product(load(work, other), load(work, row), right, tile))
 
@@ -273,7 +282,7 @@ class LDU:
             self.tiles, self._inverse = aligned_zeros(size), aligned_zeros(size)
 
     def __del__(self) -> None:
-        if hasattr(self, "tiles"):  # not if making the plan was interrupted
+        if hasattr(self, "tiles") and len(self._spares) < 4:  # it has none if making the plan was interrupted
             self._spares.append([self.tiles, self._inverse])
 
     @property

@@ -16,7 +16,7 @@ LARGEST_BLOCK = 2**24  # complex numbers
 def smallest_singular_values(
     matrix: sparse.sparray, solve: Callable[[np.ndarray], np.ndarray], count: int
 ) -> np.ndarray:
-    """The `count` smallest of a square matrix A, rising. `solve` applies (A†A + SHIFT)⁻¹ to columns.
+    """The `count` smallest of a square matrix A, rising. `solve` applies (A†A + SHIFT)⁻¹, or one like it.
 
     A whole block of vectors is iterated, so that degenerate levels keep their multiplicity, and it is widened while it
     converges too slowly.

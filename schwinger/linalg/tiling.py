@@ -19,14 +19,14 @@ class Plan(NamedTuple):
     run_start: np.ndarray  # [tile] → its first run
     runs: np.ndarray  # [run] → (a, b, n): tile (I, J) owes the products of tiles a.. of row I and b.. of row J, n each
     entry_start: np.ndarray  # [tile row] → its first entry
-    entries: np.ndarray  # [entry of the lower triangle] → (its coupling, its offset in the tiles, 1 if from F†)
+    entries: np.ndarray  # [entry of the lower triangle] → (its coupling, its offset in the row's tiles, 1 if from F†)
 
 
 def make_plan(shape: tuple[int, int], spins: int = 1) -> Plan:
     position = spins * np.argsort(elimination_order(shape, TILE // spins))[:, None] + np.arange(spins)
     tile_rows = -(-position.size // TILE)
-    ends = np.broadcast_arrays(position[:, None, :, None], position[neighbours(shape, FORWARD_STEPS)][:, :, None])
-    ends = np.reshape(ends, (2, -1))
+    pairs = np.broadcast_arrays(position[:, None, :, None], position[neighbours(shape, FORWARD_STEPS)][:, :, None])
+    ends = np.reshape(pairs, (2, -1))
     mirrored, coupling = np.nonzero(ends >= ends[::-1])
     row, column = ends[mirrored, coupling], ends[1 - mirrored, coupling]
 
@@ -48,7 +48,9 @@ def make_plan(shape: tuple[int, int], spins: int = 1) -> Plan:
         run_start,
         runs,
         np.searchsorted(tile[by_row], row_start).astype(np.uint32),
-        np.stack([coupling, offset, mirrored], axis=1)[by_row].astype(np.uint32),
+        np.stack([coupling, offset - TILE_DOUBLES * row_start[row // TILE].astype(int), mirrored], axis=1)[
+            by_row
+        ].astype(np.uint32),
     )
 
 

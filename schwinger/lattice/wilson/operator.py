@@ -4,7 +4,7 @@ D = m + 2 + iμγ5 - ½ Σ_mu [(1 - γ_mu) U_mu(n) δ(n + mu, n') + (1 + γ_mu) 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import ClassVar
 
@@ -29,6 +29,7 @@ from schwinger.lattice.wilson.stencil import (
 )
 from schwinger.linalg.dissection import even_sites
 from schwinger.linalg.ldu import LDU, Plan, error_growth, factorise
+from schwinger.linalg.singular_values import smallest_singular_values
 from schwinger.linalg.tiles import TILE
 
 # Eliminating the odd sites divides by |m + 2 + iμ|.
@@ -141,6 +142,13 @@ class Wilson(Dirac):
     def squared(self, links: np.ndarray) -> WilsonSquared:
         return WilsonSquared(self.stout.apply(links), self.mass, self.twisted_mass)
 
+    def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
+        """γ5 D = Q + iμ has the eigenvectors of the Hermitian Q at any twisted mass, so a small one serves as shift."""
+        factor, gamma5 = replace(self, twisted_mass=SAFE_GAP).factor(links), np.resize(GAMMA5, (links.size, 1))
+        return smallest_singular_values(
+            self.matrix(links), lambda x: factor.solve(gamma5 * factor.solve(gamma5 * x)), count
+        )
+
     def free_trace(self, momenta: np.ndarray) -> np.ndarray:
         scalar = self.mass + 2 * np.sum(np.sin(momenta / 2) ** 2, axis=0)
         return 2 * scalar / (scalar**2 + self.twisted_mass**2 + np.sum(np.sin(momenta) ** 2, axis=0))
@@ -158,6 +166,10 @@ class Wilson(Dirac):
     @cached_property
     def _table(self) -> SpinTable:
         return SpinTable.of(self._diagonal, 1 / self._diagonal, 2 if self.twisted_mass else 1)
+
+    @cached_property
+    def _table_of_mass_derivative(self) -> SpinTable:
+        return SpinTable.of(np.ones(2, dtype=complex), -(self._diagonal**-2), len(self._table.paths))
 
     def _factorise(self, fields: np.ndarray, ldu: LDU) -> np.ndarray:
         fields, probes = np.ascontiguousarray(fields), _probes(len(ldu.plan[0]) if self.gap < SAFE_GAP else 0)
@@ -183,9 +195,9 @@ class SchurFactor(EvenOddFactor):
     def trace(self) -> float:
         """d log |det D| / dm = Re [Tr A⁻¹ over the odd sites + Tr K⁻¹ dK/dm]."""
         diagonal, (traces, inverse) = self.dirac._diagonal, self.ldu.selected_inverse()
-        change = SpinTable.of(np.ones(2, dtype=complex), -(diagonal**-2), len(inverse) // 2)
+        change = self.dirac._table_of_mass_derivative
         couplings = forward_couplings(link_hops(self.dirac.stout.apply(self.links)), change.paths)
-        between_sites = np.vdot(np.roll(inverse, 2, axis=0), couplings) * 4 / len(inverse)
+        between_sites = np.vdot(inverse.reshape(len(change.paths), -1)[::-1], couplings) * 2 / len(change.paths)
         return float((self.links[0].size / diagonal[0] + traces @ change.diagonals[:2]).real + between_sites)
 
     def _smeared_gradient(self, links: np.ndarray) -> np.ndarray:
