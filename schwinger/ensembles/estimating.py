@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from schwinger.errors import InputError
 from schwinger.observables.catalogue import Name
 from schwinger.observables.definitions import Context, Derived, FieldFunction, Measured, define, loop_names
 from schwinger.statistics.estimate import Estimate, Estimates, derive, estimate
-from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
+from schwinger.statistics.gamma import SHORTEST_CHAIN, Chains, fluctuations
 
 REWEIGHTING = frozenset({"audit", "point", "theta"})
 
@@ -122,29 +122,31 @@ class Estimator:
         result = self._mean(measured, without, values)
         if REWEIGHTING & set(self.weights.kinds) - without:
             result = result.with_faults(self._mean(measured, without | REWEIGHTING, values).faults)
-        result = replace(result.with_faults(self.weights.faults), notes=measured.notes)
         samples = Samples(values, self.weights.factors(steps, without).product, steps, measured.sector_step)
-        return self.health.judge(result, samples)
+        only_charge_weights = set(self.weights.kinds) - without == {"charge"} and not self.weights.sources
+        if measured.source == "charge" and result.error and only_charge_weights:
+            # The guards keep to the plain values, since the recycled ones change even where Q does not.
+            samples = samples._replace(
+                values=recycled(values, self.steps.recorded), spread=np.concatenate(values).std()
+            )
+            result = replace(self._weighted(samples.values, steps, without), faults=result.faults)
+        return self.health.judge(replace(result.with_faults(self.weights.faults), notes=measured.notes), samples)
 
     def _mean(self, measured: Measured, without: frozenset[str], values: list[np.ndarray] | None = None) -> Estimate:
-        """Judged on its own values and weights only."""
         source = measured.source if isinstance(measured.source, str) else measured.source.key
         key = source, measured.select, without & set(self.weights.kinds)
         if source is None or key not in self._means:
-            steps = self._steps_used(measured)
-            accidental, intended = self.weights.factors(steps, without)
-            values, name = values or self._values_used(measured), obs_name(self.steps.stored)
-            mean = partial(estimate, weights=accidental, intended=intended, name=name, steps=self.steps.numbers(steps))
-            result = mean(values)
-            faults = tuple(map(self.weights.reworded, result.faults))
-            if source == "charge" and result.error and self._has_only_charge_weights(without):
-                # The guards keep to the plain values, since the recycled ones change even where Q does not.
-                result = mean(recycled(values, self.steps.recorded))
-            self._means[key] = replace(result, faults=faults)
+            self._means[key] = self._weighted(
+                values or self._values_used(measured), self._steps_used(measured), without
+            )
         return self._means[key]
 
-    def _has_only_charge_weights(self, without: frozenset[str]) -> bool:
-        return set(self.weights.kinds) - without == {"charge"} and not self.weights.sources
+    def _weighted(self, values: Chains, steps: list[np.ndarray], without: frozenset[str]) -> Estimate:
+        """Judged on its own values and weights only."""
+        accidental, intended = self.weights.factors(steps, without)
+        name, numbers = obs_name(self.steps.stored), self.steps.numbers(steps)
+        result = estimate(values, accidental, intended=intended, name=name, steps=numbers)
+        return replace(result, faults=tuple(map(self.weights.reworded, result.faults)))
 
     def _imaginary_part(self, measured: Measured, raw: bool) -> dict[str, float | None]:
         """<O sin θQ> / <cos θQ>, which is not zero if O changes under Q → -Q."""

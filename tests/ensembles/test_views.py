@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import schwinger
-from schwinger.ensembles import weights
+from schwinger.ensembles import estimating, weights
 from schwinger.errors import InputError
 from schwinger.lattice.gauge import gauge_action
 from schwinger.lattice.propagator import condensate
@@ -56,13 +56,14 @@ def test_flattened_sectors_come_out_with_a_small_relative_error(steep):
     )
 
 
-def test_rejected_offers_sharpen_functions_of_the_charge(tmp_path):
-    point = {"lattice": 8, "beta": 3, "mass": 0.05, "staggered_fields": 2, "steps": 3000, "save_every": 1000}
-    ensemble = schwinger.run(point | DIRECT | {"flatten_charge": 2}, tmp_path, jobs=1)["default"]
+def test_recycled_offers_set_the_error_and_the_plain_values_the_verdict(tmp_path, monkeypatch):
+    plain = toy_run(tmp_path, toy=Toy(flattened=GENTLE), steps=20).result("charge_squared")
+    monkeypatch.setattr(estimating, "recycled", lambda values, _: [(chain + plain.mean) / 2 for chain in values])
+    ensemble = schwinger.load(tmp_path)["exact"]
     result = ensemble.result("charge_squared")
-    plain = estimate(ensemble.histories("charge_squared"), intended=ensemble.step_weights())
-    assert result.reliable and result.error < plain.error
-    assert pull(result, *reference_observables(8, 3, 0.05, 2)["charge_squared"]) < 3.5
+    assert (result.mean, result.error) == pytest.approx((plain.mean, plain.error / 2))
+    assert kinds(result) == kinds(plain) != set()
+    assert ensemble.viewed(at={"beta": 4 + 1e-9}).result("charge_squared").error == pytest.approx(plain.error)
 
 
 def test_intended_weights_are_not_uneven_and_do_not_hide_those_that_are():
