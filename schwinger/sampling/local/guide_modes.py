@@ -77,7 +77,7 @@ def gaussian_action(
     twice = np.float32(0)
     for k in range(4):  # in groups, so that not every addition waits for the one before
         twice += (total[k] + total[k + 4]) + (total[k + 8] + total[k + 12])
-    return twice / 2
+    return float(twice) / 2
 
 
 @kernel()
