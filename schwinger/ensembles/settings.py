@@ -169,6 +169,8 @@ class Settings(Physics, RunSettings):
             ignored.add("proposal.sweeps")
         if self.proposal.method == "hmc" or self.is_quenched:
             ignored |= {"proposal.guide", "determinant.method"}
-        if self.is_exact or self.determinant.method == "pseudofermion":
+        if self.is_exact:
             ignored |= {"determinant.samples", "determinant.noise_reduction"}
+        elif self.determinant.method == "pseudofermion" and not self.determinant.noise_reduction:
+            ignored.add("determinant.samples")
         return ignored
