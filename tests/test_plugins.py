@@ -62,3 +62,14 @@ def test_a_log_ratio_of_the_wrong_sign_is_caught():
 def test_a_wrong_return_value_is_named(section, function):
     with pytest.raises(schwinger.InputError, match="must return"):
         histories(1, {"mine": function}, **SMALL, **{"proposal": {"sweeps": 1}, section: {"method": "mine"}})
+
+
+def test_a_plugin_whose_code_has_changed_does_not_extend_the_chain(tmp_path):
+    keys = SMALL | {"steps": 10, "chains": 1, "seed": 1, "proposal": {"method": "direct", "guide": False}}
+    keys |= {"determinant": {"method": "mine"}}
+    schwinger.run(keys, tmp_path, jobs=1, plugins={"mine": lambda links, settings, rng: rng.normal()})
+    with pytest.raises(schwinger.InputError, match="`mine`, or the version of Python, has changed"):
+        schwinger.run(keys | {"steps": 20}, tmp_path, jobs=1, plugins={"mine": lambda links, settings, rng: 0.0})
+    assert schwinger.load(tmp_path)["default"].steps == 10
+    same = {"mine": lambda links, settings, rng: rng.normal()}
+    assert schwinger.run(keys | {"steps": 20}, tmp_path, jobs=1, plugins=same)["default"].steps == 20

@@ -1,0 +1,68 @@
+"""`flatten_charge` reaches rare sectors, and its weights and recycled offers give their exact probabilities."""
+
+import numpy as np
+import pytest
+
+import schwinger
+from schwinger.ensembles.recycling import recycled
+from tests.sampling.test_distributions import LIMIT
+
+
+def quenched_probabilities(beta, volume, charges):
+    """P(Q) ∝ ∫ dθ f(θ)^V exp(-iθQ), with f(θ) = ∫ dp exp(beta cos p + iθp / 2π).
+
+    Moving θ to the imaginary saddle point keeps the digits of a tiny P(Q).
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(200)
+    angles, weights = np.pi * nodes, weights * np.exp(beta * (np.cos(np.pi * nodes) - 1))
+    weights, tilts = weights / weights.sum(), np.linspace(0, beta / 2, 500)
+    frequencies, densities = np.linspace(-12, 12, 2001) * np.sqrt(beta / volume), []
+    for charge in range(max(charges) + 8):
+        tilt = tilts[np.argmin(volume * np.log(np.exp(np.outer(tilts, angles)) @ weights) - 2 * np.pi * charge * tilts)]
+        slopes = tilt + 1j * frequencies
+        logs = volume * np.log(np.exp(np.outer(slopes, angles)) @ weights) - 2 * np.pi * charge * slopes
+        densities.append(np.exp(logs).sum().real)
+    return np.array(densities)[charges] / (2 * sum(densities) - densities[0])
+
+
+@pytest.mark.parametrize(
+    ("proposal", "steps"), [({"method": "direct"}, 6000), ({"method": "hmc"}, 4000), ({"sweeps": 20}, 5000)]
+)
+def test_quenched_sectors_match_the_closed_form(proposal, steps, tmp_path):
+    keys = {"lattice": 8, "beta": 6, "staggered_fields": 0, "flatten_charge": 3, "chains": 1, "seed": 1}
+    ensemble = schwinger.run(keys | {"proposal": proposal, "steps": steps}, tmp_path, jobs=1)["default"]
+    assert np.mean(ensemble.history("charge") == 0) == pytest.approx(0.5, abs=0.15)
+    truths = quenched_probabilities(6, 64, [0, 1, 2, 3])
+    assert truths[3] < 1e-6
+    for charge, truth in enumerate(truths):
+        result = ensemble.estimate(f"charge_histogram({charge})")
+        assert result.mean == pytest.approx(truth, abs=LIMIT * result.error)
+        assert result.error < 0.2 * truth
+
+
+def test_lifted_zero_modes_give_the_condensate_of_a_heavier_run(tmp_path):
+    keys = {"lattice": 4, "beta": 2, "overlap_flavours": 1, "chains": 1, "seed": 1, "proposal": {"method": "direct"}}
+    variants = {"light": {"mass": 1e-5, "flatten_charge": 1, "steps": 1500}, "heavy": {"mass": 0.2, "steps": 3000}}
+    ensembles = schwinger.run(keys | {"variants": variants}, tmp_path, jobs=1)
+    light = ensembles["light"].estimate("condensate")
+    reweighted = ensembles["heavy"].viewed(at={"mass": 1e-5}).result("condensate")
+    assert light.reliable
+    assert light.mean == pytest.approx(reweighted.mean, abs=LIMIT * np.hypot(light.error, reweighted.error))
+    assert max(light.error, reweighted.error) < 0.1 * light.mean
+
+
+def test_recycled_offers_lower_the_scatter_and_add_no_bias():
+    """Two sectors of equal weight, where |Q| = 1 is offered once in five steps and then accepted."""
+    rng, runs, steps = np.random.default_rng(1), 300, 2000
+    offered = 1.0 * (rng.random((steps, runs)) < 0.2)
+    charge, probability, now = np.empty((steps, runs)), np.empty((steps, runs)), 1.0 * (rng.random(runs) < 0.5)
+    for step in range(steps):
+        probability[step] = np.where(now > offered[step], 0.25, 1.0)
+        charge[step] = now = np.where(rng.random(runs) < probability[step], offered[step], now)
+    columns = {"charge": charge, "offered_charge": offered, "offer_probability": probability}
+    columns["log_charge_weight"] = np.zeros((steps, runs))
+    means = np.array(
+        [recycled([charge[:, run]], {key: [columns[key][:, run]] for key in columns})[0].mean() for run in range(runs)]
+    )
+    assert means.std() < 0.8 * charge.mean(axis=0).std()
+    assert means.mean() == pytest.approx(0.5, abs=LIMIT * means.std() / np.sqrt(runs))
