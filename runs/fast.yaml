@@ -1,4 +1,4 @@
-# The quickest way to physics on small and smooth lattices: direct draws, judged on the exact determinant.
+# The quickest way to physics: the exact determinant, with the proposal that warm-up finds best.
 lattice: [16, 16]       # time, space
 beta: 5.0
 mass: 0.01
@@ -7,6 +7,6 @@ steps: 5000             # per chain
 chains: 2
 
 proposal:
-  method: direct
+  method: auto
 determinant:
   method: exact

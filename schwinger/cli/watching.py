@@ -19,6 +19,7 @@ from schwinger.runner.planning import Plan, disk_bytes
 _LOG_SECONDS = 30.0
 _LONG_WARM_UP_SECONDS = 20.0  # a longer one is announced, with a first guess of the sampling after it
 _ROWS = 16
+_USUAL_KERNELS = 70  # that a first run compiles
 
 
 def announce(plan: Plan) -> None:
@@ -41,6 +42,7 @@ class _Display(Watcher):
         self._forecast: set[str] = set()
         self._announced: set[str] = set()
         self._warming: dict[tuple[str, int], WarmUpForecast | None] = {}
+        self._compiling: dict[tuple[str, int], tuple[int, float] | None] = {}
         self._active: dict[tuple[str, int], None] = {}
         self._drawn = self._logged = time.monotonic()
 
@@ -59,10 +61,10 @@ class _Display(Watcher):
     def update(self, update: Update) -> None:
         chain = update.name, update.number
         self._progress[chain], self._active[chain] = update.progress, None
-        self._warming[chain] = update.warm_up
+        self._warming[chain], self._compiling[chain] = update.warm_up, update.compiling
         if update.warm_up:
             self._announce_long_warm_up(chain, update.warm_up)
-        elif update.progress.notes is not None and update.name not in self._forecast:
+        elif not update.compiling and update.progress.notes is not None and update.name not in self._forecast:
             self._forecast.add(update.name)
             self._print_forecast(update)
         if not self._steps_left(chain):
@@ -113,6 +115,10 @@ class _Display(Watcher):
 
     def _cells(self, chain: tuple[str, int]) -> tuple[str, str, str]:
         progress, label = self._progress[chain], f"{chain[0]} chain {chain[1]}:"
+        if compiling := self._compiling.get(chain):
+            kernels, seconds = compiling
+            left = seconds / kernels * max(_USUAL_KERNELS - kernels, 0.1 * kernels)
+            return label, f"compiling kernel {kernels}, for the first run only", f"up to about {duration(left)} left"
         if warming := self._warming.get(chain):
             return label, f"warming up {warming.share_done:.0%}", f"about {duration(warming.seconds_left)} left"
         if progress.notes is None:

@@ -1,32 +1,34 @@
 # A run file for `schwinger run`. The same command resumes a stopped run, and extends it when steps or chains grew.
 
 lattice: [16, 16]          # time, space; both even. One number means a square.
-beta: 5.0
-mass: 0.01
-staggered_fields: 2        # The weight is det(D) to this power, and each field is two continuum flavours:
+beta: 5.0                  # or box: [gT, gL], the sides in units of 1/g
+mass: 0.01                 # or mass_over_g; for Wilson fermions, or kappa
+staggered_fields: 1        # The weight is det(D) to this power, and each field is two continuum flavours:
                            # 0 is quenched, 1 the two-flavour model, 2 is det(D†D). Fractions are allowed.
-steps: 400                 # measured steps in each chain
+                           # For other fermions, write wilson_flavours or overlap_flavours in its place.
+steps: 5000                # measured steps in each chain
+
+proposal:
+  method: auto             # Warm-up chooses between direct (a whole new field) and hmc.
+determinant:
+  method: exact
+
+# The paper's method, which a file gets if it leaves both sections out:
+# proposal: {method: local, sweeps: 10000, guide: true}
+# determinant: {method: order_statistic, samples: 40, noise_reduction: true}
 
 # Everything below is optional, and shows its default.
-chains: 2                  # They start cold and hot by turns, and run in parallel.
+chains: 2                  # They run in parallel.
 warmup: auto               # or a number of steps
 # seed: 1                  # Without one, a seed is drawn and kept with the results.
 save_every: 1              # Store the field of every n-th step. Histories have every step.
-
-proposal:
-  method: local            # local (Metropolis sweeps), direct (a whole new field) or hmc
-  sweeps: 10000            # in each step, for local
-  guide: true              # Steer proposals with a cheap model of the determinant.
-
-determinant:
-  method: order_statistic  # or penalty, or exact. In two dimensions exact is also the fastest.
-  samples: 40              # noise vectors, for order_statistic and penalty
-  noise_reduction: true
+smearing: {steps: 0}       # Stout steps for the fermions. Light staggered ones need one to feel topology rightly.
+flatten_charge: 0          # Visit every |Q| up to this often, and weigh the results back.
 
 # One ensemble for each variant:
 # variants:
-#   exact: {determinant: {method: exact}}
-#   n30: {determinant: {samples: 30}}
+#   thin: {}
+#   smeared: {smearing: {steps: 1}}
 
 # Every combination of these values, for every variant:
 # scan:

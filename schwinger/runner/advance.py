@@ -36,6 +36,8 @@ class Update(NamedTuple):
     number: int
     progress: layout.Progress
     warm_up: "WarmUpForecast | None" = None
+    compiling: tuple[int, float] | None = None
+    """While kernels are being compiled: how many are done, and in how many seconds."""
 
 
 class WarmUpForecast(NamedTuple):
@@ -58,6 +60,7 @@ def steps_per_checkpoint(seconds_per_step: float) -> int:
 def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | str], None], stop: StopRequest) -> None:
     """Raises `Stopped`, after saving, if `stop` asks for it."""
     from schwinger.jit import processor_seconds
+    from schwinger.runner.compiling import reporting_compilation
 
     record = layout.read_record(task.folder)
     if record.identity != task.identity:
@@ -89,8 +92,9 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
         if not chain.warm:
             retuned_at = sorted({*retuned_at, writer.steps} - {0})
             pacer.report()
-        for forecast in _warm_up(chain, processor_seconds):  # noqa: B007  (the pacer reports it)
-            pacer.tick(False)
+        with reporting_compilation(lambda *done: report(Update(task.name, task.number, writer.progress(), None, done))):
+            for forecast in _warm_up(chain, processor_seconds):  # noqa: B007  (the pacer reports it)
+                pacer.tick(False)
         # Anew at each start, since the advice depends on `steps`.
         notes, forecast = chain.notes() | ({"retuned_at": retuned_at} if retuned_at else {}), None
         writer.notes = json.loads(json.dumps(notes, default=lambda value: value.tolist()))

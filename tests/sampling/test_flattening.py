@@ -5,24 +5,8 @@ import pytest
 
 import schwinger
 from schwinger.ensembles.recycling import recycled
+from tests.reference import quenched_probabilities
 from tests.sampling.test_distributions import LIMIT
-
-
-def quenched_probabilities(beta, volume, charges):
-    """P(Q) ∝ ∫ dθ f(θ)^V exp(-iθQ), with f(θ) = ∫ dp exp(beta cos p + iθp / 2π).
-
-    Moving θ to the imaginary saddle point keeps the digits of a tiny P(Q).
-    """
-    nodes, weights = np.polynomial.legendre.leggauss(200)
-    angles, weights = np.pi * nodes, weights * np.exp(beta * (np.cos(np.pi * nodes) - 1))
-    weights, tilts = weights / weights.sum(), np.linspace(0, beta / 2, 500)
-    frequencies, densities = np.linspace(-12, 12, 2001) * np.sqrt(beta / volume), []
-    for charge in range(max(charges) + 8):
-        tilt = tilts[np.argmin(volume * np.log(np.exp(np.outer(tilts, angles)) @ weights) - 2 * np.pi * charge * tilts)]
-        slopes = tilt + 1j * frequencies
-        logs = volume * np.log(np.exp(np.outer(slopes, angles)) @ weights) - 2 * np.pi * charge * slopes
-        densities.append(np.exp(logs).sum().real)
-    return np.array(densities)[charges] / (2 * sum(densities) - densities[0])
 
 
 @pytest.mark.parametrize(
