@@ -1,14 +1,13 @@
-"""How much weight a stored chain has missed, if it was made without flux jumps.
+"""What a stored chain has not seen of the charged sectors, from flux jumps that are tried on its fields.
 
-Such a chain may never propose the lumps and kinks that carry the charge, and then its histories look healthy. So jumps
-are tried from its stored fields. If these follow the action, detailed balance makes the mean change of |Q| zero. If
-they lack charged fields, more flows into those than out of them.
+The jumps are seeded, so a second measurement gives the same verdicts.
 """
 
 from collections.abc import Sequence
 from math import sqrt
 
 import numpy as np
+from scipy.special import softmax
 
 from schwinger.determinants.estimator import Exact
 from schwinger.lattice.action import Action
@@ -21,10 +20,34 @@ _REMOVAL = 0.3  # about how often a jump that is tried on a lump takes it away
 _SIGNIFICANCE = 3  # errors
 
 
+def _jumps(action: Action) -> tuple[Target, FluxJump]:
+    target = Target(action, Exact(action))
+    return target, FluxJump(target, min(dirac.gap for dirac, _ in action.sea), [1.0] * len(LUMP_SCALES))
+
+
+def charged_offers(action: Action, fields: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Fields one jump away from the given ones, and the shares of the accepted jumps that would lead to each.
+
+    They are offered whatever their weight. So a field of tiny weight and huge condensate counts as it should.
+    """
+    rng, (_, jumps), offers, log_probabilities = np.random.default_rng(0), _jumps(action), [], []
+    for index in np.sort(rng.integers(len(fields), size=effort(action, 40, 4))):
+        before = action.fermion_action(links := fields[index])
+        for kind in range(len(LUMP_SCALES)):
+            offer, _, change = jumps.propose(links, kind, rng)
+            offers.append(offer)
+            log_probabilities.append(min(0.0, before - action.fermion_action(offer) - change))
+    return offers, softmax(log_probabilities)
+
+
 def missed_share(action: Action, fields: Sequence[np.ndarray], charges: np.ndarray, weights: np.ndarray) -> float:
-    """Roughly the share of the target that the fields lack, or 0 if they show no lack. The jumps are seeded."""
-    rng, target = np.random.default_rng(0), Target(action, Exact(action))
-    jumps = FluxJump(target, min(dirac.gap for dirac, _ in action.sea), [1.0] * len(LUMP_SCALES))
+    """Roughly the share of the target that the fields lack, or 0 if they show no lack.
+
+    A chain without jumps may never propose the lumps and kinks that carry the charge, and yet look healthy. If its
+    fields follow the action, detailed balance makes the mean change of |Q| in a jump zero. If they lack charged
+    fields, more flows into those than out of them.
+    """
+    rng, (target, jumps) = np.random.default_rng(0), _jumps(action)
 
     def drift_from(links: np.ndarray) -> float:
         state = target.start(links, rng)

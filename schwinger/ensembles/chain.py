@@ -46,6 +46,7 @@ class SchwingerChain:
             history["delta_h"] = info.delta
         if self._settings.flatten_charge:
             history["offered_charge"], history["offer_probability"] = info.offered_charge, info.probability
+            history["offer_share"] = info.offer_share
         self._history = history
         return Step(history, state.links)
 

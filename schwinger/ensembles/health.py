@@ -1,14 +1,14 @@
 """Guards that need more than one observable's own values: the chain's movement, its slowest mode and its topology."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from schwinger.ensembles.blind_spot import missed_share
+from schwinger.ensembles.blind_spot import charged_offers, missed_share
 from schwinger.ensembles.settings import Settings
 from schwinger.ensembles.steps import Fields, Steps
 from schwinger.ensembles.visits import Visits
@@ -20,6 +20,7 @@ from schwinger.statistics.problems import Problem, one_of_each_kind
 SLOWEST_MODE_LENGTH = 25  # in units of the slowest loop's tau_int
 FEWEST_MOVES = guards.TOTAL_LENGTH // 2  # n equally long stays alone make the run 2n times tau_int long
 SYMPTOMS_OF_RARE_SECTORS = ("rarely changes", "rare values")
+STEP_MARGIN = 3  # on a measured sector step
 WINDOW = 4  # about how many tau_int of a result the Gamma method sums over
 LARGEST_MISSED_VARIANCE = 0.5  # as a share of the result's own
 
@@ -35,6 +36,8 @@ class Samples(NamedTuple):
     """How far one unit of charge can move the value, where topology dominates it. Infinite for a function of Q."""
     spread: float = 0.0
     """The plain observable's standard deviation, if the values have had their noise reduced."""
+    on_fields: Callable[[Sequence[np.ndarray]], np.ndarray] | None = None
+    """Measures the observable on `Health.offers`, which tells whether `sector_step` is far too cautious."""
 
 
 class Mode(NamedTuple):
@@ -54,14 +57,14 @@ class Health:
     loops: Mapping[str, Estimate]
     """The raw means of the square loops, judged on their own values only."""
     advice: Sequence[str]
-    steps: Steps | None = None
-    settings: Settings | None = None
+    steps: Steps
+    settings: Settings
 
     def judge(self, result: Estimate, samples: Samples) -> Estimate:
         """Every result passes through here. Its parents have already, if it is a function of means."""
         faults = [fault for fault in result.faults if fault.kind != "advice"]
         if result.obs is not None:
-            if rare := Visits(self.histories, samples.steps).too_few(samples.sector_step, result.error or 0):
+            if rare := self._rare_sectors(result, samples):
                 faults = [*rare, *(fault for fault in faults if fault.kind not in SYMPTOMS_OF_RARE_SECTORS)]
             faults += self._blind_spot(result, samples)
             faults += [fault for mode in self.modes for fault in slow_mode(mode, result, samples)]
@@ -95,16 +98,29 @@ class Health:
     def missed_share(self) -> float:
         """Of the target's weight. Chains that made flux jumps of their own record `sector_flow`, and miss none."""
         steps, settings = self.steps, self.settings
-        if not steps or not settings:
-            return 0.0
-        if "sector_flow" in self.histories or settings.is_quenched or settings.fermion_action:
-            return 0.0
-        if not any(map(len, steps.saved)):
+        if "sector_flow" in self.histories or not self._can_jump:
             return 0.0
         saved = {key: np.concatenate(_at(chains, steps.saved)) for key, chains in self.histories.items()}
         logs = saved.get("log_weight", 0) + saved.get("log_charge_weight", np.zeros(len(saved["charge"])))
         fields = Fields(steps.stored, steps.discard)
         return missed_share(settings.action, fields, saved["charge"], np.exp(logs - logs.max()))
+
+    @cached_property
+    def offers(self) -> tuple[list[np.ndarray], np.ndarray]:
+        return charged_offers(self.settings.action, Fields(self.steps.stored, self.steps.discard))
+
+    def _rare_sectors(self, result: Estimate, samples: Samples) -> list[Problem]:
+        """`sector_step` assumes an exact zero mode. Where that would condemn the result, the step is measured."""
+        visits, step, error = Visits(self.histories, samples.steps), samples.sector_step, result.error or 0
+        found = visits.too_few(step, error)
+        if not (found and samples.on_fields and self._can_jump and math.isfinite(step)):
+            return found
+        offers, shares = self.offers
+        return visits.too_few(min(step, STEP_MARGIN * shares @ np.abs(samples.on_fields(offers) - result.mean)), error)
+
+    @property
+    def _can_jump(self) -> bool:
+        return not (self.settings.is_quenched or self.settings.fermion_action) and any(map(len, self.steps.saved))
 
     def _blind_spot(self, result: Estimate, samples: Samples) -> list[Problem]:
         """The missed fields are taken to lie one standard deviation, or one `sector_step`, from the rest."""
@@ -159,8 +175,3 @@ def slow_mode(mode: Mode, result: Estimate, samples: Samples) -> list[Problem]:
         return []
     seen = f"this follows {mode.name}, whose tau_int = {tau_int:.1f} its error does not take in"
     return [Problem("slow mode", seen, "raise steps, or use `proposal.method: auto` with the exact determinant")]
-
-
-def judged_on_sectors(result: Estimate, charge: Chains, sector_step: float) -> Estimate:
-    visits = Visits({"charge": charge, "plaquette": charge}, [np.arange(len(chain)) for chain in charge])
-    return result.with_faults(visits.too_few(sector_step, result.error or 0))

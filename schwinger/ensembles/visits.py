@@ -54,7 +54,7 @@ class Visits:
             return []
         visits = f"{made} visit{'s' * (made != 1)} to Q ≠ 0 where it takes {math.ceil(needed)} or more"
         seen = f"this depends strongly on Q, and the chains made {visits}"
-        return [Problem("rare sectors", seen, self._cure(needed))]
+        return [Problem("rare sectors", seen, *self._cure(needed))]
 
     def _needed_for(self, sector_step: float, error: float) -> float:
         """Would a few more visits exceed the error? Once there are many, the values show what they add."""
@@ -79,15 +79,16 @@ class Visits:
         needed = FEWEST_UNEVEN_VISITS if lengths.var() > 2 * length * (length - 1) else FEWEST_VISITS
         return needed * len(lengths) / effective
 
-    def _cure(self, needed: float) -> str:
+    def _cure(self, needed: float) -> tuple[str, int]:
+        """What to change, if it is more than the steps, and the steps of a chain that would do."""
         plaquette = [chain for chain in self._histories["plaquette"] if len(chain)]
         steps = sum(map(len, plaquette)) / len(plaquette)
         if "log_charge_weight" in self._histories or self.lengths.sum() > _WORTH_FLATTENING * self._count:
-            return f"raise steps to {_rounded(1.5 * steps * needed / max(1, len(self.lengths)))} or more"
+            return "", _rounded(1.5 * steps * needed / max(1, len(self.lengths)))
         sectors = 1 + int(max(np.abs(chain).max() for chain in self._charge))
         visits = _FLATTENED_VISITS * max(1, guards.count_changes(plaquette))
         steps = _rounded(steps * FEWEST_UNEVEN_VISITS / visits)
-        return f"run with `flatten_charge: {sectors}` and `steps: {steps}`, in a new folder"
+        return f"run with `flatten_charge: {sectors}` and `steps: {steps}`, in a new folder", steps
 
 
 def _rounded(steps: float) -> int:

@@ -26,7 +26,7 @@ class State(NamedTuple):
 
 
 class Info(NamedTuple):
-    """What one update did. For a mixture, the first four describe its main update."""
+    """What one update did. For a mixture, all but the two sums over sectors describe its main update."""
 
     accepted: bool
     probability: float
@@ -37,9 +37,12 @@ class Info(NamedTuple):
     """How many fields of another topological sector were tried."""
     sector_flow: float
     """The sum of their probabilities of acceptance: the number of changes of Q to expect."""
+    offer_share: float = 0.0
+    """The probability with which the main update offers this |Q|, if that does not depend on the field."""
 
     def with_offers_of(self, other: "Info") -> "Info":
-        return Info(*self[:4], self.sector_offers + other.sector_offers, self.sector_flow + other.sector_flow)
+        offers, flow = self.sector_offers + other.sector_offers, self.sector_flow + other.sector_flow
+        return self._replace(sector_offers=offers, sector_flow=flow)
 
 
 class Update(Protocol):
@@ -85,7 +88,7 @@ def global_step(
 
 
 def metropolis(
-    state: State, candidate: State, delta: float, target: Target, rng: np.random.Generator
+    state: State, candidate: State, delta: float, target: Target, rng: np.random.Generator, offer_share: float = 0.0
 ) -> tuple[State, Info]:
     """Accept with min(1, exp(-delta + Δc))."""
     if isnan(delta):
@@ -93,7 +96,7 @@ def metropolis(
     delta, crosses = delta - target.bias_change(state, candidate), candidate.charge != state.charge
     probability = exp(-delta) if delta > 0 else 1.0
     accepted = rng.random() < probability
-    info = Info(accepted, probability, candidate.charge, delta, crosses, crosses * probability)
+    info = Info(accepted, probability, candidate.charge, delta, crosses, crosses * probability, offer_share)
     return candidate if accepted else state, info
 
 

@@ -54,6 +54,8 @@ def test_the_file_from_init_shows_the_true_defaults(tmp_path):
     invoke("init", tmp_path)
     keys = yaml.safe_load((tmp_path / "run.yaml").read_bytes())
     needed = {key: keys[key] for key in ("lattice", "beta", "mass", "staggered_fields", "steps")}
+    needed |= {"proposal": {"method": "auto"}, "determinant": {"method": "exact"}}
+    assert keys["staggered_fields"] == 1
     assert read_run_file(tmp_path / "run.yaml", Settings) == read_run_file(needed, Settings)
 
 

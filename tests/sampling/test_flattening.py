@@ -44,7 +44,7 @@ def test_recycled_offers_lower_the_scatter_and_add_no_bias():
         probability[step] = np.where(now > offered[step], 0.25, 1.0)
         charge[step] = now = np.where(rng.random(runs) < probability[step], offered[step], now)
     columns = {"charge": charge, "offered_charge": offered, "offer_probability": probability}
-    columns["log_charge_weight"] = np.zeros((steps, runs))
+    columns |= {"log_charge_weight": np.zeros((steps, runs)), "offer_share": np.where(offered, 0.2, 0.8)}
     means = np.array(
         [recycled([charge[:, run]], {key: [columns[key][:, run]] for key in columns})[0].mean() for run in range(runs)]
     )

@@ -46,7 +46,8 @@ def test_su3_opens_with_the_recorded_values_and_is_extended(tmp_path):
     now = schwinger.su3.correlator(folder, jobs=1).as_json()
     assert now["plaquette"]["mean"] == pytest.approx(then["plaquette"]["mean"], rel=1e-12)
     for new, old in zip(now["correlator"], then["correlator"], strict=True):
-        assert new["plain"] == pytest.approx(old["plain"], rel=1e-6)
+        assert new["plain"]["mean"] == pytest.approx(old["plain"]["mean"], rel=1e-6)
+        assert new["plain"]["error"] == pytest.approx(old["plain"]["error"], rel=0.1)  # it was a jackknife's
     assert invoke("su3", "run", SAMPLE / "su3.yaml", "--out", folder, "--set", "steps=8", "--jobs", 1).exit_code == 0
     assert schwinger.su3.correlator(folder, jobs=1).as_json()["fields"] == 16
 

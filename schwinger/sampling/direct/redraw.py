@@ -22,7 +22,7 @@ class Redraw:
     def __init__(self, target: Target, density: DirectDensity) -> None:
         self._target, self._density = target, density
         self._size = max(1, int(_COST_OF_A_BLOCK / max(target.action.cost, target.action.volume / 256)))
-        self._block = -1
+        self._block, self._shares = -1, np.exp(density.log_shares).tolist()
 
     def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
         links, charge, estimate, offset, number = state
@@ -33,14 +33,15 @@ class Redraw:
         if block != self._block:
             self._draw_block(block)
         new_links, new_charge, new_estimate, new_offset = self._draws[place]
+        share = self._shares[abs(new_charge)]
         if new_offset == inf:
-            return no_move(state)
+            return state, Info(False, 0.0, new_charge, 0.0, 0, 0.0, share)
         if new_estimate is None:
             new_estimate, change = self._target.estimator.change(links, estimate, new_links, rng)
         else:
             change = new_estimate.value - estimate.value
         candidate = State(new_links, new_charge, new_estimate, new_offset, number + 1)
-        return metropolis(state, candidate, change + new_offset - offset, self._target, rng)
+        return metropolis(state, candidate, change + new_offset - offset, self._target, rng, share)
 
     def _draw_block(self, block: int) -> None:
         at = self._density.draw_coordinates(self._size, np.random.default_rng(block))
