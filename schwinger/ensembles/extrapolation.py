@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from schwinger.ensembles.densities.flux import sharp_boson_mass
 from schwinger.ensembles.ensemble import Ensemble, open_ensembles
 from schwinger.ensembles.lines import Line, Quantity, lines_of
 from schwinger.errors import InputError
@@ -119,6 +120,8 @@ def _extrapolation(name: Name, line: Line) -> Extrapolation:
 
 
 def _measured(name: Name, ensemble: Ensemble) -> Estimate:
+    if name.family.name == "boson_mass":
+        return sharp_boson_mass(ensemble, *name.arguments).scaled(1 / ensemble.point.unit)
     return ensemble.result(str(name))
 
 
