@@ -30,11 +30,54 @@ class Study(NamedTuple):
     target: float
     physics: dict
     steps: dict[str, int]
-    at: dict | None = None
 
 
+# At beta 4, plaquette angles near ±π still raise Q² by a tenth, so the boson studies start at beta 9.
+BOSON = {"box": [12, 8], "save_every": 2, "chains": 1, **SMEARED}
+LIGHT_BOSON_STEPS = {"36x24": 6000, "48x32": 4000, "60x40": 3000, "72x48": 3000}
+OVERLAP = {"overlap_flavours": 1, "flatten_charge": 1, "chains": 1, **MASSLESS, **SMEARED}
 QUARTER = {"box": 8, "staggered_fields": 0.5, "mass_over_g": 0.25}
 STUDIES = {
+    "massive": Study(
+        "Boson mass, one flavour, m/g = 0.125",
+        "boson_mass",
+        0.790,
+        0.003,
+        BOSON | {"staggered_fields": 0.5, "mass_over_g": 0.125},
+        {"36x24": 20000, "48x32": 14000, "60x40": 8000, "72x48": 8000, "96x64": 6000},
+    ),
+    "one_flavour": Study(
+        "Boson mass, one flavour, m → 0",
+        "boson_mass",
+        round(math.sqrt(1 / math.pi), 5),
+        0.01,
+        BOSON | MASSLESS | {"staggered_fields": 0.5},
+        LIGHT_BOSON_STEPS,
+    ),
+    "two_flavours": Study(
+        "Boson mass, two flavours, m → 0",
+        "boson_mass",
+        round(math.sqrt(2 / math.pi), 5),
+        0.01,
+        BOSON | MASSLESS | {"staggered_fields": 1},
+        LIGHT_BOSON_STEPS,
+    ),
+    "square_box": Study(
+        "Condensate, overlap, m → 0, box 4 x 4",
+        "condensate",
+        0.09618,
+        0.03,
+        OVERLAP | {"box": 4},
+        {"6": 8000, "8": 8000, "10": 4000, "12": 3000},
+    ),
+    "long_box": Study(
+        "The same, box 2 x 8",
+        "condensate",
+        0.05920,
+        0.03,
+        OVERLAP | {"box": [2, 8]},
+        {"4x16": 8000, "6x24": 3000, "8x32": 1000},
+    ),
     "smeared": Study(
         "Subtracted condensate, m/g = 0.25, smeared links",
         "subtracted_condensate",
@@ -49,7 +92,7 @@ STUDIES = {
         "smeared",
         0.01,
         QUARTER,
-        {"24": 20000, "32": 20000, "48": 12000, "64": 10000, "96": 8000},
+        {"24": 15000, "32": 15000, "48": 8000, "64": 6000, "96": 5000},
     ),
 }
 
@@ -66,7 +109,7 @@ def run(name: str, study: Study, folder: Path, effort: float, jobs: int) -> tupl
     start = processor_seconds()
     try:
         ensembles = schwinger.run(COMMON | study.physics | {"variants": variants}, folder / name, jobs=jobs)
-        found = extrapolate([ensembles[lattice].viewed(at=study.at) for lattice in variants], study.observable)
+        found = extrapolate([ensembles[lattice] for lattice in variants], study.observable)
     finally:
         if spent["done"] != variants:
             spent["seconds"] += processor_seconds() - start
@@ -82,7 +125,7 @@ def known_value(study: Study, limits: dict[str, Extrapolation]) -> tuple[float, 
 
 
 def row(study: Study, found: Extrapolation, known: tuple[float, float] | None, seconds: float) -> str:
-    share = found.error / abs(found.mean)
+    share, plain = found.error / abs(found.mean), found.fits[0]
     cells = [
         study.title,
         with_error(*known) if known else "",
@@ -90,6 +133,7 @@ def row(study: Study, found: Extrapolation, known: tuple[float, float] | None, s
         f"{(found.mean - known[0]) / math.hypot(found.error, known[1]):+.1f}" if known else "",
         f"{100 * share:.2g} %",
         f"{100 * study.target:g} %" + ", missed" * (share > study.target),
+        with_error(plain.limit.value, plain.limit.dvalue) + f", p = {plain.p_value:.1g}",
         f"{seconds / 60:.1f}",
     ]
     return f"| {' | '.join(cells)} |"
@@ -98,7 +142,10 @@ def row(study: Study, found: Extrapolation, known: tuple[float, float] | None, s
 def write_page(folder: Path, limits: dict[str, Extrapolation], seconds: dict[str, float]) -> str:
     rows = -(-len(limits) // 2)
     figure, panels = new_figure(rows, 2, (10, 3.3 * rows), squeeze=False)
-    lines = ["| In units of g | Known | Found | Pull | Error | Aim | Processor minutes |", "|---" * 7 + "|"]
+    lines = [
+        "| In units of g | Known | Found | Pull | Error | Aim | The a² fit alone | Processor minutes |",
+        "|---" * 8 + "|",
+    ]
     for axes, (name, found) in zip(panels.flat, limits.items(), strict=False):
         known = known_value(STUDIES[name], limits)
         lines.append(row(STUDIES[name], found, known, seconds[name]))
@@ -126,4 +173,5 @@ if __name__ == "__main__":
     limits, seconds = {}, {}
     for name in options.only:
         limits[name], seconds[name] = run(name, STUDIES[name], options.folder, options.effort, options.jobs)
-    print(write_page(options.folder, limits, seconds))
+        page = write_page(options.folder, limits, seconds)
+    print(page)

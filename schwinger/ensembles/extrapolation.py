@@ -10,7 +10,15 @@ from schwinger.ensembles.ensemble import Ensemble, open_ensembles
 from schwinger.ensembles.lines import Line, Quantity, lines_of
 from schwinger.errors import InputError
 from schwinger.observables.catalogue import Name, parse
-from schwinger.statistics.continuum import EVEN_POWERS, LINEAR, WITH_LOGARITHM, Fit, Form, continuum_limit
+from schwinger.statistics.continuum import (
+    EVEN_POWERS,
+    LINEAR,
+    WITH_LOGARITHM,
+    Fit,
+    Form,
+    continuum_limit,
+    with_bounded_logarithm,
+)
 from schwinger.statistics.estimate import Estimate
 from schwinger.statistics.problems import Problem
 
@@ -137,6 +145,10 @@ def _forms(name: Name, line: Line) -> tuple[Form, ...]:
     splitting = TASTE_SPLITTING * abs(1 - 4 * rho) ** steps / settings.beta if dirac.flavours > 1 else 0
     if splitting and (name.family.name == "dirac_eigenvalue" or settings.masses[0] < splitting):
         return WITH_LOGARITHM + LINEAR
+    if name.family.name == "boson_mass":
+        # The anomaly fixes the massless value, so the logarithm comes in only by renormalising the quark mass. A stout
+        # step acts as a Thirring coupling 2 rho a² g², which gives the coefficient e^γ (2 rho/π) m/g ≈ 0.3 m/g.
+        return with_bounded_logarithm(max(1, steps) * settings.masses[-1] / coarsest.point.unit)
     return WITH_LOGARITHM
 
 

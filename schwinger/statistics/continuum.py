@@ -1,5 +1,6 @@
 """The limit of zero lattice spacing, from several fits whose spread is part of the error."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,9 +28,15 @@ class Form(NamedTuple):
 
     terms: tuple[str, ...]
     prior: float = 1.0
+    bound: float = 0.0
+    """If not zero, theory gives the last term's coefficient as 0 ± this, which the fit takes as one more datum."""
 
     def __str__(self) -> str:
-        return " + ".join(self.terms)
+        return " + ".join(self.terms) + " (bounded)" * bool(self.bound)
+
+    @property
+    def free_terms(self) -> int:
+        return len(self.terms) - bool(self.bound)
 
     def columns(self, spacings: np.ndarray) -> np.ndarray:
         return np.array([np.ones(len(spacings)), *(TERMS[term](spacings) for term in self.terms)])
@@ -40,6 +47,10 @@ class Form(NamedTuple):
 EVEN_POWERS = (Form(("a²",)), Form(("a²", "a⁴")))
 WITH_LOGARITHM = (*EVEN_POWERS, Form(("a²", "a² ln a"), 2.0))
 LINEAR = (Form(("a",)), Form(("a", "a²"), 2.0))
+
+
+def with_bounded_logarithm(bound: float) -> tuple[Form, ...]:
+    return Form(("a²",)), Form(("a²", "a² ln a"), 1.0, bound), Form(("a²", "a⁴", "a² ln a"), 2.0, bound)
 
 
 @dataclass(frozen=True)
@@ -83,12 +94,13 @@ def continuum_limit(spacings: Sequence[float], values: Sequence[Estimate], forms
     """
     points = [(a, value.obs) for a, value in zip(spacings, values, strict=True) if value.error and value.obs]
     distinct = sorted({a for a, _ in points}, reverse=True)
+    name = "_".join(source for _, obs in points for source in obs.mc_names)  # pyerrors correlates errors by name
     fits = tuple(
-        _fit([(a, obs) for a, obs in points if a <= distinct[dropped]], form, dropped)
+        _fit([(a, obs) for a, obs in points if a <= distinct[dropped]], form, dropped, name)
         for form in forms
         for dropped in range(MOST_DROPPED + 1)
         # A fit through every point has a large error, so it is not made where a larger set has already been cut once.
-        if len(distinct) - dropped > len(form.terms) + (dropped > 1)
+        if len(distinct) - dropped > form.free_terms + (dropped > 1)
     )
     if not fits:
         return Limit(unknown(Problem("too few spacings", "fewer than two spacings have a value with an error")))
@@ -97,25 +109,27 @@ def continuum_limit(spacings: Sequence[float], values: Sequence[Estimate], forms
     average = sum(weight * fit.limit for weight, fit in zip(weights.tolist(), fits, strict=True))
     analyse(average)
     error = float(np.sqrt(weights @ (errors**2 + (limits - average.value) ** 2)))
-    systematic = float(np.sqrt(max(0, error**2 - average.dvalue**2)))
-    obs = average + systematic * load_pyerrors().cov_Obs(0.0, 1.0, f"form_of_{'_'.join(average.mc_names)}")
-    details = {"statistical_error": float(average.dvalue), "systematic_error": systematic}
+    obs = average + np.sqrt(max(0, error**2 - average.dvalue**2)) * load_pyerrors().cov_Obs(0.0, 1.0, f"form_{name}")
+    statistical = math.hypot(*(average.e_dvalue[source] for source in average.mc_names))
+    details = {"statistical_error": statistical, "systematic_error": math.sqrt(max(0, error**2 - statistical**2))}
     finest = np.mean([obs.value for a, obs in points if a == distinct[-1]])
     faults = _too_few(len(distinct)) + _poor_fit(fits) + _long_step(float(finest), average.value, error)
     return Limit(Estimate(float(average.value), error, None, tuple(faults), details, obs), fits, (*weights.tolist(),))
 
 
-def _fit(points: Sequence[tuple[float, "Obs"]], form: Form, dropped: int) -> Fit:
+def _fit(points: Sequence[tuple[float, "Obs"]], form: Form, dropped: int, name: str) -> Fit:
     """pyerrors starts its search at parameters of order 1, so the values are scaled to that."""
     scale = max(abs(obs.value) + obs.dvalue for _, obs in points)
     scaled = [obs / scale for _, obs in points]
-    for obs in scaled:
+    coefficient = form.bound / scale * load_pyerrors().cov_Obs(0.0, 1.0, f"bound_{name}")
+    for obs in (*scaled, coefficient):
         analyse(obs)
+    priors = {len(form.terms): coefficient} if form.bound else None
 
     def model(parameters: np.ndarray, spacings: np.ndarray) -> np.ndarray:
         return sum(parameters[i] * column for i, column in enumerate(form.columns(np.atleast_1d(spacings))))
 
-    found = load_pyerrors().least_squares([a for a, _ in points], scaled, model, silent=True)
+    found = load_pyerrors().least_squares([a for a, _ in points], scaled, model, priors, silent=True)
     limit = found[0] * scale
     analyse(limit)
     parameters = scale * np.array([each.value for each in found])
@@ -130,8 +144,8 @@ def _too_few(count: int) -> list[Problem]:
 
 def _poor_fit(fits: Sequence[Fit]) -> list[Problem]:
     """Only the longest forms are judged. A short one that fails just loses its weight."""
-    longest = max(len(fit.form.terms) for fit in fits)
-    tested = [fit.p_value for fit in fits if len(fit.form.terms) == longest and fit.p_value is not None]
+    longest = max(fit.form.free_terms for fit in fits)
+    tested = [fit.p_value for fit in fits if fit.form.free_terms == longest and fit.p_value is not None]
     if not tested or max(tested) >= POOR_FIT:
         return []
     seen = f"no form describes the values (p = {max(tested):.1g} at best)"

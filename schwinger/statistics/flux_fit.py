@@ -21,6 +21,7 @@ from schwinger.statistics.gamma import analyse_chains, fluctuations
 from schwinger.statistics.problems import Problem
 from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, with_window_error
 
+LEAD = 3 / 4  # closer than for mesons: the contact term dies within a slice or two, and the next state is at 3 M
 WEAKEST_SIGNAL = 5  # the amplitude A at the best mass, in units of its error
 LIGHTEST, HEAVIEST = 0.1, 5.0  # the masses that are tried, as M T/2 and as M
 TRIAL_MASSES = 60
@@ -43,14 +44,16 @@ def boson_mass(
         return judged_fit(_Fit(np.ones(half_time + 1), window, free_constant).estimate(correlator), window, None, "")
 
     means, errors = np.array([value.mean for value in correlator]), _errors_of_modes(correlator)
-    early = window
+    shifts = []
     if first is None:
-        early, window = plateau(
+        _, window, drift, noise = plateau(
             lambda window: _Fit(errors, window, free_constant).trial(means),
             np.eye(len(errors)),
             range(1, latest + 1),
             last,
+            LEAD,
         )
+        shifts = [np.sqrt(np.maximum(0, drift**2 - noise**2))]  # the part of the drift that noise does not explain
     fit = _Fit(errors, window, free_constant)
     trial = fit.trial(means)
     cure = "start later or " * (window.first < latest) + "use a longer lattice in time, and check that Q moves freely"
@@ -59,7 +62,6 @@ def boson_mass(
         seen = f"from t = {window.first} on, the boson's term is only {max(signal, 0):.1f} errors from zero"
         cure = "raise steps, or sharpen it with `schwinger dos -o boson_mass`"
         result = result.with_faults([Problem("weak signal", seen, cure)])
-    shifts = [_Fit(errors, early, free_constant).mass(means) - trial.mass] if first is None else []
     return with_window_error(result, shifts, "boson")
 
 

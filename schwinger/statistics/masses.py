@@ -17,6 +17,7 @@ from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, wit
 MASS_RANGE = (1e-5, 100.0)
 SHORTEST_FIT = 3  # values of S, for two parameters and one degree of freedom
 LARGEST_NOISE = 0.15  # error over mean; a little beyond this, ln C(t) is no longer linear within two errors
+LEAD = 2 / 3
 EXCITED_MARGIN = 2  # the noise that pushes a mass up also makes a second state's share look smaller
 LATEST_FORCED_START = 2  # a chosen window reaches far enough to start here, even if that takes it into the noise
 
@@ -44,9 +45,10 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: 
     fits = _Fits(correlator, Window(first or 0, last))
     shifts = []
     if first is None:
-        early, window = plateau(fits.trial, fits.covariance.matrix, range(min(1, latest), latest + 1), last)
+        starts = range(min(1, latest), latest + 1)
+        early, window, drift, _ = plateau(fits.trial, fits.covariance.matrix, starts, last, LEAD)
         shorter = Window(window.first, max(window.first + SHORTEST_FIT, last - (last - window.first) // 4))
-        shifts = [fits.trial(other).mass - fits.trial(window).mass for other in (early, shorter)]
+        shifts = [drift, fits.trial(shorter).mass - fits.trial(window).mass]
         shifts.append(EXCITED_MARGIN * fits.excited_shift(early, window))
     if first is not None and first < latest:
         cure = "start later, or give no slices and let the data choose"

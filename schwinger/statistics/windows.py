@@ -37,22 +37,31 @@ class Trial(NamedTuple):
     p_value: float | None
 
 
-def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: range, last: int) -> tuple[Window, Window]:
-    """The earliest window that shows no excited state, and the later one from which to quote the mass.
+class Plateau(NamedTuple):
+    """The mass changes by `drift` from the `early` window to the `late` one, from which it is quoted."""
+
+    early: Window
+    late: Window
+    drift: float = np.nan
+    drift_error: float = np.nan
+
+
+def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: range, last: int, lead: float) -> Plateau:
+    """The earliest start for which a fit from `lead` times that start shows no excited state, or else the latest.
 
     Where an excited state first drops out of sight it still shifts the mass by an error or two. It has taken that
-    long to fall from the size of the signal to that of the noise, so half as long again makes it small.
-    If every window shows one, the latest pair is returned.
+    long to fall from the size of the signal to that of the noise, so a fixed share longer makes it small.
     """
-    early = late = Window(starts[0], last)
+    found = Plateau(Window(starts[0], last), Window(starts[0], last))
     for first in starts[1:]:
-        early, late = Window(max(starts[0], 2 * first // 3), last), Window(first, last)
+        early, late = Window(max(starts[0], int(lead * first)), last), Window(first, last)
         one, other = fit(early), fit(late)
         change = one.gradient - other.gradient
-        drifts = abs(one.mass - other.mass) > LARGEST_DRIFT * np.sqrt(change @ covariance @ change)
-        if not drifts and min(one.p_value or 1, other.p_value or 1) >= POOR_FIT:
+        found = Plateau(early, late, other.mass - one.mass, np.sqrt(change @ covariance @ change))
+        drifts = abs(found.drift) > LARGEST_DRIFT * found.drift_error
+        if not drifts and all(each.p_value is None or each.p_value >= POOR_FIT for each in (one, other)):
             break
-    return early, late
+    return found
 
 
 def with_window_error(result: Estimate, shifts: list[float], name: str) -> Estimate:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from schwinger.statistics.continuum import LINEAR, WITH_LOGARITHM, continuum_limit
+from schwinger.statistics.continuum import LINEAR, WITH_LOGARITHM, continuum_limit, with_bounded_logarithm
 from schwinger.statistics.estimate import derive, unknown
 from schwinger.statistics.gamma import analyse
 from tests.statistics import made_up
@@ -57,3 +57,15 @@ def test_what_cannot_be_extrapolated_says_so():
     assert kinds(continuum_limit(spacings, outlier, WITH_LOGARITHM)) == ["poor fit"]
     steep = [derive(lambda mean, a=a: mean + 40 * a**2, value) for a, value in zip(spacings, values, strict=True)]
     assert kinds(continuum_limit(spacings, steep, WITH_LOGARITHM)) == ["coarse lattices"]
+
+
+@pytest.mark.parametrize("bound", [1e-6, 0.01])
+def test_a_bound_on_the_logarithm_counts_as_one_more_datum(bound):
+    spacings, values = made_up.study(np.random.default_rng(5), logarithm=50)
+    result, fits, _ = continuum_limit(spacings, values, with_bounded_logarithm(bound))
+    errors = np.array([value.error for value in values])
+    longest = fits[-1]
+    design = np.vstack([(longest.form.columns(np.array(spacings)) / errors).T, [0, 0, 0, 1 / bound]])
+    assert longest.limit.dvalue == pytest.approx(np.linalg.norm(np.linalg.inv(design)[0]), rel=1e-4)
+    assert result.reliable
+    assert result.error < continuum_limit(spacings, values, WITH_LOGARITHM).result.error
