@@ -36,6 +36,7 @@ CASES = {
     "pion, overlap, negative second term": partial(pion, half_time=8, gap=1.2, excited=-0.7, growth=0.01),
     "pion, signal lost half way": partial(pion, half_time=32, growth=0.1),
     "boson, plain": partial(boson, gain=8),
+    "boson, plain, coarse": partial(boson, gain=8, half_time=12, beta=4),
     "boson, Q always 0": partial(boson, gain=8, massless=True),
     "boson, sharpened": partial(boson, gain=80, sharp=True),
     # With three spacings, a logarithm of 100 adds about 1 to the χ² of the a² fit, and moves its limit by 6 errors.

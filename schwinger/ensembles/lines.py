@@ -72,7 +72,7 @@ def _physics(ensemble: Ensemble, measures_fermions: bool) -> Physics:
     if ensemble.point.theta:
         physics["theta"] = Quantity((ensemble.point.theta,))
     if settings.is_quenched and not measures_fermions:
-        return physics | {"fermions": "none"}
+        return physics | {"fermions": "quenched"}
     physics["fermions"] = f"{settings.count_key} {settings.count:g}"
     if settings.fermion_action:
         physics["fermion_action"] = settings.fermion_action

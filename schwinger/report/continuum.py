@@ -23,9 +23,7 @@ def _in_units(found: Extrapolation) -> str:
 
 
 def _physics(found: Extrapolation) -> str:
-    return ", ".join(f"{key} {value}".removeprefix("fermions ") for key, value in found.line.physics.items()).replace(
-        ", none", ", quenched"
-    )
+    return ", ".join(f"{key} {value}".removeprefix("fermions ") for key, value in found.line.physics.items())
 
 
 def limit_tables(found: Extrapolation) -> list[TextTable]:
@@ -66,13 +64,12 @@ def draw_limit(axes: Axes, found: Extrapolation) -> None:
     """Against the leading power of a. A fit's curve ends at its coarsest lattice, and is dashed if it drops some."""
     power = 1 if found.fits and "a" in found.fits[0].form.terms else 2
     spacings = sorted(set(found.line.spacings), reverse=True)
-    forms = list(dict.fromkeys(fit.form for fit in found.fits))
-    for fit, weight in zip(found.fits, found.weights, strict=True):
-        if weight >= FAINTEST_FIT:
+    drawn = [fit for fit, weight in zip(found.fits, found.weights, strict=True) if weight >= FAINTEST_FIT]
+    for colour, form in enumerate(dict.fromkeys(fit.form for fit in drawn), 2):
+        axes.plot([], f"C{colour}-", linewidth=0.9, label=str(form))
+        for fit in (fit for fit in drawn if fit.form == form):
             curve = np.linspace(0, 1.02 * spacings[fit.dropped], 100)
-            label = str(fit.form) + f", finest {len(spacings) - fit.dropped}" * bool(fit.dropped)
-            style = {"color": f"C{2 + forms.index(fit.form)}", "linestyle": ["-", "--", ":"][fit.dropped]}
-            axes.plot(curve**power, fit(curve), linewidth=0.9, label=label, **style)
+            axes.plot(curve**power, fit(curve), f"C{colour}{'--' if fit.dropped else '-'}", linewidth=0.9)
     draw_points(axes, np.power(found.line.spacings, power), found.values, 0)
     draw_points(axes, [0], [found], 1, f"limit {cell(found)}")
     axes.set(xlabel="a g" if power == 1 else "(a g)²", ylabel=_in_units(found))

@@ -106,7 +106,7 @@ def continuum_limit(spacings: Sequence[float], values: Sequence[Estimate], forms
         return Limit(unknown(Problem("too few spacings", "fewer than two spacings have a value with an error")))
     weights = softmax([fit.log_weight for fit in fits])
     limits, errors = np.array([(fit.limit.value, fit.limit.dvalue) for fit in fits]).T
-    average = sum(weight * fit.limit for weight, fit in zip(weights.tolist(), fits, strict=True))
+    average: Obs = np.dot(weights, np.array([fit.limit for fit in fits]))
     analyse(average)
     error = float(np.sqrt(weights @ (errors**2 + (limits - average.value) ** 2)))
     obs = average + np.sqrt(max(0, error**2 - average.dvalue**2)) * load_pyerrors().cov_Obs(0.0, 1.0, f"form_{name}")
@@ -127,7 +127,8 @@ def _fit(points: Sequence[tuple[float, "Obs"]], form: Form, dropped: int, name: 
     priors = {len(form.terms): coefficient} if form.bound else None
 
     def model(parameters: np.ndarray, spacings: np.ndarray) -> np.ndarray:
-        return sum(parameters[i] * column for i, column in enumerate(form.columns(np.atleast_1d(spacings))))
+        constant, *columns = form.columns(np.atleast_1d(spacings))
+        return sum((parameters[i] * column for i, column in enumerate(columns, 1)), parameters[0] * constant)
 
     found = load_pyerrors().least_squares([a for a, _ in points], scaled, model, priors, silent=True)
     limit = found[0] * scale

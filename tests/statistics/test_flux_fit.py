@@ -20,11 +20,11 @@ def test_exact_values_give_the_mass_whatever_the_contact_term_and_the_constant(m
 @pytest.mark.parametrize("shape", [{"gain": 8}, {"gain": 8, "massless": True}, {"gain": 80, "sharp": True}])
 def test_errors_cover(shape):
     rng = np.random.default_rng(1)
-    cases = [made_up.boson(rng, half_time=12, beta=4, **shape) for _ in range(15)]
+    cases = [made_up.boson(rng, half_time=12, beta=4, **shape) for _ in range(40)]
     results = [boson_mass(correlator, free_constant="sharp" in shape) for correlator, _ in cases]
     pulls = np.array([(result.mean - cases[0][1]) / result.error for result in results])
     assert np.mean([result.reliable for result in results]) > 0.8
-    assert 0.4 < np.sqrt(np.mean(pulls**2)) < 1.3
+    assert 0.6 < np.sqrt(np.mean(pulls**2)) < 1.3
 
 
 def test_the_contact_term_and_a_frozen_charge_mislead_a_fit_that_ignores_them():
