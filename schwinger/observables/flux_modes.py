@@ -11,7 +11,7 @@ from schwinger.lattice.action import Action
 from schwinger.linalg.trigonometry import split_phases
 from schwinger.observables.derivatives import Momenta, continuous_angles
 
-MODE_FIELDS = 5
+MODE_FIELDS = 6
 
 
 class FluxModes:
@@ -19,7 +19,8 @@ class FluxModes:
 
     The wrapped p jumps at ±π, which adds the same unknown term to the identity of every mode. So the mean over all
     modes is subtracted from it. E is the smooth part of the flux, and beta E the electric field, in which the quark
-    mass gives a periodic potential.
+    mass gives a periodic potential. The last vector field is cos p times the projection of s(p), less its mean. It
+    cancels the noise that is of second order in p - sin p.
     """
 
     def __init__(self, action: Action) -> None:
@@ -37,15 +38,25 @@ class FluxModes:
         cosine, sine = split_phases(angles, 1.0)
         transforms = fft.rfft2(np.array([smooth, stretch]))
         wave_slope, wave = split_phases(self._momenta.to_sites(self._filter * transforms[0]), 1.0)
-        fields = np.array([force, angles, smooth, sine, 2 * sine * cosine, wave])
-        modes = fft.rfft(fields.sum(axis=2)).T / np.sqrt(angles.size)
-        pulls = (modes[:, 1:] * modes[:, :1].conj()).real
-        pulls[0] = (fields[1:].reshape(MODE_FIELDS, -1) @ force.ravel() - pulls[0]) / (angles.size - 1)
+        fields = np.array([angles, smooth, sine, 2 * sine * cosine, wave])
+        divergences = np.empty((len(fields), len(angles) // 2 + 1))
+        pulls, volume = _products(fields, force), angles.size
+        divergences[:-1].T[:] = pulls[0, 0], stretch.mean(), cosine.mean(), 2 * np.mean(cosine**2 - sine**2)
 
         # The wave at the site n depends on p at m, by cos(q E(n)) · filter(n - m) · s'(m).
         by_distance = self._momenta.to_sites(fft.rfft2(wave_slope) * transforms[1].conj()) * self._filter_on_sites
-        divergences = np.empty(pulls.shape)
-        divergences[:, :-1] = pulls[0, 0], stretch.mean(), cosine.mean(), 2 * np.mean(cosine**2 - sine**2)
-        divergences[:, -1] = fft.rfft(by_distance.sum(axis=1)).real / angles.size
-        divergences[0, -1] = (by_distance[0, 0] - divergences[0, -1]) / (angles.size - 1)
-        return np.abs(modes[:, 1]) ** 2, divergences - pulls
+        divergences[-1] = fft.rfft(by_distance.sum(axis=1)).real / volume
+        divergences[-1, 0] = (by_distance[0, 0] - divergences[-1, 0]) / (volume - 1)
+
+        terms = np.array([sine * (1 / volume - 1) - cosine * (force - force.mean()), -cosine / volume, angles])
+        scaled, of_mean, powers = _products(terms, np.array([smooth, stretch, angles]))
+        powers[0] = angles.sum() ** 2 / volume
+        return powers, np.vstack([divergences - pulls, scaled + of_mean + np.mean(cosine * stretch)]).T
+
+
+def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Re ã(k) b̃(k)*, with the mean over all other modes of the lattice in the place of k = 0."""
+    volume = first.shape[-2] * first.shape[-1]
+    products = (fft.rfft(first.sum(axis=-1)) * fft.rfft(second.sum(axis=-1)).conj()).real / volume
+    products[..., 0] = (np.sum(first * second, axis=(-2, -1)) - products[..., 0]) / (volume - 1)
+    return products

@@ -112,7 +112,10 @@ def test_identities_of_the_flux_modes():
         angles, wave = CURL @ links.ravel(), np.sin(0.75 * np.pi * BETA * smoothing @ smooth(links))
         fields = np.array([smooth(links), np.sin(angles), np.sin(2 * angles), wave])
         every_mode = (np.eye(VOLUME) - 1 / VOLUME) / (VOLUME - 1)
-        moves = [[(each - every_mode) @ wrap(angles), *(fields @ each)] for each in [every_mode, *projectors[1:]]]
+        moves = [
+            [(each - every_mode) @ wrap(angles), *(fields @ each), np.cos(angles) * (each @ fields[0])]
+            for each in [every_mode, *projectors[1:]]
+        ]
         return np.concatenate(moves) @ TO_LINKS.T
 
     found, angles = parts(measure, links), wrap(CURL @ links.ravel())

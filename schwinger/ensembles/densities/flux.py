@@ -43,8 +43,9 @@ class SharpFlux:
         )
 
     def boson_mass(self, first: int | None = None, last: int | None = None) -> Estimate:
-        """The fit leaves out k = 0 if it has the slices for that. No derivative sharpens that mode, which is Q²."""
-        free_constant = (last or len(self._slices) - 1) - (first or 1) >= 3
+        """The mode k = 0 is Q². Unless that is reliable, the fit leaves it out, if it has the slices for that."""
+        has_slices = (last or len(self._slices) - 1) - (first or 1) >= 3
+        free_constant = has_slices and not self._ensemble.result("charge_squared").reliable
         slices = [replace(each, faults=()) for each in self._slices]
         result = boson_mass(slices, first, last, free_constant)
         step = 0 if free_constant else self._ensemble.define("boson_mass").relative_sector_step * (result.mean or 0)

@@ -57,7 +57,9 @@ class SharpLoops:
         if not result.series:
             return result
         rows, error = self._rows, result.best.error
-        best = replace(rows.mean(rows.linearised(result.series["best"].samples)), error=error)
+        best = rows.mean(rows.linearised(result.series["best"].samples))
+        # What the controls leave is mostly rare outliers. The error takes them in, so they are no fault here.
+        best = replace(best, error=error, faults=tuple(fault for fault in best.faults if fault.kind != "rare values"))
         spread = rows.linearised(result.series["plain"].samples).std()
         best = best.with_faults(self._sectors.faults_at(error, spread))
         plain = replace(result.plain, tau_int=result.plain.tau_int and result.plain.tau_int * rows.spacing)
