@@ -53,6 +53,6 @@ def cost(ensembles: int, steps: int, size: int = 16, options: list[str] | None =
 
 if __name__ == "__main__":
     print("ensembles     steps   seconds        MB")
-    for ensembles, steps in [(1, 100), (1, 100_000), (1, 1_000_000), (100, 1000), (1000, 1000)]:
+    for ensembles, steps in [(1, 100), (1, 200_000), (1, 2_000_000), (100, 1000), (1000, 1000)]:
         print(cost(ensembles, steps), flush=True)
     print(cost(1, 2, 64, FERMIONS), " two 64 x 64 fields: condensate, pion_mass, dirac_eigenvalue")

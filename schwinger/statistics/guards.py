@@ -18,8 +18,8 @@ SMALLEST_MEAN_SIGN = 5  # in units of its error; a ratio with a less certain den
 
 def stays(chain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The value and the length of each stretch over which the chain does not change."""
-    starts = np.flatnonzero(np.r_[True, chain[1:] != chain[:-1]])
-    return chain[starts], np.diff(starts, append=len(chain))
+    edges = np.flatnonzero(np.concatenate([[True], chain[1:] != chain[:-1], [True]]))
+    return chain[edges[:-1]], edges[1:] - edges[:-1]
 
 
 def effective_stays(chains: Chains) -> float:
