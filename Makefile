@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install run test lint test-slurm
+.PHONY: install run test lint test-slurm test-lowest
 
 install: $(INSTALLED)
 
@@ -24,3 +24,6 @@ lint: $(INSTALLED)
 
 test-slurm: $(INSTALLED)
 	bash tests/slurm/with_cluster.sh $(BIN)/python -m pytest -q -m slurm
+
+test-lowest:
+	PYTHON=$(PYTHON) bash tests/lowest_versions.sh
