@@ -115,6 +115,8 @@ def _measure_in_workers(function: FieldFunction, tally: _Tally, processes: int, 
 
 
 def _apply(function: FieldFunction, fields: np.ndarray, rows: range) -> np.ndarray:
+    if on_stack := getattr(function, "on_stack", None):  # a function that is faster on many fields at once
+        return on_stack(fields[rows.start : rows.stop])
     # Copied at once: a function may reuse its output array, or return a view that would keep the chunk in memory.
     return _joined([np.array(function(fields[row]))[None] for row in rows])
 

@@ -43,6 +43,13 @@ def test_each_field_is_measured_once_also_when_the_run_grows(tmp_path, save_ever
         assert function.calls == distinct(ensemble)
 
 
+def test_a_function_that_takes_a_stack_gets_one(tmp_path):
+    ensemble, function = run_toy(tmp_path)["default"], Counted()
+    function.on_stack = lambda fields: fields[:, :2] ** 2
+    assert_right(map_fields(ensemble, function, None), ensemble)
+    assert function.calls == 0
+
+
 def test_no_cache_of_a_replaced_chunk_is_used(tmp_path):
     map_fields(run_toy(tmp_path, chains=1)["default"], lambda field: np.zeros(2), "squares")
     (tmp_path / "default" / "chain-0000" / "000000.npz").write_bytes(b"damaged")
