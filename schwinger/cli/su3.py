@@ -53,6 +53,7 @@ def correlator(
     forces: Annotated[
         Path | None, typer.Option(help="For any other action: a folder with each field's force in <file name>.npy.")
     ] = None,
+    lattice: LatticeOption = None,
     plain: Annotated[bool, typer.Option("--plain", help="Plain means only, which need no action.")] = False,
     r: Annotated[
         list[str] | None,
@@ -74,6 +75,12 @@ def correlator(
     options: dict[str, Any] = {"beta": beta, "forces": forces, "plain": plain, "r": r, "max_tau": max_tau, "jobs": jobs}
     with progress_bar("Measuring") as progress:
         result = correlators.correlator(
-            sources, flow_time=flow_time, tolerance=tolerance, discard=discard, progress=progress, **options
+            sources,
+            lattice=lattice,
+            flow_time=flow_time,
+            tolerance=tolerance,
+            discard=discard,
+            progress=progress,
+            **options,
         )
     print_json(result.as_json()) if as_json else show(results, correlator_tables(result))

@@ -1,4 +1,4 @@
-"""Whether imported fields were drawn with the stated action. Each test fails about one right file in a million.
+"""Whether imported fields were drawn with the stated action. Each test is set to fail one right file in a million.
 
 The fields may be a single one, or a chain of any autocorrelation. So errors come from the spread between the sites of
 the lattice, after each site is averaged over the fields: the sites are nearly independent however slow the chain is.
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import i0e, i1e, stdtrit
+from scipy.special import chdtri, i0e, i1e, stdtrit
 
 from schwinger.dos import action_check
 from schwinger.errors import NumericalError
@@ -23,7 +23,7 @@ FALSE_ALARMS = 1e-6
 MOST_FIELDS, MOST_SITES, MOST_COST = 4000, 2**22, 10**5  # what is tested; the cost is in units of `Action.cost`
 GAUSSIAN_TERMS = 400  # a mean of this many independent terms is Gaussian far enough into its tails
 NEIGHBOURS = 1.15  # neighbouring sites share links, which raises the error of their mean by less than this factor
-BETA_SHIFTS = (-0.1, 0.5)  # on short distances a flavour acts like a change of beta, which lies well within these
+STAGES = 16
 BOUNDARIES = {"t": [0], "x": [1], "t,x": [0, 1]}
 
 
@@ -36,7 +36,7 @@ class Misfit(NamedTuple):
 class _Sample(NamedTuple):
     links: np.ndarray
     chains: Chains
-    stages: np.ndarray  # in which sixteenth of its chain each field lies
+    stages: np.ndarray  # in which of the STAGES of its chain each field lies
 
 
 class _Means(NamedTuple):
@@ -63,7 +63,7 @@ def find_misfit(links: np.ndarray, chains: Sequence[np.ndarray], weights: np.nda
 def _sample(links: np.ndarray, chains: Sequence[np.ndarray], weights: np.ndarray, action: Action) -> _Sample:
     limit = max(4, min(MOST_FIELDS, MOST_SITES // action.volume, int(MOST_COST / action.cost)))
     labels = np.repeat(np.arange(len(chains)), list(map(len, chains)))
-    stages = np.concatenate([16 * np.arange(len(chain)) // len(chain) for chain in chains])
+    stages = np.concatenate([STAGES * np.arange(len(chain)) // len(chain) for chain in chains])
     kept = np.unique(np.linspace(0, len(labels) - 1, min(limit, len(labels))).round().astype(int))
     fields = np.concatenate(chains)[kept]
     return _Sample(np.asarray(links[fields]), Chains(np.bincount(labels[kept]).tolist(), weights[fields]), stages[kept])
@@ -94,6 +94,15 @@ def _odd_slice(plaquettes: _Means, shape: tuple[int, int]) -> str | None:
     return _region(1 + int(excess.argmax()), shape) if excess.max() > 1e-9 else None
 
 
+def _beta_shifts(action: Action) -> np.ndarray:
+    """At short distances the fermions act like a change of beta, which lies within these bounds.
+
+    It is about 1/4π for a light flavour, and reaches 0.8 for a Wilson flavour with a mass far below zero.
+    """
+    negative_mass = max([0, *(-dirac.mass for dirac, _ in action.sea)])
+    return action.flavours * np.array([-0.2, 0.5 + 2 * negative_mass])
+
+
 def quenched_plaquette(beta: np.ndarray | float) -> np.ndarray:
     return i1e(beta) / i0e(beta)
 
@@ -103,7 +112,7 @@ def plaquette_surprise(plaquettes: np.ndarray, action: Action) -> np.ndarray:
 
     The bound also holds for the mean over a chain of fields, however they are correlated.
     """
-    lowest, highest = (action.beta + shift * action.flavours for shift in BETA_SHIFTS)
+    lowest, highest = action.beta + _beta_shifts(action)
     tilted = np.sinh(np.linspace(-5, 18, 2000))
     rates = []
     for beta in (lowest, highest):
@@ -135,7 +144,7 @@ def _plaquette_misfit(plaquettes: _Means, action: Action) -> str | None:
 def _identity_misfit(angles: np.ndarray, sample: _Sample, action: Action) -> str | None:
     """The Schwinger-Dyson identity <4 cos p - sin p · curl ∂S/∂links> = 0 of each plaquette, and those of long waves.
 
-    Without the fermions' force, the gauge force alone must give a beta within BETA_SHIFTS, and the same on each slice.
+    Without the fermions' force, the gauge force alone must give a beta within their shifts, and the same on each slice.
     """
     if len(angles) * action.volume < GAUSSIAN_TERMS:
         return None
@@ -145,10 +154,13 @@ def _identity_misfit(angles: np.ndarray, sample: _Sample, action: Action) -> str
     centre = 0.0
     if not action.has_force:
         per_beta = 4 * np.mean(np.sin(angles) ** 2)
-        centre = np.clip(terms.means[0], *(shift * action.flavours * per_beta for shift in BETA_SHIFTS))
+        centre = np.clip(terms.means[0], *per_beta * _beta_shifts(action))
     pulls = np.abs(terms.means - centre) / np.maximum(np.maximum(terms.errors, terms.drifts), 1e-12)
     chances = np.array([FALSE_ALARMS, *[FALSE_ALARMS / sum(action.shape)] * sum(action.shape)])
-    failed = pulls > -stdtrit(terms.degrees_of_freedom, chances / 2)
+    # On a small lattice the drifts firm up the error, as far as the fields are sure to be independent.
+    freedom = terms.degrees_of_freedom
+    surely_independent = terms.independent_fields * chdtri(freedom, 0.999) / freedom
+    failed = pulls > -stdtrit(freedom + min(STAGES - 1, surely_independent), chances / 2)
     failed &= terms.independent_fields * terms.sizes >= GAUSSIAN_TERMS
     if failed.any():
         index = int(np.argmax(failed * pulls))
@@ -196,10 +208,11 @@ def _boundary_misfit(sample: _Sample, action: Action) -> Misfit | None:
         if chains.size >= 10:
             tau_int = max(map(chains.tau_int, [ratios, *np.cos(phases[axes]), *np.sin(phases[axes])]))
             # A chain that is short for its tau_int underestimates it.
-            independent = chains.size / (2 if chains.size >= 40 * tau_int else 8) / tau_int
+            independent = chains.size / (2 * tau_int) / (1 + 20 * tau_int / chains.size)
         log_odds[boundary] = max(1, independent / np.mean(chains.weights**2)) * chains.average(ratios)
     boundary = max(log_odds, key=log_odds.__getitem__)
-    if log_odds[boundary] < -np.log(FALSE_ALARMS):
+    # Right fields reach the odds x with a chance of at most about 1/10x.
+    if log_odds[boundary] < -np.log(10 * FALSE_ALARMS):
         return None
     finding = f"they are 10^{log_odds[boundary] / np.log(10):.0f} times likelier with the other sign at the boundary"
     return Misfit(finding, boundary_sign=boundary)

@@ -113,7 +113,7 @@ def without_repeats(fields: ForeignFields, may_drop: bool, tell: Callable[[str],
         raise InputError(f"{found}, which would count twice. --drop-repeats leaves them out{f'. {cure}' * bool(cure)}")
     if repeats.size:
         tell(f"Leaving out repeats: {found}.")
-    kept = (order[(labels == label) & (originals < 0)] for label in range(len(fields.chains)))
+    kept = np.split(order[originals < 0], np.searchsorted(labels[originals < 0], range(1, len(fields.chains))))
     return [chain for chain in kept if len(chain)]
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from schwinger.errors import InputError
+from schwinger.exchange.manifest import CONVENTION
 from schwinger.store.files import write_errors
 
 _SUFFIXES = {".npy": "npy", ".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5", ".hdf": "hdf5", ".bin": "raw", ".raw": "raw"}
@@ -111,6 +112,8 @@ def _hdf5(path: Path, dataset: str | None, scratch: Path) -> np.ndarray:
 
     try:
         with h5py.File(path, "r", locking=False) as file:
+            if str(file.attrs.get("convention")) == CONVENTION and np.ptp(file["weights"]):
+                raise InputError(f"{path} is an export with weights, which only `export --format npy` brings back")
             names: list[str] = []
             file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
             source = file[_chosen(path, names, dataset)]
@@ -151,28 +154,33 @@ def _lines(path: Path, skip: int, columns: list[int]) -> Iterator[Sequence[float
                 words = line.translate(_SPELLINGS).split()
                 line, skip = " ".join(words[skip:]), max(0, skip - len(words))
             try:
-                numbers = _parse(line)
-                if columns and numbers:
-                    if len(numbers) != (width := width or len(numbers)) or width <= max(columns):
+                words = _words(line)
+                if columns and words:
+                    if len(words) != (width := width or len(words)) or width <= max(columns):
                         raise ValueError(
-                            f"has {len(numbers)} numbers, but --columns needs {max(width, max(columns) + 1)} in every "
+                            f"has {len(words)} columns, but --columns needs {max(width, max(columns) + 1)} in every "
                             "line; drop a header with --skip"
                         )
-                    numbers = [numbers[column] for column in columns]
+                    words = [words[column] for column in columns]
+                numbers = _numbers(words, line)
             except ValueError as error:
                 raise InputError(f"{path}, line {number}: {error}") from None
             yield numbers
 
 
-def _parse(line: str) -> list[float]:
+def _words(line: str) -> list[str]:
     if "\0" in line or "\ufffd" in line:
         raise ValueError("this is not UTF-8 text; for a binary file give --format npy, npz, hdf5 or raw")
     if "." not in line and _DECIMAL_COMMA.search(line):
         raise ValueError(f"{line.split()[0]!r:.40} looks like a decimal comma; write the numbers with a point")
     if "(" in line and (found := _BRACKETED.search(line)):
         raise ValueError(f"{found[0]:.40} could be a spreadsheet's negative number; write a sign and no brackets")
+    return line.translate(_SPELLINGS).split()
+
+
+def _numbers(words: list[str], line: str) -> list[float]:
     numbers: list[float] = []
-    for word in line.translate(_SPELLINGS).split():
+    for word in words:
         try:
             if word[-1] in "jJ":  # as numpy.savetxt writes complex numbers
                 value = complex(word)

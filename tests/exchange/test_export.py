@@ -156,6 +156,8 @@ def test_every_export_applies_or_carries_all_weights(tmp_path):
             ratios = np.array(columns["weights"]) / weights[:, ::2].ravel()
             assert ratios == pytest.approx(abs(ratios[0]))
             assert np.array_equal(columns["sign"], recorded["sign"][:, ::2].ravel())
+    with pytest.raises(InputError, match="an export with weights"):
+        invoke("import", tmp_path / "w.fields.h5", "--dataset=links", "--beta=4", "--staggered-fields=0")
     invoke("import", tmp_path / "w.fields.npy", "--out", tmp_path / "b")
     assert bits(tmp_path / "b") == bits(tmp_path / "a")
 

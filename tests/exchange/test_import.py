@@ -168,6 +168,7 @@ def test_other_kinds_of_file(tmp_path, fields):
     np.savetxt(tmp_path / "header.dat", np.append(0.7, fields))
     table = np.column_stack([*np.indices(fields.shape).reshape(4, -1), np.sin(fields).ravel(), np.cos(fields).ravel()])
     np.savetxt(tmp_path / "table.csv", table, delimiter=",", header="n,mu,t,x,im,re", comments="")
+    (tmp_path / "table.csv").write_text((tmp_path / "table.csv").read_text().replace("\n", ",remark\n"))
     for name, options, without in [
         ("bare", ["--format", "npy"], "give --format"),
         ("matrices.npy", [], None),
@@ -178,7 +179,7 @@ def test_other_kinds_of_file(tmp_path, fields):
         ("raw", ["--format", "raw"], "give --format"),
         ("single.bin", ["--dtype", ">f4", "--skip", 2], "145 numbers"),
         ("header.dat", ["--skip", 1], "--skip .it has 1 too many"),
-        ("table.csv", ["--skip", 6, "--columns", "6,5", "--complex"], "line 1: .* --skip"),
+        ("table.csv", ["--skip", 7, "--columns", "6,5", "--complex"], "line 1: .* --skip"),
     ]:
         assert_same(imported(tmp_path, tmp_path / name, *known, *options), fields)
         if without:
