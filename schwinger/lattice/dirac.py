@@ -8,9 +8,9 @@ from scipy import sparse
 
 from schwinger.errors import InputError
 from schwinger.lattice.gauge import as_links
+from schwinger.lattice.neighbours import rows_by_parity
 from schwinger.lattice.operator import Dirac
 from schwinger.lattice.staggered.operator import Staggered
-from schwinger.linalg.dissection import even_sites
 
 
 @lru_cache(maxsize=16)
@@ -20,6 +20,7 @@ def _thin_staggered(mass: float) -> Staggered:
 
 def as_dirac(mass: float | Dirac) -> Dirac:
     """The operator itself. A number stands for thin staggered links of that mass."""
+    # The test for an abstract class is the slow one, so it comes second.
     return mass if not isinstance(mass, float) and isinstance(mass, Dirac) else _thin_staggered(float(mass))
 
 
@@ -33,10 +34,7 @@ def even_block(links: ArrayLike, mass: float | Dirac) -> sparse.csc_array:
     if dirac.is_dense:
         raise InputError(f"{dirac.name} fermions couple all sites, so they have no even block")
     matrix = dirac_matrix(links, dirac)
-    even, odd = (
-        np.add.outer(dirac.spins * (even_sites(np.shape(links)[1:]) ^ parity), range(dirac.spins)).ravel()
-        for parity in range(2)
-    )
+    even, odd = rows_by_parity(np.shape(links)[1:], dirac.spins)
     # A is the same on all sites, and its entries differ only in phase.
     diagonal = matrix.diagonal()[even]
     phases = sparse.diags_array(np.exp(1j * np.angle(diagonal)))

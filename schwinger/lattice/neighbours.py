@@ -11,6 +11,12 @@ from schwinger.linalg.dissection import even_sites
 EVEN, ODD = 0, 1
 
 
+def rows_by_parity(shape: tuple[int, ...], spins: int) -> np.ndarray:
+    """The rows of D that belong to the even sites, and those that belong to the odd ones."""
+    sites = even_sites(shape) ^ np.array([[EVEN], [ODD]])
+    return (spins * sites[:, :, None] + np.arange(spins)).reshape(2, -1)
+
+
 class Hops(NamedTuple):
     """A square matrix whose row n has the values[n] in the columns[n]."""
 
@@ -37,6 +43,7 @@ def _pattern(shape: tuple[int, int], spins: int, rows: int | None) -> tuple[np.n
     sites = np.arange(shape[0] * shape[1]).reshape(shape)
     ahead, behind = ([np.roll(sites, step, axis=mu) for mu in range(2)] for step in (-1, 1))
     chosen = sites.ravel() if rows is None else even_sites(shape) ^ rows
+    # The axes are [site, row spin, direction, column spin], with the two forward directions first.
     links = np.stack([sites, sites, *behind], axis=-1).reshape(-1, 1, 4, 1)[chosen] + sites.size * np.arange(4)[:, None]
     others = np.stack([*ahead, *behind], axis=-1).reshape(-1, 1, 4, 1)[chosen] // (1 if rows is None else 2)
     row_spin, column_spin = np.indices((spins, 1, spins))[::2]

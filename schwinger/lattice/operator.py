@@ -151,6 +151,7 @@ class Factor:
     """D on one field, factorised by pivoted LU. Operators with a faster way derive from this.
 
     `log_det` is log |det D|, and `sign` is the sign of det D, or 1 where only its modulus is used.
+    It keeps the `links` without copying them, so they must not change while it is in use.
     """
 
     sign = 1
@@ -197,15 +198,19 @@ class Factor:
         """d log |det D| / d links."""
         if not self.dirac.has_force:
             raise InputError(f"{self.dirac.name} fermions have no force")
-        return self.dirac.stout.pull_back(self.links, self._smeared_gradient(self.dirac.stout.apply(self.links)))
+        return self.dirac.stout.pull_back(self.links, self._smeared_gradient())
 
-    def _smeared_gradient(self, links: np.ndarray) -> np.ndarray:
-        """Re Tr D⁻¹ dD by the smeared `links`, where D has only hops to nearest neighbours.
+    @property
+    def _smeared_links(self) -> np.ndarray:
+        return self.dirac.stout.apply(self.links)
+
+    def _smeared_gradient(self) -> np.ndarray:
+        """Re Tr D⁻¹ dD by the smeared links, where D has only hops to nearest neighbours.
 
         D is then linear in exp(±i link), so its values at ±π/2 from a link give dD exactly. Every second link along a
         direction is turned at once, and the two sites at a link's ends tell its share of the trace.
         """
-        matrix = replace(self.dirac, smearing=Smearing()).matrix
+        links, matrix = self._smeared_links, replace(self.dirac, smearing=Smearing()).matrix
         mu, t, x = np.indices(links.shape)
         groups = [(mu == axis) & ((t, x)[axis] % 2 == parity) for axis in range(2) for parity in range(2)]
         changes = [(matrix(links + np.pi / 2 * group) - matrix(links - np.pi / 2 * group)).tocsr() for group in groups]

@@ -43,8 +43,8 @@ def _entry(tiles: np.ndarray, tile: int, row: int, column: int) -> complex:
 
 
 @kernel()
-def _diagonal_tile(row_start: np.ndarray, row: int) -> np.int64:
-    return np.int64(row_start[np.uint64(row + 1)]) - 1
+def _diagonal_tile(row_start: np.ndarray, row: int) -> int:
+    return row_start[np.uint64(row + 1)] - 1
 
 
 @kernel()

@@ -8,7 +8,7 @@ from schwinger.errors import NumericalError
 from schwinger.lattice.determinant import log_det
 from schwinger.lattice.gauge import unit_flux
 from schwinger.lattice.operator import Factor
-from schwinger.lattice.wilson import operator
+from schwinger.lattice.wilson.factor import SchurFactor
 from schwinger.lattice.wilson.operator import Wilson
 from schwinger.linalg.dissection import elimination_order, even_sites
 from tests.lattice.dense import dense_wilson, free_field, hot_field
@@ -68,10 +68,22 @@ def test_masses_with_no_dominant_diagonal_and_huge_ones(links, mass):
     assert_right(links, Wilson(mass), 1e-8)
 
 
+@pytest.mark.parametrize("shape", [(2, 64), (64, 2), (18, 50), (48, 48), (6, 250)])
+@pytest.mark.parametrize("dirac", [Wilson(-0.3), Wilson(-0.3, 0.01)], ids=str)
+def test_equals_pivoted_lu_on_larger_lattices(shape, dirac):
+    links = 0.25 * hot_field(shape, 1)
+    fast, slow, source = dirac.factor(links), Factor(dirac, links), np.sin(np.arange(links.size))
+    assert isinstance(fast, SchurFactor)
+    assert (fast.log_det, fast.sign) == pytest.approx((slow.log_det, slow.sign), abs=1e-9)
+    np.testing.assert_allclose(fast.solve(source), slow.solve(source), atol=1e-9)
+    difference = log_det(links, dirac.with_mass(-0.3 + 1e-6)) - log_det(links, dirac.with_mass(-0.3 - 1e-6))
+    assert fast.trace() == pytest.approx(difference / 2e-6, rel=1e-6)
+
+
 def test_ordinary_fields_take_the_fast_way():
     fields = 0.12 * np.array([hot_field((16, 16), seed) for seed in range(50)]) + unit_flux((16, 16))
     for dirac in (Wilson(-0.15), Wilson(-0.15, 1e-4)):
-        assert all(type(dirac.factor(links)) is operator.SchurFactor for links in fields)
+        assert all(type(dirac.factor(links)) is SchurFactor for links in fields)
 
 
 def test_an_exact_zero_mode_is_an_error():

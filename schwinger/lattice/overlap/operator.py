@@ -42,8 +42,7 @@ class Overlap(Dirac):
         return 30 + 1400 * (math.prod(shape) / 256) ** 2
 
     def matrix(self, links: np.ndarray) -> sparse.sparray:
-        massless = self._massless(links).matrix()
-        return sparse.csr_array((1 - self.mass / 2) * massless + self.mass * np.eye(len(massless)))
+        return sparse.csr_array(self._massless(links).matrix(self.mass))
 
     def factor(self, links: np.ndarray) -> Factor:
         return _DenseFactor(self, links, self._massless(links))
@@ -81,8 +80,10 @@ class _Massless:
         # The zero modes have negative chirality if the index is positive, and this is the other one.
         self._spin = 0 if self.index >= 0 else 1
 
-    def matrix(self) -> np.ndarray:
-        return np.eye(len(self._sign)) + np.resize(GAMMA5, len(self._sign))[:, None] * self._sign
+    def matrix(self, mass: float = 0.0) -> np.ndarray:
+        matrix = (1 - mass / 2) * np.resize(GAMMA5, (len(self._sign), 1)) * self._sign
+        matrix[np.diag_indices_from(matrix)] += 1 + mass / 2
+        return matrix
 
     def cholesky(self, scale: float, shift: float) -> np.ndarray | None:
         """The lower factor of scale · D0†D0 + shift on the block without zero modes, or None if it is not positive."""
@@ -121,7 +122,7 @@ class _DenseFactor(Factor):
 
     def trace(self) -> float:
         mass, zero_modes = self.dirac.mass, abs(self._massless.index)
-        if self._lower is None or mass > 1:
+        if self._lower is None or mass > 1:  # the other formula cancels towards m = 2
             pairs = _pair_trace(self._massless.moduli, mass).sum()
         else:  # the same sum, from the trace of the block's inverse
             inverse = linalg.lapack.ztrtri(self._lower, lower=True)[0]
@@ -139,5 +140,4 @@ class _DenseFactor(Factor):
 
     @cached_property
     def _dense_lu(self) -> tuple[np.ndarray, np.ndarray]:
-        massless, mass = self._massless.matrix(), self.dirac.mass
-        return linalg.lu_factor((1 - mass / 2) * massless + mass * np.eye(len(massless)), check_finite=False)
+        return linalg.lu_factor(self._massless.matrix(self.dirac.mass), check_finite=False)

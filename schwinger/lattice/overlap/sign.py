@@ -1,7 +1,7 @@
 """ε = sign(H) for the overlap kernel H = γ5 D_Wilson(m = -1), as a dense matrix.
 
 sign(x) = (2/π) ∫ Re 1/(x + iμ) dμ over μ > 0, and H + iμ is γ5 times a Wilson operator with the twisted mass μ. So a
-quadrature gives ε from some twenty sparse factorisations, which is several times faster than diagonalising H.
+quadrature gives ε from about fifteen sparse factorisations, which is several times faster than diagonalising H.
 """
 
 import math
@@ -12,12 +12,12 @@ from scipy import linalg, special
 
 from schwinger.errors import NumericalError
 from schwinger.jit import kernel
-from schwinger.lattice.neighbours import ODD
-from schwinger.lattice.wilson.operator import SAFE_GAP, SchurFactor, Wilson, hopping
-from schwinger.lattice.wilson.stencil import GAMMA5
-from schwinger.linalg.dissection import even_sites
+from schwinger.lattice.neighbours import ODD, rows_by_parity
+from schwinger.lattice.wilson.factor import SAFE_GAP, SchurFactor
+from schwinger.lattice.wilson.operator import Wilson
+from schwinger.lattice.wilson.stencil import GAMMA5, hopping
 
-LARGEST_EIGENVALUE = 3
+LARGEST_EIGENVALUE = 3  # of |H|, on any field
 QUADRATURE_ERROR = 1e-13
 MOST_HALF_OCTAVES = 24
 LARGEST_DEFICIT = 1e-10
@@ -81,8 +81,7 @@ def _by_quadrature(links: np.ndarray) -> np.ndarray | None:
         factor.ldu.add_inverse(sums, weight * np.array([1, up, down, up * up, up * down, down * down]))
         on_site += weight * np.array([up, down])
 
-    (hops, ends), even = hopping(links, ODD), even_sites(links.shape[1:])
-    rows = np.array([np.add.outer(2 * sites, [0, 1]).ravel() for sites in (even, even ^ 1)])
+    (hops, ends), rows = hopping(links, ODD), rows_by_parity(links.shape[1:], 2)
     return _hermitian_sum(sums, on_site, np.resize(GAMMA5, (volume, 1)) * hops, ends, rows)
 
 

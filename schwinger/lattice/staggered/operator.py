@@ -114,10 +114,10 @@ class _EvenFactor(EvenOddFactor):
     def trace(self) -> float:
         return 2 * self.dirac.mass * float(self.ldu.selected_inverse()[0].sum().real)
 
-    def _smeared_gradient(self, links: np.ndarray) -> np.ndarray:
-        return gradient_from_inverse(split_hops(links), self.ldu.selected_inverse()[1])
+    def _smeared_gradient(self) -> np.ndarray:
+        return gradient_from_inverse(split_hops(self._smeared_links), self.ldu.selected_inverse()[1])
 
     def _extension(self) -> tuple[float, Hops]:
         """D⁻¹ = D† (D†D)⁻¹, and D† is m on the even sites and -H from them to the odd ones."""
-        values, columns = _hopping(self.dirac.stout.apply(self.links), ODD)
+        values, columns = _hopping(self._smeared_links, ODD)
         return self.dirac.mass, Hops(-values, columns)

@@ -9,13 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from schwinger.jit import kernel
-from schwinger.lattice.paths import add_along_paths, paths_from
+from schwinger.lattice.neighbours import Hops
+from schwinger.lattice.paths import add_along_paths, link_hops, paths_from
 
 GAMMA = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]]])
 GAMMA5 = np.array([1, -1])
 # The spin matrices that multiply the forward hop ½ U and the backward hop -½ U*.
 FORWARD, BACKWARD = GAMMA - np.eye(2), GAMMA + np.eye(2)
 _STEPS = (0, 1, 2, 2, 3, 3)  # where each path ends
+
+
+def hopping(links: np.ndarray, rows: int | None = None) -> Hops:
+    """D less its diagonal, or with `rows` its block to that parity from the other."""
+    real, imaginary = link_hops(links)
+    hops = (real + 1j * imaginary)[..., None, None]
+    return Hops.along_links(FORWARD[:, None, None] * hops, -BACKWARD[:, None, None] * hops.conj(), rows)
 
 
 class SpinTable(NamedTuple):
@@ -26,18 +34,15 @@ class SpinTable(NamedTuple):
 
     @classmethod
     def of(cls, site: np.ndarray, between: np.ndarray, count: int) -> "SpinTable":
-        """For γ5 (site - D_eo between D_oe), where both are the diagonals of spin matrices."""
+        """For γ5 (site - D_eo between D_oe) on `count` sides. `site` and `between` are diagonals of spin matrices."""
         (up, right), left = FORWARD, BACKWARD[1]
-        first, second = np.array([(up, up), (right, right), (up, right), (right, up), (up, left), (left, up)]).swapaxes(
-            0, 1
-        )
-        sides = [(site, between), (site.conj(), between.conj())][:count]
-        returning = [
-            np.sum(FORWARD * middle @ BACKWARD + BACKWARD * middle @ FORWARD, axis=0) / 4 for _, middle in sides
-        ]
-        diagonals = [GAMMA5 * (own + back.diagonal()) for (own, _), back in zip(sides, returning, strict=True)]
-        paths = [GAMMA5[:, None] * (first * middle @ second) for _, middle in sides]
-        return cls(tuple(np.ravel(diagonals).tolist()), np.reshape(paths, (-1, 6, 4)))
+        pairs = [(up, up), (right, right), (up, right), (right, up), (up, left), (left, up)]
+        diagonals, paths = [], []
+        for own, middle in [(site, between), (site.conj(), between.conj())][:count]:
+            there_and_back = np.sum(FORWARD * middle @ BACKWARD + BACKWARD * middle @ FORWARD, axis=0) / 4
+            diagonals += (GAMMA5 * (own + there_and_back.diagonal())).tolist()
+            paths.append([GAMMA5[:, None] * (first * middle @ second) for first, second in pairs])
+        return cls(tuple(diagonals), np.reshape(paths, (count, 6, 4)))
 
 
 @kernel(fastmath={"contract"})
