@@ -68,7 +68,7 @@ class Unfitted(Method):
         mass = min(dirac.gap for dirac, _ in action.sea)
         walk, jump = diffusion(target, mass, 0.3), FluxJump(target, mass, [1.0] * len(LUMP_SCALES))
         main = Trajectory(target, mass, tuning.trajectory_step) if action.has_force else walk
-        return Mixture(main, [jump, jump, walk], 4 if action.has_force else 1)
+        return Mixture(main, [jump, jump, walk], 2 if action.has_force else 1)
 
     def stages(self, target, hot):
         return Method("hmc" if target.action.has_force else "direct", guided=False).stages(target, hot)
@@ -86,7 +86,7 @@ class Comparison(NamedTuple):
     """None unless the long chain's own result is reliable."""
 
 
-def compare_at(number, folder, methods=METHODS, long_steps=6000):
+def compare_at(number, folder, methods=METHODS, long_steps=4000):
     common = random_point(number) | {"seed": number, "chains": 1}
     long_run = Settings(**common, **EXACT, steps=long_steps, save_every=2, proposal={"method": "direct"})
     run_ensembles(folder, MODEL, {"long": long_run}, unguided_chain, jobs=1)
