@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,7 @@ class Estimator:
         self._plain = plain or self
         self._means: dict[tuple[object, ...], Estimate] = {}
         self._results: dict[tuple[Name, bool], Estimate] = {}
+        self._offer_tables: dict[str | None, np.ndarray] = {}
         self.define = cache(self._define)
 
     def __reduce__(self) -> tuple[type, tuple[Steps, Settings, View]]:
@@ -123,6 +124,8 @@ class Estimator:
         if REWEIGHTING & set(self.weights.kinds) - without:
             result = result.with_faults(self._mean(measured, without | REWEIGHTING, values).faults)
         samples = Samples(values, self.weights.factors(steps, without).product, steps, measured.sector_step)
+        if isinstance(measured.source, FieldFunction) and "point" not in self.weights.kinds:
+            samples = samples._replace(on_offers=partial(self._on_offers, measured.source, measured.select))
         only_charge_weights = set(self.weights.kinds) - without == {"charge"} and not self.weights.sources
         if measured.source == "charge" and result.error and only_charge_weights:
             # The guards keep to the plain values, since the recycled ones change even where Q does not.
@@ -131,6 +134,11 @@ class Estimator:
             )
             result = replace(self._weighted(samples.values, steps, without), faults=result.faults)
         return self.health.judge(replace(result.with_faults(self.weights.faults), notes=measured.notes), samples)
+
+    def _on_offers(self, source: FieldFunction, select: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        if source.key not in self._offer_tables:
+            self._offer_tables[source.key] = np.array([source.function(links) for links in self.health.offers[0]])
+        return select(self._offer_tables[source.key])
 
     def _mean(self, measured: Measured, without: frozenset[str], values: list[np.ndarray] | None = None) -> Estimate:
         source = measured.source if isinstance(measured.source, str) else measured.source.key

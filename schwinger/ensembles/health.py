@@ -36,7 +36,7 @@ class Samples(NamedTuple):
     """How far one unit of charge can move the value, where topology dominates it. Infinite for a function of Q."""
     spread: float = 0.0
     """The plain observable's standard deviation, if the values have had their noise reduced."""
-    on_fields: Callable[[Sequence[np.ndarray]], np.ndarray] | None = None
+    on_offers: Callable[[], np.ndarray] | None = None
     """Measures the observable on `Health.offers`, which tells whether `sector_step` is far too cautious."""
 
 
@@ -64,9 +64,9 @@ class Health:
         """Every result passes through here. Its parents have already, if it is a function of means."""
         faults = [fault for fault in result.faults if fault.kind != "advice"]
         if result.obs is not None:
-            if rare := self._rare_sectors(result, samples):
+            if samples.sector_step and (rare := self._rare_sectors(result, samples)):
                 faults = [*rare, *(fault for fault in faults if fault.kind not in SYMPTOMS_OF_RARE_SECTORS)]
-            faults += self._blind_spot(result, samples)
+            faults += self._blind_spot(result, samples) if self.missed_share else []
             faults += [fault for mode in self.modes for fault in slow_mode(mode, result, samples)]
         faults = [*self.faults, *faults]
         if faults and self.advice:
@@ -113,10 +113,12 @@ class Health:
         """`sector_step` assumes an exact zero mode. Where that would condemn the result, the step is measured."""
         visits, step, error = Visits(self.histories, samples.steps), samples.sector_step, result.error or 0
         found = visits.too_few(step, error)
-        if not (found and samples.on_fields and self._can_jump and math.isfinite(step)):
+        if not (found and samples.on_offers and self._can_jump and math.isfinite(step)):
             return found
-        offers, shares = self.offers
-        return visits.too_few(min(step, STEP_MARGIN * shares @ np.abs(samples.on_fields(offers) - result.mean)), error)
+        offered = self.offers[1] @ np.abs(samples.on_offers() - result.mean)
+        is_charged = np.concatenate(_at(self.histories["charge"], samples.steps)) != 0
+        visited = np.abs(np.concatenate(samples.values)[is_charged] - result.mean).sum() / max(1, is_charged.sum())
+        return visits.too_few(min(step, STEP_MARGIN * max(offered, visited)), error)
 
     @property
     def _can_jump(self) -> bool:
@@ -162,15 +164,14 @@ def not_in_equilibrium(loops: Mapping[str, Estimate], steps: int, chains: int) -
 
 def slow_mode(mode: Mode, result: Estimate, samples: Samples) -> list[Problem]:
     """A result that follows the mode with some slope shares its error, of which its own window sums only the start."""
-    values, along = np.concatenate(samples.values), np.concatenate(_at(mode.values, samples.steps))
-    if not (result.error and result.tau_int and np.ptp(along)):
-        return []
-    weights = np.concatenate(samples.weights) if samples.weights else 1.0
-    slope = np.mean(weights * (values - result.mean) * (along - along.mean())) / along.var()
     error, tau_int, *_ = mode.analysis
-    needed = guards.TOTAL_LENGTH * tau_int
-    doubt = 2 if sum(map(len, mode.values)) < needed else 1  # too short a run underestimates the mode's own error
-    missed = (doubt * slope * error) ** 2 * math.exp(-WINDOW * result.tau_int / tau_int)
+    if not (result.error and result.tau_int) or tau_int < result.tau_int:
+        return []
+    values, along = np.concatenate(samples.values), np.concatenate(_at(mode.values, samples.steps))
+    weights = np.concatenate(samples.weights) if samples.weights else 1.0
+    slope = np.mean(weights * (values - result.mean) * (along - along.mean())) / (along.var() or math.inf)
+    is_short = sum(map(len, mode.values)) < guards.TOTAL_LENGTH * tau_int  # then the mode's own error is too small
+    missed = ((2 if is_short else 1) * slope * error) ** 2 * math.exp(-WINDOW * result.tau_int / tau_int)
     if missed <= LARGEST_MISSED_VARIANCE * result.error**2:
         return []
     seen = f"this follows {mode.name}, whose tau_int = {tau_int:.1f} its error does not take in"

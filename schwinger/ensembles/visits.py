@@ -47,8 +47,6 @@ class Visits:
 
     def too_few(self, sector_step: float, error: float) -> list[Problem]:
         """For a result that moves by up to `sector_step` with Q. That is infinite for a function of Q alone."""
-        if sector_step == 0:
-            return []
         needed = self._needed_for_charge() if math.isinf(sector_step) else self._needed_for(sector_step, error)
         if (made := len(self.lengths)) >= needed:
             return []

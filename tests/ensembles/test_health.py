@@ -1,8 +1,17 @@
 import numpy as np
 import pytest
 
+import schwinger
+from schwinger.determinants.estimator import Exact
 from schwinger.ensembles import health
+from schwinger.ensembles.chain import SchwingerChain
+from schwinger.ensembles.settings import MODEL, Settings
 from schwinger.ensembles.visits import Visits
+from schwinger.runner.local import run_ensembles
+from schwinger.sampling.direct.tuning import direct_stages, direct_update
+from schwinger.sampling.guide.fitting import fitting_stages
+from schwinger.sampling.methods import Method
+from schwinger.sampling.sampler import Sampler
 from schwinger.statistics.estimate import estimate
 from schwinger.statistics.gamma import analyse_chains
 
@@ -51,3 +60,36 @@ def test_a_result_is_flagged_if_it_follows_a_slow_mode_that_its_error_misses(sta
     values = [slope * mode[0] + rng.normal(size=8000)]
     samples = health.Samples(values, None, [np.arange(8000)])
     assert bool(health.slow_mode(health.Mode("Q²", mode, analyse_chains(mode)), estimate(values), samples)) == flagged
+
+
+class WithoutJumps(Method):
+    """As the first release sampled."""
+
+    def stages(self, target, hot):
+        return [*fitting_stages(target.action, 0), *direct_stages(target.action)]
+
+    def update(self, target, tuning):
+        return direct_update(target, tuning)
+
+
+def chain_without_jumps(settings, number, rng):
+    chain = SchwingerChain(settings, Sampler(Exact(settings.action), WithoutJumps("direct"), rng), {})
+    chain._has_jumps = False
+    return chain
+
+
+@pytest.mark.parametrize(("lattice", "beta", "is_blind"), [([4, 64], 3, True), ([8, 8], 3, False)])
+def test_a_stored_chain_without_jumps_is_flagged_if_it_missed_kinks(lattice, beta, is_blind, tmp_path):
+    keys = {"lattice": lattice, "beta": beta, "mass": 0.1, "staggered_fields": 1, "steps": 400, "seed": 1}
+    settings = Settings(**keys, determinant={"method": "exact"})
+    run_ensembles(tmp_path, MODEL, {"old": settings}, chain_without_jumps, jobs=1)
+    result = schwinger.load(tmp_path, jobs=1)["old"].estimate("condensate")
+    assert any(problem.startswith("blind spot") for problem in result.problems) == is_blind
+
+
+@pytest.mark.parametrize(("fermions", "reliable"), [({"staggered_fields": 4}, True), ({"overlap_flavours": 1}, False)])
+def test_unvisited_sectors_spoil_a_light_condensate_only_if_they_carry_it(fermions, reliable, tmp_path):
+    keys = {"lattice": [2, 8], "beta": 6, "mass": 1e-5, "steps": 1000, "chains": 1, "seed": 1}
+    method = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
+    ensemble = schwinger.run(keys | fermions | method, tmp_path, jobs=1)["default"]
+    assert ensemble.estimate("condensate").reliable == reliable
