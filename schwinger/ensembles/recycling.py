@@ -51,7 +51,9 @@ def recycled(values: Chains, histories: Mapping[str, Chains]) -> list[np.ndarray
     sums, half = np.column_stack([*map(block_sums, controls())]), len(noise) // 2
     early, late = (np.linalg.lstsq(sums[part], noise[part])[0] for part in (slice(half), slice(half, None)))
     is_early = np.arange(len(pooled)) < half * _BLOCK
-    correction = sum(np.where(is_early, late[k], early[k]) * control for k, control in enumerate(controls()))
+    correction = np.zeros(len(pooled))
+    for k, control in enumerate(controls()):
+        correction += np.where(is_early, late[k], early[k]) * control
     if np.var(noise - block_sums(correction)) > _REAL_GAIN * np.var(noise):
         return list(values)
     return np.split(pooled - correction / weights, starts[1:])

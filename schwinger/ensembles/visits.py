@@ -11,7 +11,7 @@ from schwinger.statistics.problems import Problem
 
 FEWEST_SECTOR_PROPOSALS = 10
 FEWEST_VISITS, FEWEST_UNEVEN_VISITS = 50, 300  # counted as if they were equally long
-UNSEEN_VISITS = 3  # a run that expects three visits sees none once in twenty times
+UNSEEN_VISITS = 3.0  # a run that expects three visits sees none once in twenty times
 _FLOW_MARGIN = 30  # the sum of small probabilities of acceptance rests on a few large ones, and is usually too low
 _FLATTENED_VISITS = 0.15  # for each step that moves the field
 _WORTH_FLATTENING = 0.25  # the share of Q ≠ 0 below which it is

@@ -47,7 +47,8 @@ def test_su3_opens_with_the_recorded_values_and_is_extended(tmp_path):
     assert now["plaquette"]["mean"] == pytest.approx(then["plaquette"]["mean"], rel=1e-12)
     for new, old in zip(now["correlator"], then["correlator"], strict=True):
         assert new["plain"]["mean"] == pytest.approx(old["plain"]["mean"], rel=1e-6)
-        assert new["plain"]["error"] == pytest.approx(old["plain"]["error"], rel=0.1)  # it was a jackknife's
+        # The plain error rests on tau_int, which that release estimated in another way. The flowed one is the same.
+        assert new["flowed"]["error"] == pytest.approx(old["flowed"]["error"], rel=1e-6)
     assert invoke("su3", "run", SAMPLE / "su3.yaml", "--out", folder, "--set", "steps=8", "--jobs", 1).exit_code == 0
     assert schwinger.su3.correlator(folder, jobs=1).as_json()["fields"] == 16
 
