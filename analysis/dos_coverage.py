@@ -13,16 +13,22 @@ from schwinger.dos import improve
 from schwinger.ensembles.densities.results import Request, densities
 
 ESTIMATES = ("plain", "dos", "best")
-DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
+DIRECT = {"steps": 500, "proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
 SMALL_SYSTEMS = {
     "quartic": lambda count, rng: (systems.quartic(count, 2000, rng), systems.QUARTIC_MEAN),
     "quartic_1e5": lambda count, rng: (systems.quartic(count, 100_000, rng), systems.QUARTIC_MEAN),
     "quartic_slow": lambda count, rng: (systems.quartic(count, 10_000, rng, trajectory=0.146), systems.QUARTIC_MEAN),
     "su3_1e5": lambda count, rng: (systems.su3_trace(count, 100_000, rng), systems.su3_trace_expectation()),
 }
+PAPER = {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 2}
 RUNS = {
-    "quenched": {"lattice": 8, "beta": 3, "staggered_fields": 0, "steps": 500} | DIRECT,
-    "paper": {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 2, "steps": 500} | DIRECT,
+    "quenched": {"lattice": 8, "beta": 3, "staggered_fields": 0},
+    "two_sectors": {"lattice": 6, "beta": 3.75, "staggered_fields": 0},  # a run meets |Q| = 2 about once
+    "paper": PAPER,
+    "flattened": PAPER | {"lattice": 8, "flatten_charge": 3},
+    "kinks": {"lattice": [4, 64], "beta": 3, "mass": 0.1, "staggered_fields": 1, "steps": 1000},
+    "critical_wilson": {"lattice": 8, "beta": 2, "kappa": 0.276, "wilson_flavours": 2, "steps": 1000},
+    "signed_wilson": {"lattice": 8, "beta": 2, "mass": -0.25, "wilson_flavours": 1, "steps": 1000},
 }
 
 
@@ -34,7 +40,7 @@ def small_system(name, repetitions):
 
 def lattice(name, repetitions, folder, jobs):
     """With fermions there is no closed form, and the mean of all repetitions stands in for it."""
-    run = RUNS[name]
+    run = DIRECT | RUNS[name]
     seeds = {f"seed{seed}": {"seed": seed} for seed in range(repetitions)}
     ensembles = schwinger.run(run | {"variants": seeds}, out=folder / name, jobs=jobs)
     results, refused = defaultdict(list), 0
@@ -46,7 +52,7 @@ def lattice(name, repetitions, folder, jobs):
         for (r, t), result in found.potentials.items():
             results[f"V({r},{t})"].append(result)
     print(f"\nThe action check refused {refused} of {repetitions}.")
-    if run["staggered_fields"]:
+    if run.get("staggered_fields") != 0:
         return results, {key: np.mean([result.best.mean for result in each]) for key, each in results.items()}
 
     volume = run["lattice"] ** 2
@@ -57,10 +63,8 @@ def lattice(name, repetitions, folder, jobs):
 
 def report(name, results, truths):
     print(f"\n{name}: share covered, and in brackets the scatter about the truth over the rms error")
-    print(
-        f"{'':8}{'truth':>11}{'tau_int':>8}", *(f"{each:>13}" for each in ESTIMATES), " errors of dos and best, gains"
-    )
-    covered = []
+    print(f"{'':8}{'truth':>11}{'tau_int':>8}", *(f"{each:>13}" for each in ESTIMATES), " gains, pull of best - plain")
+    covered, pulls = [], []
     for key, each in results.items():
         table = [[(one.mean, one.error, one.tau_int) for one in result.estimates.values()] for result in each]
         means, errors, taus = np.array(table, dtype=float).T
@@ -69,8 +73,12 @@ def report(name, results, truths):
         covered.append(np.mean(np.abs(misses) <= 2 * errors, axis=1))
         cells = (f"{share:6.1%} ({ratio:.2f})" for share, ratio in zip(covered[-1], scatter / error, strict=True))
         gains = (f"{gain:5.1f}" for gain in scatter[0] / scatter[1:])
-        print(f"{key:8}{truths[key]:11.6f}{taus[0].mean():8.1f}", *cells, f"{error[1]:9.2g}{error[2]:9.2g}", *gains)
+        shifts = means[2] - means[0]  # a bias of best that all repetitions share shows only against plain
+        bias = f"{np.nanmean(shifts) / np.nanstd(shifts) * np.sqrt(len(each)):+6.1f}"
+        print(f"{key:8}{truths[key]:11.6f}{taus[0].mean():8.1f}", *cells, *gains, bias)
+        pulls += [miss / error for miss, error, one in zip(misses[2], errors[2], each, strict=True) if one.reliable]
     print(f"{'all':27}", *(f"{share:6.1%}{'':7}" for share in np.mean(covered, axis=0)))
+    print(f"{len(pulls)} reliable: {np.mean(np.abs(pulls) <= 2):.1%} covered, largest pull {np.max(np.abs(pulls)):.1f}")
     everything = [result for each in results.values() for result in each]
     problems = Counter(fault.kind for result in everything for fault in result.faults)
     print(f"Problems among {len(everything)} results, all of which count above: {dict(problems)}", flush=True)

@@ -1,4 +1,4 @@
-"""What `dos` gains on the square loops at the paper's point with 8000 fields, and how it agrees with the reference."""
+"""What `dos` gains on the square loops of 8000 fields at 16², over many seeds, and how it agrees with the reference."""
 
 import argparse
 from pathlib import Path
@@ -10,38 +10,52 @@ import schwinger
 from schwinger.ensembles.densities.results import Request, densities
 from schwinger.report.dos_results import densities_figures
 from schwinger.report.figures import save_figure
-from schwinger.report.numbers import cell, with_error
+from schwinger.report.numbers import with_error
 
 PHYSICS = {"lattice": [16, 16], "beta": 5, "mass": 0.01, "staggered_fields": 2}
-RUN = PHYSICS | {"steps": 4000, "seed": 1, "proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
+RUN = PHYSICS | {"steps": 4000, "proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
 
 
-def main(out, overrides, jobs):
-    (ensemble,) = schwinger.run(RUN, out=out, overrides=overrides, jobs=jobs).values()
-    action, links = (densities(Request.of(ensemble), metric) for metric in ("action", "links"))
-    known = reference(ensemble.settings.model_dump(mode="json"))
+def spread(gains):
+    return f"{np.median(gains):.1f} ({np.min(gains):.1f} to {np.max(gains):.1f})"
 
-    print(action.check, action.refusal)
-    print("| loop | plain | best | reference | pull | gain: dos, links | dos | best |\n" + "|---" * 8 + "|")
+
+def main(out, seeds, overrides, jobs):
+    variants = {f"seed{seed}": {"seed": seed} for seed in range(1, seeds + 1)}
+    ensembles = schwinger.run(RUN | {"variants": variants}, out=out, overrides=overrides, jobs=jobs)
+    results = [densities(Request.of(ensembles[name])) for name in variants]
+    known = reference(results[0].request.ensemble.settings.config())
+
+    print("Gains as the median (range) over the seeds, and the mean of all seeds' best")
+    print("| loop | best | reference | pull | scatter / error | gain of dos | of best |\n" + "|---" * 7 + "|")
     gains = []
-    for name, result in action.observables.items():
-        gains.append([links.observables[name].error_ratios["dos"], *result.error_ratios.values()])
-        numbers = [cell(result.plain), cell(result.best), with_error(*known[name][:2])]
-        pull = (result.best.mean - known[name][0]) / np.hypot(result.best.error, known[name][1])
-        print("|", " | ".join([name, *numbers, f"{pull:+.1f}", *(f"{gain:.1f}" for gain in gains[-1])]), "|")
-    print("| geometric mean | | | | |", " | ".join(f"{gain:.1f}" for gain in np.exp(np.log(gains).mean(axis=0))), "|")
+    for name in results[0].observables:
+        each = [result.observables[name] for result in results]
+        gains.append(np.transpose([list(one.error_ratios.values()) for one in each]))
+        means, errors = np.transpose([(one.best.mean, one.best.error) for one in each])
+        error = np.linalg.norm(errors) / seeds
+        pull = (means.mean() - known[name][0]) / np.hypot(error, known[name][1])
+        numbers = [with_error(means.mean(), error), with_error(*known[name][:2]), f"{pull:+.1f}"]
+        scatter = f"{means.std(ddof=1) / error / np.sqrt(seeds):.2f}"
+        print("|", " | ".join([name, *numbers, scatter, *map(spread, gains[-1])]), "|")
+    print("| geometric mean | | | | |", " | ".join(map(spread, np.exp(np.log(gains).mean(axis=0)))), "|")
+    potentials = [each for result in results for each in result.potentials.values()]
+    print("Gain of best on the potential:", spread([each.error_ratios["best"] for each in potentials]))
     print(
-        "Gains of best on the potential:", *(f"{each.error_ratios['best']:.1f}" for each in action.potentials.values())
+        "Problems:",
+        [problem for result in results for each in result.observables.values() for problem in each.problems],
     )
-    print("Problems:", {problem for result in action.observables.values() for problem in result.problems})
-    for kind, figure in densities_figures(action).items():
+    links = densities(Request.of(ensembles["seed1"]), "links").observables.values()
+    print("Gains of dos in the metric `links`, first seed:", *(f"{each.error_ratios['dos']:.1f}" for each in links))
+    for kind, figure in densities_figures(results[0]).items():
         print(save_figure(figure, out / f"dos_{kind}.png"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("results/dos_gain"))
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as for `schwinger run`")
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
-    main(arguments.out, arguments.set, arguments.jobs)
+    main(arguments.out, arguments.seeds, arguments.set, arguments.jobs)

@@ -14,6 +14,7 @@ from schwinger.statistics.blocks import Chains
 ROWS_PER_CONTROL = 10
 MOST_CONTROLS = 120
 MOST_ROWS = 20_000
+LARGEST_PULL = 5  # of a control's mean from zero, in errors
 
 
 class Controlled(NamedTuple):
@@ -43,7 +44,10 @@ def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains
     total = np.sum(grams, axis=0)
 
     most = min(len(total) - 2, len(starts) // ROWS_PER_CONTROL, MOST_CONTROLS)
-    paths = [_forward_selection(total - gram, most) for gram in grams]
+    paths = [
+        _forward_selection(total - gram, most, len(starts) - len(each))
+        for gram, each in zip(grams, fold_starts, strict=True)
+    ]
     losses = np.array([_squared_residuals(gram, *path) for gram, path in zip(grams, paths, strict=True)])
     result, chosen = values.copy(), np.zeros((len(paths), len(total) - 1))
     for fold, (used, coefficients) in enumerate(paths):
@@ -62,30 +66,32 @@ def _squared_residuals(gram: np.ndarray, used: np.ndarray, coefficients: np.ndar
     return gram[-1, -1] + np.sum(coefficients * (gram[np.ix_(used, used)] @ coefficients - 2 * gram[used, -1:]), axis=0)
 
 
-def _forward_selection(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _forward_selection(gram: np.ndarray, most: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Regress the last column on the first, then on whichever other explains most of what is left, and so on.
 
     This is a Cholesky factorisation with pivots. Returns the columns in order, and in column k of a matrix the
     coefficients when the constant and k controls are used.
+
+    A control is passed over if what the earlier ones leave of it has a mean far from zero. Some combinations are nearly
+    constant on all common samples, and owe their zero mean to rare ones. A run that lacks those would be biased.
     """
-    used, factor = _pivoted_cholesky(gram, most + 1)
+    used, factor = _pivoted_cholesky(gram, most + 1, rows)
     coefficients = np.cumsum(dtrtri(np.triu(factor[:, used]))[0] * factor[:, -1], axis=1)
     return used, coefficients[:, np.arange(most + 1).clip(max=len(used) - 1)]
 
 
 @kernel()
-def _pivoted_cholesky(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _pivoted_cholesky(gram: np.ndarray, most: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     size = len(gram) - 1
-    unexplained, overlap = np.diag(gram).copy(), gram[size].copy()
+    unexplained, overlap, means = np.diag(gram).copy(), gram[size].copy(), gram[0] / np.sqrt(gram[0, 0])
     used, factor = np.zeros(most, np.int64), np.zeros((most, size + 1))
     for step in range(most):
         pivot, largest = -1, -1.0
         for column in range(size if step else 1):
             # What rounding leaves of a column that the others span has no reason to keep the mean zero.
-            if (
-                unexplained[column] > 1e-9 * gram[column, column]
-                and overlap[column] ** 2 > largest * unexplained[column]
-            ):
+            is_independent = unexplained[column] > 1e-9 * gram[column, column]
+            is_centred = not step or rows * means[column] ** 2 < LARGEST_PULL**2 * unexplained[column]
+            if is_independent and is_centred and overlap[column] ** 2 > largest * unexplained[column]:
                 pivot, largest = column, overlap[column] ** 2 / unexplained[column]
         if pivot < 0:
             return used[:step], factor[:step]
@@ -96,7 +102,9 @@ def _pivoted_cholesky(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarr
                 row[column] += scale * other[column]
         for column in range(size + 1):
             row[column] = (gram[pivot, column] - row[column]) / norm
+        shift = means[pivot] / norm if step else 0.0
         for column in range(size):
             unexplained[column] -= row[column] ** 2
             overlap[column] -= row[size] * row[column]
+            means[column] -= shift * row[column]
     return used, factor

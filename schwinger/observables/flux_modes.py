@@ -25,7 +25,7 @@ class FluxModes:
 
     def __init__(self, action: Action) -> None:
         self._momenta = Momenta(action.shape)
-        wave_number = 1.5 * np.pi * action.beta / max(1, action.flavours)
+        wave_number = 1.5 * np.pi * action.beta / max(1, action.flavours) * (not action.is_quenched)
         self._filter = wave_number * (1 - max(action.beta, 1) / self._momenta.curvature(action))
         self._filter_on_sites = self._momenta.to_sites(self._filter)
 

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+import schwinger
+from schwinger.ensembles.densities.results import Request, densities, last_densities
 from schwinger.errors import InputError
 from tests.ensembles.test_dos import invoke, run
 from tests.ensembles.toy import toy_run
@@ -72,3 +74,39 @@ def test_the_report_shows_the_last_request(folder, tmp_path):
     invoke("report", folder, "--out", tmp_path / "page.html")
     section = (tmp_path / "page.html").read_text(encoding="utf-8").partition('id="densities"')[2]
     assert "wilson_loop(3,1)" in section and "metric: links" in section and "action check passed" in section
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"",
+        b"\xff\xfe",
+        b"7",
+        b'[null, 3, "action"]',
+        b'[[], [], "action"]',
+        b'[["condensate"], [], "action"]',
+        b'[["plaquette"], [[0, 99]], "action"]',
+        b'[["plaquette"], [], "other"]',
+        b"[" * 100_000,
+    ],
+    ids=lambda text: repr(text[:40]),
+)
+def test_a_damaged_last_request_counts_as_none(folder, text):
+    ensemble = schwinger.load(folder, jobs=1)["default"]
+    densities(Request.of(ensemble, ["plaquette"]))
+    assert last_densities(ensemble)
+    (ensemble.stored.folder / "cache" / "dos.json").write_bytes(text)
+    assert last_densities(ensemble) is None
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"staggered_fields": None, "overlap_flavours": 1}, "overlap fermions have none"),
+        ({"fermion_action": "mine", "determinant": {}}, "the plug-in `mine` gives none"),
+    ],
+)
+def test_an_action_without_a_force_is_refused_with_the_reason(tmp_path, keys, reason):
+    toy_run(tmp_path, lattice=4, steps=20, **keys)
+    with pytest.raises(InputError, match=reason):
+        invoke("dos", tmp_path)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, strategies
+from scipy import stats
 
 from schwinger.dos import action_check, derive, improve
 from schwinger.dos.controls import _forward_selection, subtract_controls
@@ -60,7 +61,7 @@ def test_refits_measure_the_noise_of_the_coefficients():
 def test_forward_selection_is_greedy_least_squares(seed):
     rng = np.random.default_rng(seed)
     table = np.column_stack([np.ones(40), rng.normal(size=(40, 6)) @ rng.normal(size=(6, 6))])
-    used, coefficients = _forward_selection(table.T @ table, 4)
+    used, coefficients = _forward_selection(table.T @ table, 4, rows=0)
     for count in range(1, 5):
         fits = {
             column: np.linalg.lstsq(table[:, [*used[:count], column]], table[:, -1])[:2]
@@ -68,6 +69,13 @@ def test_forward_selection_is_greedy_least_squares(seed):
         }
         assert used[count] == min(fits, key=lambda column: fits[column][1])
         np.testing.assert_allclose(coefficients[: count + 1, count], fits[used[count]][0], rtol=1e-5, atol=1e-8)
+
+
+def test_a_control_that_owes_its_zero_mean_to_unseen_samples_is_not_used():
+    """The difference of the two is 1 + 0.01 noise here, as if one sample in a million made up for it."""
+    noise, other = np.random.default_rng(14).normal(size=(2, 2000))
+    controls = np.column_stack([other, other + 1 + 0.01 * noise])
+    assert abs(subtract_controls(other + 0.1 * noise, [controls], Chains([2000]), 0.5).samples.mean()) < 0.01
 
 
 def test_repeated_and_constant_controls_do_no_harm():
@@ -83,6 +91,16 @@ def test_offsets_count_in_best_alone_and_one_sample_may_escape_them():
     result = improve(values, slopes, offsets=0.02 * rng.normal(size=2000) - values)
     assert result.best.error == pytest.approx(np.hypot(0.02 / np.sqrt(2000), 1 / 2000), rel=0.15)
     assert (result.plain, result.dos) == (improve(values, slopes).plain, improve(values, slopes).dos)
+
+
+def test_a_sign_belongs_to_the_weights_and_not_to_the_identities():
+    """Under sign(O + 2) times a normal density, the mean is 2 φ(2) / (2 Φ(2) - 1)."""
+    values, slopes = normal(np.random.default_rng(13), 20_000)
+    signs, truth = np.sign(values + 2), 2 * stats.norm.pdf(2) / (2 * stats.norm.cdf(2) - 1)
+    result = improve(values, slopes, slopes[:, None], signs, signs=signs)
+    for each in (result.dos, result.best):
+        assert abs(each.mean - truth) < 3 * each.error < 3 * 0.9 * result.plain.error
+    assert "wrong slopes" in improve(values, slopes, slopes[:, None], signs).problems[0]
 
 
 def test_wrong_slopes_leave_the_plain_mean_and_a_reason():

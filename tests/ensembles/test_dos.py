@@ -11,6 +11,8 @@ from schwinger.ensembles.densities.sectors import Sectors
 from schwinger.errors import InputError
 from schwinger.lattice.gauge import gauge_action, topological_charge, unit_flux
 from schwinger.lattice.operator import Factor
+from schwinger.statistics.gamma import analyse_chains
+from tests import reference
 from tests.reference import quenched_loop, reference_observables
 
 DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}, "seed": 1}
@@ -70,6 +72,45 @@ def test_the_papers_point_agrees_with_the_reference_and_gains(tmp_path):
     assert min(gains) > 5
     assert np.exp(np.mean(np.log(gains))) > 8
     assert min(each.error_ratios["best"] for each in result.potentials.values()) > 3
+
+
+@pytest.mark.parametrize(
+    ("physics", "least_gain"),
+    [
+        ({"lattice": [8, 8], "beta": 2, "mass": -0.15, "wilson_flavours": 1}, 2),
+        ({"lattice": [8, 8], "beta": 3, "mass": -0.1, "twisted_mass": 0.05, "wilson_flavours": 2}, 3),
+    ],
+)
+def test_wilson_fermions_agree_with_the_reference(tmp_path, physics, least_gain):
+    point = next(point for point in reference.REFERENCE["actions"] if physics.items() <= point.items())
+    names = ["plaquette", "wilson_loop(2,2)", "wilson_loop(3,3)"]
+    result = analyse(run(tmp_path, **physics, steps=800), *names)
+    assert np.abs([pulls(result, point["observables"], kind) for kind in ("dos", "best")]).max() < 3.5
+    assert all(each.reliable and each.error_ratios["best"] > least_gain for each in result.observables.values())
+    assert result.check.detectable["wilson_flavours"] < 1
+
+
+def test_a_flattened_ensemble_is_weighed_back_and_stays_sharp(tmp_path):
+    ensemble = run(tmp_path, **PHYSICS, steps=1000, flatten_charge=3)
+    result = analyse(ensemble)
+    assert np.abs([pulls(result, REFERENCE), pulls(result, REFERENCE, "dos")]).max() < 3.5
+    assert all(each.reliable and each.error_ratios["best"] > 4 for each in result.observables.values())
+    unweighted = ensemble.history("wilson_loop(3,3)").mean()
+    assert abs(unweighted - REFERENCE["wilson_loop(3,3)"][0]) > 10 * result.observables["wilson_loop(3,3)"].plain.error
+
+
+def test_uniform_jumps_do_not_stand_in_for_kinks(tmp_path):
+    physics = {"lattice": "4x64", "beta": 3, "mass": 0.1, "staggered_fields": 1}
+    ensemble = run(tmp_path / "run", **physics, steps=800, proposal={"method": "auto"})
+    result = analyse(ensemble, "plaquette")
+    assert abs(pulls(result, {"plaquette": (0.833596, 0.00016)})[0]) < 3.5
+    assert result.observables["plaquette"].reliable
+
+    blind = restated(tmp_path, [links for links in ensemble.fields()[::2] if not topological_charge(links)], **physics)
+    sectors = Sectors(Rows(blind, *Request.of(blind).measurements()))
+    assert not sectors.rare
+    assert [fault.kind for fault in sectors.faults_at(error=0.01, spread=1)] == ["rare sectors"]
+    assert not analyse(blind, "plaquette").observables["plaquette"].reliable
 
 
 def test_quenched_loops_and_potentials_match_the_closed_form(tmp_path):
@@ -173,7 +214,7 @@ def test_discarded_and_unsaved_steps(tmp_path):
     entry = result.as_json()["observables"]["plaquette"]
     assert result.fields == 140
     assert entry["plain"]["mean"] == pytest.approx(kept.mean(), abs=1e-12)
-    assert entry["tau_int"] >= 3 * 0.5
+    assert entry["tau_int"] == pytest.approx(3 * analyse_chains(list(kept)).tau_int)
 
 
 @pytest.mark.parametrize("count", [1, 2, 30])

@@ -9,6 +9,7 @@ from schwinger.ensembles.settings import Settings
 from schwinger.lattice.flux import holonomy
 from schwinger.lattice.gauge import gauge_action, gauge_transform, topological_charge, unit_flux, wrap
 from schwinger.observables import derivatives
+from schwinger.observables.identities import Twins
 from schwinger.observables.loops import wilson_loop
 from schwinger.observables.polyakov import polyakov_correlator
 from tests.lattice.dense import dense_log_det
@@ -122,6 +123,26 @@ def test_identities_of_the_flux_modes():
     expected = identities(flows, links, jacobian(lambda links: action(links, 1), links))
     np.testing.assert_allclose(found["identities"], expected, rtol=1e-5, atol=1e-7)
     np.testing.assert_allclose(found["powers"], [angles @ projector @ angles for projector in projectors])
+
+
+@pytest.mark.parametrize(
+    "fermions",
+    [
+        {"wilson_flavours": 1, "mass": -0.7},
+        {"wilson_flavours": 2, "mass": -0.1, "twisted_mass": 0.05, "mass_splitting": 0.1},
+        {"staggered_fields": 0.5, "mass": 0.05, "smearing": {"steps": 2}},
+    ],
+)
+def test_the_forces_of_a_field_and_of_its_pair_for_any_fermions(fermions):
+    action, links = Settings(lattice=SHAPE, beta=BETA, steps=1, **fermions).action, field(0) + unit_flux(SHAPE)
+
+    def actions(links):
+        own, twin = map(action.fermion_action, (links, links + TWIST))
+        return np.array([own, -np.logaddexp(-own, -twin)])
+
+    found = Twins(action)(links[None])
+    np.testing.assert_allclose(found.forces.reshape(2, -1), jacobian(actions, links).T, atol=1e-6)
+    assert found.signs == action.signed_fermion_action(links)[1] == (-1 if action.has_sign else 1)
 
 
 def test_probes():

@@ -4,6 +4,7 @@ The correlator is recorded at every step, and the identities only where a field 
 carries the block of steps up to the next one, and the block's difference from the field is one more control variate.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -38,9 +39,8 @@ class SharpFlux:
     def correlator(self, t: int) -> Estimate:
         t = min(t, self._ensemble.settings.lattice[0] - t)
         plain, step = self._ensemble.result(self._names[t]), self._ensemble.define(self._names[t]).sector_step
-        return self._rows.judged(
-            self._slices[t].with_faults([*plain.faults, *self._sectors.faults]), step, _spread(plain, self._ensemble)
-        )
+        inherited = [*plain.faults, *self._sectors.faults]
+        return self._rows.judged(self._slices[t], inherited, _spread(plain, self._ensemble), step)
 
     def boson_mass(self, first: int | None = None, last: int | None = None) -> Estimate:
         """The mode k = 0 is Q². Unless that is reliable, the fit leaves it out, if it has the slices for that."""
@@ -51,7 +51,7 @@ class SharpFlux:
         step = 0 if free_constant else self._ensemble.define("boson_mass").relative_sector_step * (result.mean or 0)
         inherited = [*self._ensemble.result("plaquette").faults, *self._sectors.faults]
         spread = _spread(_plain_boson_mass(self._ensemble, first, last), self._ensemble)
-        return self._rows.judged(result.with_faults(inherited), step, spread)
+        return self._rows.judged(result, inherited, spread, step)
 
     @cached_property
     def _slices(self) -> list[Estimate]:
@@ -60,7 +60,7 @@ class SharpFlux:
         shared, *own = np.split(self._weighted(rows["identities"]), modes.shape[1], axis=1)
         own.insert(0, np.empty((len(modes), 0)))
         if self._sectors.jumps_are_sound:
-            shared = np.hstack([shared, self._weighted(rows["flows"])])
+            shared = np.hstack([shared, self._weighted(rows["flows"][:, 1::2])])
         if self.uses_all_steps:
             saved, modes = modes, dct(self._on_blocks(self._names), type=1, axis=1)
             # The modes depend on Q, which is also known at every step.
@@ -68,8 +68,22 @@ class SharpFlux:
             shared = np.hstack([shared, charges - self._on_blocks(["charge_squared", "charge_histogram(0)"])])
             own = list(map(np.column_stack, zip(own, (saved - modes).T, strict=True)))
         chains = Chains(rows.chains.lengths)
-        sharp = [_sharpened(mode, [controls, shared], chains) for mode, controls in zip(modes.T, own, strict=True)]
+        sharp = [
+            _sharpened(mode, [controls, shared], chains, outlier)
+            for mode, controls, outlier in zip(modes.T, own, self._outliers(), strict=True)
+        ]
         return list(map(rows.mean, idct(sharp, type=1, axis=0)))
+
+    def _outliers(self) -> list[float]:
+        """For each mode, what the controls would leave of a field just rarer than any that was stored.
+
+        For k = 0 it has one more unit of charge. For the others it has the largest plaquette angle p that a run of this
+        size expects, which leaves (p - sin p)² / V.
+        """
+        action, charge = self._rows.measurement.action, np.abs(self._rows["charge"]).max()
+        angle = np.arccos(max(-1, 1 - np.log(self._rows.chains.size * action.volume) / max(action.beta, 1)))
+        others = [(angle - np.sin(angle)) ** 2 / action.volume] * (action.shape[0] // 2)
+        return [4 * np.pi**2 * (2 * charge + 1) / action.volume, *others]
 
     def _weighted(self, identities: np.ndarray) -> np.ndarray:
         return (self._rows.chains.weights * self._rows.signs)[:, None] * identities
@@ -91,14 +105,14 @@ def _spread(plain: Estimate, ensemble: Ensemble) -> float:
     return (plain.error or 0) * np.sqrt(ensemble.steps / (2 * (plain.tau_int or 0.5)))
 
 
-def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: Chains) -> np.ndarray:
-    """The fluctuations are widened by the noise of the coefficients, so that an Obs has the whole error."""
+def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: Chains, outlier: float) -> np.ndarray:
+    """The fluctuations are widened, so that an Obs includes the coefficients' noise and one unseen outlier."""
     plain = chains.mean(mode)
     if not (plain.error and plain.tau_int) or chains.size < 2 * plain.tau_int * FEWEST_INDEPENDENT:
         return mode
     samples, _, refits = subtract_controls(mode, controls, chains, plain.tau_int)
     sharp = chains.mean(samples, plain.tau_int)
-    error = np.hypot(sharp.error, np.linalg.norm(refits))
+    error = math.hypot(sharp.error, np.linalg.norm(refits), outlier * 2 * plain.tau_int / chains.size)
     return sharp.mean + (samples - sharp.mean) * error / sharp.error if 0 < error < REAL_GAIN * plain.error else mode
 
 

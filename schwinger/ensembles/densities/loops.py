@@ -37,7 +37,8 @@ class SharpLoops:
         values = rows["loops"][:, index].astype(np.float64) + rows["roundings"][:, index]
         # A slope is 0/0 only on a field of measure zero, such as a cold start.
         slopes = np.nan_to_num(rows[self._metric][:, index], posinf=0, neginf=0)
-        offsets = rows.split(self._offsets(values, index)) if self._sectors.rare else None
+        # With any offsets, the error allows for one rare field that the run has not met.
+        offsets = rows.split(self._offsets(values, index) if self._sectors.rare else np.zeros(len(values)))
         weights, signs = rows.split(rows.chains.weights), rows.split(rows.signs)
         result = improve(rows.split(values), rows.split(slopes), self._controls, weights, offsets, signs)
         plain = rows.mean(rows.linearised(values))
@@ -57,10 +58,8 @@ class SharpLoops:
         if not result.series:
             return result
         rows, error = self._rows, result.best.error
-        best = rows.mean(rows.linearised(result.series["best"].samples))
-        # What the controls leave is mostly rare outliers. The error takes them in, so they are no fault here.
-        best = replace(best, error=error, faults=tuple(fault for fault in best.faults if fault.kind != "rare values"))
+        best = replace(rows.mean(rows.linearised(result.series["best"].samples)), error=error)
         spread = rows.linearised(result.series["plain"].samples).std()
-        best = best.with_faults(self._sectors.faults_at(error, spread))
+        best = rows.judged(best, self._sectors.faults_at(error, spread), spread)
         plain = replace(result.plain, tau_int=result.plain.tau_int and result.plain.tau_int * rows.spacing)
-        return replace(result, plain=plain).inheriting(rows.judged(best, spread=spread).faults)
+        return replace(result, plain=plain).inheriting(best.faults)

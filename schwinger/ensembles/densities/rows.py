@@ -1,5 +1,6 @@
 """A measurement's rows over all the stored fields of an ensemble, and the verdict on a mean over them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from schwinger.observables.definitions import FieldFunction
 from schwinger.statistics.blocks import Chains
 from schwinger.statistics.estimate import Estimate, estimate
 from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
+from schwinger.statistics.problems import Problem
 
 
 class Rows:
@@ -46,8 +48,15 @@ class Rows:
         name = obs_name(self.ensemble.stored)
         return estimate(self.split(series), name=name, steps=self.numbers)
 
-    def judged(self, result: Estimate, sector_step: float = 0.0, spread: float = 0.0) -> Estimate:
-        """A function of such means, with the ensemble's guards at its own error. Samples explains the rest."""
+    def judged(
+        self, result: Estimate, inherited: Iterable[Problem], spread: float, sector_step: float = 0.0
+    ) -> Estimate:
+        """A function of such means, with the ensemble's guards at its own error. Samples explains the last arguments.
+
+        What control variates leave is mostly rare outliers. Its error allows for that, so they are no fault here.
+        """
+        own = tuple(fault for fault in result.faults if fault.kind != "rare values")
+        result = replace(result, faults=own).with_faults(inherited)
         if result.obs is None or result.mean is None:
             return replace(result, faults=self.ensemble.health.faults).with_faults(result.faults)
         steps = [at if len(at) >= SHORTEST_CHAIN else at[:0] for at in self.ensemble.saved_steps]
