@@ -39,6 +39,7 @@ CASES = {
     "boson, plain, coarse": partial(boson, gain=8, half_time=12, beta=4),
     "boson, Q always 0": partial(boson, gain=8, massless=True),
     "boson, sharpened": partial(boson, gain=80, sharp=True),
+    "boson, sharpened, precise": partial(boson, gain=300, sharp=True, half_time=30, beta=25),
     # With three spacings, a logarithm of 100 adds about 1 to the χ² of the a² fit, and moves its limit by 6 errors.
     **{f"limit, 3 spacings, logarithm {size}": partial(limit, logarithm=size) for size in (0, 100, 200, 300, 1000)},
     **{f"limit, 5 spacings, logarithm {size}": partial(limit, logarithm=size, betas=FIVE) for size in (100, 200)},

@@ -34,17 +34,17 @@ class Study(NamedTuple):
 
 # At beta 4, plaquette angles near ±π still raise Q² by a tenth, so the boson studies start at beta 9.
 BOSON = {"box": [12, 8], "save_every": 2, "chains": 1, **SMEARED}
-LIGHT_BOSON_STEPS = {"36x24": 6000, "48x32": 4000, "60x40": 3000, "72x48": 3000}
+LIGHT_BOSON_STEPS = {"36x24": 5000, "48x32": 3000, "60x40": 2000, "72x48": 2000}
 OVERLAP = {"overlap_flavours": 1, "flatten_charge": 1, "chains": 1, **MASSLESS, **SMEARED}
 QUARTER = {"box": 8, "staggered_fields": 0.5, "mass_over_g": 0.25}
 STUDIES = {
     "massive": Study(
         "Boson mass, one flavour, m/g = 0.125",
         "boson_mass",
-        0.790,
+        0.7898,  # 1/√π + e^γ m/g + 0.19 (m/g)²
         0.003,
         BOSON | {"staggered_fields": 0.5, "mass_over_g": 0.125},
-        {"36x24": 20000, "48x32": 14000, "60x40": 8000, "72x48": 8000, "96x64": 6000},
+        {"36x24": 20000, "48x32": 14000, "60x40": 8000, "72x48": 6000, "96x64": 4000},
     ),
     "one_flavour": Study(
         "Boson mass, one flavour, m → 0",
@@ -68,7 +68,7 @@ STUDIES = {
         0.09618,
         0.03,
         OVERLAP | {"box": 4},
-        {"6": 8000, "8": 8000, "10": 4000, "12": 3000},
+        {"6": 4000, "8": 4000, "10": 1500, "12": 1000},
     ),
     "long_box": Study(
         "The same, box 2 x 8",
@@ -76,7 +76,7 @@ STUDIES = {
         0.05920,
         0.03,
         OVERLAP | {"box": [2, 8]},
-        {"4x16": 8000, "6x24": 3000, "8x32": 1000},
+        {"4x16": 3000, "6x24": 1000, "8x32": 400},
     ),
     "smeared": Study(
         "Subtracted condensate, m/g = 0.25, smeared links",
@@ -92,7 +92,7 @@ STUDIES = {
         "smeared",
         0.01,
         QUARTER,
-        {"24": 15000, "32": 15000, "48": 8000, "64": 6000, "96": 5000},
+        {"24": 10000, "32": 10000, "48": 6000, "64": 4000, "96": 3000},
     ),
 }
 
@@ -106,15 +106,19 @@ def run(name: str, study: Study, folder: Path, effort: float, jobs: int) -> tupl
     variants = {lattice: {"lattice": lattice, "steps": round(effort * steps)} for lattice, steps in study.steps.items()}
     ledger = folder / f"{name}.json"
     spent = json.loads(ledger.read_text()) if ledger.exists() else {"seconds": 0.0, "done": None}
-    start = processor_seconds()
+    is_new, start = spent["done"] != variants, processor_seconds() - spent["seconds"]
+
+    def record(done: object) -> None:
+        if is_new:
+            spent.update(seconds=processor_seconds() - start, done=done)
+            ledger.write_text(json.dumps(spent))
+
     try:
         ensembles = schwinger.run(COMMON | study.physics | {"variants": variants}, folder / name, jobs=jobs)
-        found = extrapolate([ensembles[lattice] for lattice in variants], study.observable)
     finally:
-        if spent["done"] != variants:
-            spent["seconds"] += processor_seconds() - start
-        ledger.write_text(json.dumps(spent))
-    ledger.write_text(json.dumps(spent | {"done": variants}))
+        record(None)
+    found = extrapolate([ensembles[lattice] for lattice in variants], study.observable)
+    record(variants)
     return found, spent["seconds"]
 
 

@@ -8,7 +8,7 @@ The slices are strongly correlated, but the modes G(k) = Σ_t C(t) cos kt hardly
 each weighed by its own variance, with a free parameter for every slice outside the window. The constant is k = 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.fft import dct
@@ -22,6 +22,7 @@ from schwinger.statistics.problems import Problem
 from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, with_window_error
 
 LEAD = 3 / 4  # closer than for mesons: the contact term dies within a slice or two, and the next state is at 3 M
+THREE_BOSON_WEIGHT = 0.01  # as a share of the boson's; it grows as m², and is about this at m/g = 0.125
 WEAKEST_SIGNAL = 5  # the amplitude A at the best mass, in units of its error
 LIGHTEST, HEAVIEST = 0.1, 5.0  # the masses that are tried, as M T/2 and as M
 TRIAL_MASSES = 60
@@ -46,14 +47,8 @@ def boson_mass(
     means, errors = np.array([value.mean for value in correlator]), _errors_of_modes(correlator)
     shifts = []
     if first is None:
-        _, window, drift, noise = plateau(
-            lambda window: _Fit(errors, window, free_constant).trial(means),
-            np.eye(len(errors)),
-            range(1, latest + 1),
-            last,
-            LEAD,
-        )
-        shifts = [np.sqrt(np.maximum(0, drift**2 - noise**2))]  # the part of the drift that noise does not explain
+        window, shift = _chosen_window(lambda window: _Fit(errors, window, free_constant), means, window, latest)
+        shifts = [shift]
     fit = _Fit(errors, window, free_constant)
     trial = fit.trial(means)
     cure = "start later or " * (window.first < latest) + "use a longer lattice in time, and check that Q moves freely"
@@ -63,6 +58,26 @@ def boson_mass(
         cure = "raise steps, or sharpen it with `schwinger dos -o boson_mass`"
         result = result.with_faults([Problem("weak signal", seen, cure)])
     return with_window_error(result, shifts, "boson")
+
+
+def _chosen_window(
+    fit: Callable[[Window], "_Fit"], means: np.ndarray, earliest: Window, latest: int
+) -> tuple[Window, float]:
+    """The window, and how far the mass may still be off. Three-boson states are too faint to see in one ensemble, but
+    shift the masses of all ensembles alike. So the fit starts where their share would be within half an error."""
+
+    def outruns_them(first: int) -> bool:
+        candidate = fit(Window(first, earliest.last))
+        mass, gradient, _ = candidate.trial(means)
+        return not candidate.three_boson_shift(mass) > np.linalg.norm(gradient) / 2
+
+    soonest = next(filter(outruns_them, range(earliest.first, latest)), latest)
+    _, window, drift, noise = plateau(
+        lambda window: fit(window).trial(means), np.eye(len(means)), range(soonest, latest + 1), earliest.last, LEAD
+    )
+    chosen = fit(window)
+    unexplained = np.sqrt(np.maximum(0, drift**2 - noise**2))
+    return window, np.fmax(unexplained, chosen.three_boson_shift(chosen.mass(means)))
 
 
 def _modes(correlator: np.ndarray) -> np.ndarray:
@@ -122,6 +137,13 @@ class _Fit:
         amplitude = shape @ data if np.isfinite(mass) else self.signal(means)
         p_value = chdtrc(len(data) - 2, max(0, data @ data - amplitude**2))
         return Trial(mass, self._basis @ slope / (amplitude * slope @ slope), float(p_value))
+
+    def three_boson_shift(self, mass: float) -> float:
+        """A state of mass E and spectral weight w adds -w/2E exp(-E t) to the correlator."""
+        half_time = len(self._distances) - 1
+        t = np.arange(half_time + 1)
+        one, three = ((np.exp(-e * t) + np.exp(-e * (2 * half_time - t))) / e for e in (mass, 3 * mass))
+        return abs(self.mass(-one - THREE_BOSON_WEIGHT * three) - mass)
 
     def estimate(self, correlator: Sequence[Estimate]) -> Estimate:
         return derive(lambda *means: self.mass(np.array(means)), *correlator)

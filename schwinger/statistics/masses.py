@@ -19,7 +19,7 @@ SHORTEST_FIT = 3  # values of S, for two parameters and one degree of freedom
 LARGEST_NOISE = 0.15  # error over mean; a little beyond this, ln C(t) is no longer linear within two errors
 LEAD = 2 / 3
 EXCITED_MARGIN = 2  # the noise that pushes a mass up also makes a second state's share look smaller
-LATEST_FORCED_START = 2  # a chosen window reaches far enough to start here, even if that takes it into the noise
+EARLIEST_START = 2  # of a chosen window, which reaches far enough for this even if that takes it into the noise
 
 
 def effective_mass(correlator: Sequence[Estimate], t: int) -> Estimate:
@@ -45,7 +45,7 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: 
     fits = _Fits(correlator, Window(first or 0, last))
     shifts = []
     if first is None:
-        starts = range(min(1, latest), latest + 1)
+        starts = range(min(EARLIEST_START, latest), latest + 1)
         early, window, drift, _ = plateau(fits.trial, fits.covariance.matrix, starts, last, LEAD)
         shorter = Window(window.first, max(window.first + SHORTEST_FIT, last - (last - window.first) // 4))
         shifts = [drift, fits.trial(shorter).mass - fits.trial(window).mass]
@@ -62,8 +62,8 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: 
 
 def _end_of_signal(correlator: Sequence[Estimate]) -> int:
     """The last slice before one that is too noisy, or that has a kind of problem which the first slices do not."""
-    shortest = LATEST_FORCED_START + SHORTEST_FIT
-    shared = {fault.kind for value in correlator[LATEST_FORCED_START : shortest + 1] for fault in value.faults}
+    shortest = EARLIEST_START + SHORTEST_FIT
+    shared = {fault.kind for value in correlator[EARLIEST_START : shortest + 1] for fault in value.faults}
     for t, value in enumerate(correlator[shortest + 1 :], shortest + 1):
         is_noise = (value.error or 0) > LARGEST_NOISE * (value.mean or 0)
         if is_noise or any(fault.kind not in shared for fault in value.faults):

@@ -42,8 +42,8 @@ class Plateau(NamedTuple):
 
     early: Window
     late: Window
-    drift: float = np.nan
-    drift_error: float = np.nan
+    drift: float
+    drift_error: float
 
 
 def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: range, last: int, lead: float) -> Plateau:
@@ -52,9 +52,8 @@ def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: rang
     Where an excited state first drops out of sight it still shifts the mass by an error or two. It has taken that
     long to fall from the size of the signal to that of the noise, so a fixed share longer makes it small.
     """
-    found = Plateau(Window(starts[0], last), Window(starts[0], last))
-    for first in starts[1:]:
-        early, late = Window(max(starts[0], int(lead * first)), last), Window(first, last)
+    for first in starts:
+        early, late = Window(max(min(1, first), int(lead * first)), last), Window(first, last)
         one, other = fit(early), fit(late)
         change = one.gradient - other.gradient
         found = Plateau(early, late, other.mass - one.mass, np.sqrt(change @ covariance @ change))

@@ -42,3 +42,14 @@ def test_noise_alone_gives_no_reliable_mass():
     for _ in range(10):
         samples = rng.normal(size=(9, 400)) + 5 * np.eye(9, 1)
         assert "weak signal" in [fault.kind for fault in boson_mass([estimate([row]) for row in samples]).faults]
+
+
+def test_a_precise_fit_starts_beyond_faint_three_boson_states():
+    rng = np.random.default_rng(4)
+    cases = [made_up.boson(rng, half_time=30, beta=25, gain=200, sharp=True) for _ in range(12)]
+
+    def mean_pull(first):
+        return np.mean([(r.mean - mass) / r.error for c, mass in cases for r in [boson_mass(c, first, None, True)]])
+
+    assert mean_pull(3) > 1.5
+    assert abs(mean_pull(None)) < 1
