@@ -1,4 +1,4 @@
-"""Cost of an independent W(4,4) by HMC, with the exact force and with pseudofermions. Beta 5, two flavours."""
+"""Cost of an independent W(4,4) by HMC, with the exact force and with pseudofermions. Beta 5, one staggered field."""
 
 from unittest.mock import patch
 
@@ -7,7 +7,7 @@ from splu_unit import splu_unit
 from threadpoolctl import threadpool_limits
 from timing import seconds_per_call
 
-from schwinger import Staggered, Wilson
+from schwinger import Staggered
 from schwinger.determinants.estimator import Exact
 from schwinger.determinants.pseudofermions import Pseudofermions
 from schwinger.jit import processor_seconds
@@ -25,16 +25,14 @@ POINTS = [
     (32, Staggered(0.4), 600),
     (64, Staggered(0.1), 300),
     (64, Staggered(0.4), 300),
-    (32, Wilson(-0.03), 300),
-    (64, Wilson(0.25), 200),
 ]
 
 
 def main():
     threadpool_limits(1)
-    print("size  operator        action          step size  ms a step  tau_int  staggered splu per independent W(4,4)")
+    print("size  mass  action          step size  ms a step  tau_int  splu per independent W(4,4)")
     for size, dirac, steps in POINTS:
-        action = Action((size, size), 5.0, (Fermion(dirac, 2 / dirac.flavours),))
+        action = Action((size, size), 5.0, (Fermion(dirac, 1),))
         for fermions in (ExactFermions, Pseudofermions):
             with patch.object(trajectory, "cheaper_fermions", fermions):
                 sampler = Sampler(Exact(action), Method("hmc"), np.random.default_rng(size))
@@ -46,7 +44,7 @@ def main():
             unit = seconds_per_call({"splu": splu_unit(action.shape)}, rounds=3)["splu"]
             tau = estimate([loops]).tau_int
             print(
-                f"{size:4}  {dirac.name:9} {dirac.mass:5} {fermions.__name__:15} {sampler.tuning.trajectory_step:9.2f} "
+                f"{size:4} {dirac.mass:5}  {fermions.__name__:15} {sampler.tuning.trajectory_step:9.2f} "
                 f"{1e3 * seconds:10.2f} {tau:8.2f} {2 * tau * seconds / unit:8.1f}",
                 flush=True,
             )

@@ -14,11 +14,12 @@ from schwinger.linalg.conjugate_gradient import root_times, solve
 ACTION_TOLERANCE = 1e-10
 # The force may be rough, because any function of the links gives a reversible, area-preserving update.
 FORCE_TOLERANCE = 1e-5
+SMALLEST_FIELD = np.zeros((2, 2, 2))  # enough to ask an operator for the form of its square
 
 
 def field_counts(action: Action) -> list[float]:
     """The power of det M for each fermion of the sea. Pseudofermions need whole numbers."""
-    return [power * len(dirac.squared(np.zeros((2, 2, 2))).blocks) / 2 for dirac, power in action.sea]
+    return [power * len(dirac.squared(SMALLEST_FIELD).blocks) / 2 for dirac, power in action.sea]
 
 
 class Pseudofermions:

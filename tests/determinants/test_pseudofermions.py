@@ -12,6 +12,7 @@ from schwinger.lattice.action import Action, Fermion
 from schwinger.lattice.gauge import plaquette_angles, wrap
 from schwinger.lattice.staggered.operator import Staggered
 from schwinger.lattice.wilson.operator import Wilson
+from schwinger.sampling.hmc.fermions import ExactFermions, cheaper_fermions
 from tests.lattice.dense import hot_field, seeds, shapes
 
 SEAS = {
@@ -22,7 +23,7 @@ SEAS = {
 }
 
 
-@pytest.mark.parametrize("name", SEAS)
+@pytest.mark.parametrize("name", ["staggered", "smeared and split"])
 @pytest.mark.parametrize("shape", [(2, 2), (2, 8), (8, 6)])
 def test_force_equals_a_finite_difference(name, shape):
     links, step, fermions = (
@@ -33,6 +34,11 @@ def test_force_equals_a_finite_difference(name, shape):
     fermions.refresh(links, np.random.default_rng(4))
     difference = fermions.action(links + step) - fermions.action(links - step)
     assert np.vdot(fermions.gradient(links), step) == pytest.approx(difference / 2, rel=1e-3)
+
+
+def test_hmc_takes_pseudofermions_only_where_they_have_a_force():
+    for dirac, form in ((Staggered(1.0), Pseudofermions), (Wilson(1.0), ExactFermions)):
+        assert isinstance(cheaper_fermions(Action((64, 64), 5, (Fermion(dirac, 2),))), form)
 
 
 @pytest.mark.parametrize("fermion", [Fermion(Staggered(0.1), 0.5), Fermion(Wilson(0.1), 3)])

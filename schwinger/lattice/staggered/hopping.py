@@ -93,6 +93,8 @@ def _to_temporal_gauge(hops: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
 
 
 class StaggeredSquared(DiracSquared):
+    has_gradient = True
+
     def __init__(self, links: np.ndarray, mass: float) -> None:
         self._links, self._hops = links, split_hops(links)
         sideways, seam, phases = _to_temporal_gauge(self._hops)

@@ -4,14 +4,12 @@ Q = γ5 D_W is Hermitian, and with a twisted mass μ, D†D = μ² + Q². Each s
 it to the other by Q / scale, where scale = |m + 2| / 2 + 1 brings the spectrum within ±2.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from schwinger.jit import kernel
 from schwinger.lattice.squared import DiracSquared
-from schwinger.linalg.conjugate_gradient import root_times
 from schwinger.linalg.krylov import times
 from schwinger.linalg.lanczos import LIGHTEST_MASS
 from schwinger.linalg.lanes import Lanes, load, store
@@ -82,16 +80,3 @@ class WilsonSquared(DiracSquared):
         stencil = WilsonStencil(self._links.reshape(2, -1), self.shape[1], 2 * (mass + 2) / self.scale)
         phases = np.ones((2, self.blocks.size), complex)
         super().__init__(stencil, max(abs(twisted_mass) / self.scale, LIGHTEST_MASS), phases)
-
-    def gradient(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
-        """d |K v|² = 2 Re w† dD v / scale with w = γ5 K v, and each hop of D changes by ±i times itself."""
-        total = np.zeros((2, *self.shape))
-        for vector in vectors:
-            v = vector.reshape(*self.shape, 2)
-            w = root_times(self, np.stack([0 * vector, vector])).reshape(v.shape) * [1, -1]
-            for mu, phase in enumerate((1, -1j)):
-                minus, plus = np.array([1, -phase]), np.array([1, phase])  # 1 ∓ γ_mu = u u†, and these are u*
-                forward = (w @ minus).conj() * np.roll(v @ minus, -1, mu)
-                backward = np.roll(w @ plus, -1, mu) * (v @ plus).conj()
-                total[mu] += (self._links[mu] * (forward + backward)).imag
-        return total

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from schwinger.determinants.pseudofermions import Pseudofermions, field_counts
+from schwinger.determinants.pseudofermions import SMALLEST_FIELD, Pseudofermions, field_counts
 from schwinger.lattice.action import Action, Fermion
 
 CROSSOVER = 13
@@ -24,9 +24,9 @@ def cheaper_fermions(action: Action) -> Fermions:
     """Pseudofermions where they are the faster way to an independent field, as measured in docs/methods/hmc.md.
 
     Per site, their solves cost in proportion to their number over the mass, and the exact force to the lattice's
-    shorter side.
+    shorter side. Wilson fermions have only the exact force, which was cheaper on 32² and 64² up to m = 0.6.
     """
-    if action.sea and all(dirac.has_squared for dirac, _ in action.sea):
+    if action.sea and all(dirac.has_squared and dirac.squared(SMALLEST_FIELD).has_gradient for dirac, _ in action.sea):
         counts, lightest = field_counts(action), min(dirac.gap for dirac, _ in action.sea)
         if all(count == round(count) for count in counts) and lightest * min(action.shape) > CROSSOVER * sum(counts):
             return Pseudofermions(action)
