@@ -56,14 +56,12 @@ class Visits:
 
     def _needed_for(self, sector_step: float, error: float) -> float:
         """Would a few more visits exceed the error? Once there are many, the values show what they add."""
-        length, unseen, flow = (
-            self.lengths.mean() if len(self.lengths) else 1,
-            UNSEEN_VISITS,
-            self._total("sector_flow"),
-        )
-        if flow is not None and not len(self.lengths):  # the offers tell how many visits were to be expected
+        unseen = UNSEEN_VISITS
+        if len(self.lengths):
+            unseen *= self.lengths.mean()
+        elif (flow := self._total("sector_flow")) is not None:  # the offers tell how many visits were to be expected
             unseen = min(unseen, _FLOW_MARGIN * flow)
-        return 0 if unseen * length * sector_step < error * self._count else guards.FEWEST_STAYS
+        return 0 if unseen * sector_step < error * self._count else guards.FEWEST_STAYS
 
     def _needed_for_charge(self) -> float:
         """A visit that may end with the same chance on every step has the variance h (h - 1) about its mean length h.
