@@ -4,6 +4,7 @@ import tempfile
 import tracemalloc
 from functools import partial
 
+import numpy as np
 from splu_unit import smooth_field, splu_unit
 from timing import seconds_per_call
 
@@ -14,12 +15,11 @@ from schwinger.ensembles.settings import Settings
 from schwinger.jit import processor_seconds
 
 PHYSICS = {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 2, "seed": 1}
-EXACT = {"determinant": {"method": "exact"}}
-SAMPLERS = {
-    "direct, exact": {"proposal": {"method": "direct"}, "steps": 4000} | EXACT,
-    "hmc": {"proposal": {"method": "hmc"}, "steps": 1500},
-    "local, exact": {"steps": 150} | EXACT,
-    "local, order statistic": {"steps": 150},
+DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
+SAMPLERS = {"direct": DIRECT | {"steps": 4000}, "hmc": {"proposal": {"method": "hmc"}, "steps": 300}}
+OTHER_FERMIONS = {
+    "smeared staggered": {"mass": 0.01, "staggered_fields": 2, "smearing": {"steps": 1}},
+    "Wilson": {"mass": -0.03, "wilson_flavours": 2},
 }
 
 
@@ -36,8 +36,8 @@ def main(folder):
         name: schwinger.run(PHYSICS | keys, out=f"{folder}/{number}", jobs=1)["default"]
         for number, (name, keys) in enumerate(SAMPLERS.items())
     }
-    densities(Request.of(ensembles["local, exact"]))  # imports and kernels
-    request, start = Request.of(ensembles["direct, exact"]), processor_seconds()
+    densities(Request.of(ensembles["hmc"]))  # imports and kernels
+    request, start = Request.of(ensembles["direct"]), processor_seconds()
     result = densities(request)
     whole = (processor_seconds() - start) / result.fields
     unit = seconds_per_call({"splu": splu_unit((16, 16))})["splu"]
@@ -53,13 +53,19 @@ def main(folder):
         print(f"  {name:24}{1e3 * cost:8.2f} ms {cost / unit:7.1f} splu, tau_int {tau_int:.1f}, even at {even:.2f}")
 
     print("\nThe derivatives of one field alone")
-    for size in (16, 32, 64, 128):
+    fields = np.array(request.ensemble.fields()[:64])
+    for name, keys in ({"staggered": PHYSICS} | OTHER_FERMIONS).items():
+        action = Settings(**{"lattice": 16, "beta": 5} | keys, steps=1).action
+        measure = partial(LoopMeasurement(action, sorted(request.loops)).on_stack, fields)
+        seconds = seconds_per_call({"dos": measure, "splu": splu_unit((16, 16))}, rounds=3)
+        print(f"  16², {name:20}{seconds['dos'] / len(fields) / seconds['splu']:5.1f} splu")
+    for size in (32, 64, 128):
         measurement = LoopMeasurement(Settings(**PHYSICS | {"lattice": size}, steps=1).action, sorted(request.loops))
         contestants = {"dos": partial(measurement, smooth_field((size, size))), "splu": splu_unit((size, size))}
-        seconds = seconds_per_call(contestants, rounds=5)
+        seconds = seconds_per_call(contestants, rounds=3)
         print(f"  {size:4}² {1e3 * seconds['dos']:8.2f} ms {seconds['dos'] / seconds['splu']:5.1f} splu")
 
-    half = schwinger.run(PHYSICS | SAMPLERS["direct, exact"] | {"steps": 2000}, out=f"{folder}/half", jobs=1)["default"]
+    half = schwinger.run(PHYSICS | SAMPLERS["direct"] | {"steps": 2000}, out=f"{folder}/half", jobs=1)["default"]
     densities(Request.of(half))
     growth = (peak_bytes(request.ensemble) - peak_bytes(half)) / 4000
     row = request.measurements()[0](smooth_field((16, 16))).nbytes

@@ -34,8 +34,9 @@ def densities_table(result: Densities) -> TextTable:
     notes = ["gain: the plain error over that of best"]
     notes += ["V(r,t) = log W(r,t)/W(r,t+1)"] * bool(potentials)
     for name, each in entries.items():
-        if window := each.best.details.get("fit_range"):
-            notes.append("{}: best was fitted from t = {} to {}".format(name, *window))
+        match each.best.details:
+            case {"fit_range": [first, last]}:
+                notes.append(f"{name}: best was fitted from t = {first} to {last}")
     notes += problem_lines(entries)
     return TextTable(ensemble.name, lead, ["observable", "plain", "dos", "best", "gain", "ok"], rows, notes)
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy.fft import dct, idct
@@ -21,6 +22,7 @@ from schwinger.ensembles.densities.rows import Rows
 from schwinger.ensembles.densities.sectors import Sectors
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.observables.catalogue import parse
+from schwinger.observables.definitions import Derived, Measured
 from schwinger.statistics.blocks import Chains
 from schwinger.statistics.estimate import Estimate
 from schwinger.statistics.flux_fit import boson_mass
@@ -34,11 +36,15 @@ class SharpFlux:
     def __init__(self, rows: Rows, sectors: Sectors, all_steps: bool = True) -> None:
         self._rows, self._sectors, self._ensemble = rows, sectors, rows.ensemble.viewed(units="lattice")
         self._names = self._ensemble.names(["flux_correlator"])
-        self.uses_all_steps = all_steps and sum(map(len, self._ensemble.steps_of(self._names[0]))) > rows.chains.size
+        plain = self._ensemble.result(self._names[0]).obs
+        self.uses_all_steps = all_steps and plain is not None and rows.chains.size < plain.N
 
     def correlator(self, t: int) -> Estimate:
         t = min(t, self._ensemble.settings.lattice[0] - t)
-        plain, step = self._ensemble.result(self._names[t]), self._ensemble.define(self._names[t]).sector_step
+        plain, step = (
+            self._ensemble.result(self._names[t]),
+            cast(Measured, self._ensemble.define(self._names[t])).sector_step,
+        )
         inherited = [*plain.faults, *self._sectors.faults]
         return self._rows.judged(self._slices[t], inherited, _spread(plain, self._ensemble), step)
 
@@ -48,10 +54,10 @@ class SharpFlux:
         free_constant = has_slices and not self._ensemble.result("charge_squared").reliable
         slices = [replace(each, faults=()) for each in self._slices]
         result = boson_mass(slices, first, last, free_constant)
-        step = 0 if free_constant else self._ensemble.define("boson_mass").relative_sector_step * (result.mean or 0)
+        share = 0 if free_constant else cast(Derived, self._ensemble.define("boson_mass")).relative_sector_step
         inherited = [*self._ensemble.result("plaquette").faults, *self._sectors.faults]
         spread = _spread(_plain_boson_mass(self._ensemble, first, last), self._ensemble)
-        return self._rows.judged(result, inherited, spread, step)
+        return self._rows.judged(result, inherited, spread, share * (result.mean or 0))
 
     @cached_property
     def _slices(self) -> list[Estimate]:
@@ -96,7 +102,7 @@ class SharpFlux:
             for steps, saved in zip(ensemble.steps_of("plaquette"), ensemble.saved_steps, strict=True):
                 chain = next(deltas) if len(steps) >= SHORTEST_CHAIN else np.zeros(len(steps))
                 blocks.append(np.add.reduceat(chain, np.r_[0, saved[1:]]) if len(saved) else np.empty(0))
-            columns.append(result.mean + np.concatenate(blocks) * self._rows.chains.size / ensemble.steps)
+            columns.append((result.mean or 0) + np.concatenate(blocks) * self._rows.chains.size / ensemble.steps)
         return np.transpose(columns)
 
 
@@ -112,8 +118,10 @@ def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: Chains, out
         return mode
     samples, _, refits = subtract_controls(mode, controls, chains, plain.tau_int)
     sharp = chains.mean(samples, plain.tau_int)
+    if not sharp.error:
+        return mode
     error = math.hypot(sharp.error, np.linalg.norm(refits), outlier * 2 * plain.tau_int / chains.size)
-    return sharp.mean + (samples - sharp.mean) * error / sharp.error if 0 < error < REAL_GAIN * plain.error else mode
+    return sharp.mean + (samples - sharp.mean) * error / sharp.error if error < REAL_GAIN * plain.error else mode
 
 
 def _sharper(sharp: Estimate, plain: Estimate) -> Estimate:

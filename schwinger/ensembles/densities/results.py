@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from schwinger.dos import ActionCheck, Improved
@@ -110,6 +111,8 @@ def densities(request: Request, metric: str = "action") -> Densities:
         return found
     if not found.fields:
         return replace(found, refusal=Problem("no data", "no fields are stored yet", "run more steps"))
+    if np.concatenate(ensemble.saved_weights()).sum() <= 0:
+        return replace(found, refusal=Problem("sign problem", "the stored fields' weights cancel", "raise steps"))
     measured = [Rows(ensemble, measurement) for measurement in request.measurements()]
     with suppress(SchwingerError), replacing(ensemble.stored.folder / LAST_REQUEST) as file:  # it may be read-only
         file.write(_STORED_REQUEST.dump_json((list(request.named), request.potentials, metric)))
@@ -117,7 +120,8 @@ def densities(request: Request, metric: str = "action") -> Densities:
     if not check.passed:
         return replace(found, check=check, refusal=wrong_action(check, ensemble))
 
-    named, potentials = {}, {}
+    named: dict[str, Improved] = {}
+    potentials = {}
     for rows in measured:
         if isinstance(rows.measurement, LoopMeasurement):
             loops = SharpLoops(rows, rows.measurement, metric)
