@@ -39,7 +39,7 @@ def small_system(name, repetitions):
 
 
 def lattice(name, repetitions, folder, jobs):
-    """With fermions there is no closed form, and the mean of all repetitions stands in for it."""
+    """With fermions there is no closed form, and the mean of all reliable repetitions stands in for it."""
     run = DIRECT | RUNS[name]
     seeds = {f"seed{seed}": {"seed": seed} for seed in range(repetitions)}
     ensembles = schwinger.run(run | {"variants": seeds}, out=folder / name, jobs=jobs)
@@ -53,7 +53,7 @@ def lattice(name, repetitions, folder, jobs):
             results[f"V({r},{t})"].append(result)
     print(f"\nThe action check refused {refused} of {repetitions}.")
     if run.get("staggered_fields") != 0:
-        return results, {key: np.mean([result.best.mean for result in each]) for key, each in results.items()}
+        return results, {key: np.mean([one.best.mean for one in each if one.reliable]) for key, each in results.items()}
 
     volume = run["lattice"] ** 2
     loops = [quenched_loop(run["beta"], volume, area) for area in range(volume)]
