@@ -40,14 +40,11 @@ def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains
         rows = np.hstack([table[stretch] for table in tables]) * chains.weights[stretch, None]
         rows = np.add.reduceat(rows, each - each[0])
         grams.append(rows.T @ rows)
-        sums.append(rows[:, 1:-1].sum(axis=0))
-    total = np.sum(grams, axis=0)
+        sums.append(rows.sum(axis=0))
+    total, totals = np.sum(grams, axis=0), np.sum(sums, axis=0)
 
     most = min(len(total) - 2, len(starts) // ROWS_PER_CONTROL, MOST_CONTROLS)
-    paths = [
-        _forward_selection(total - gram, most, len(starts) - len(each))
-        for gram, each in zip(grams, fold_starts, strict=True)
-    ]
+    paths = [_forward_selection(total - gram, totals - own, most) for gram, own in zip(grams, sums, strict=True)]
     losses = np.array([_squared_residuals(gram, *path) for gram, path in zip(grams, paths, strict=True)])
     result, chosen = values.copy(), np.zeros((len(paths), len(total) - 1))
     for fold, (used, coefficients) in enumerate(paths):
@@ -56,7 +53,7 @@ def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains
 
     # Each fold sways the others' coefficients, which correlates their sums in a way that no blocks show.
     mean = chosen[:, 1:].mean(axis=0)
-    refits = (chosen[:, 1:] - mean) @ np.transpose(sums) / chains.size
+    refits = (chosen[:, 1:] - mean) @ np.transpose(sums)[1:-1] / chains.size
     np.fill_diagonal(refits, 0)
     return Controlled(result, mean, refits)
 
@@ -66,31 +63,31 @@ def _squared_residuals(gram: np.ndarray, used: np.ndarray, coefficients: np.ndar
     return gram[-1, -1] + np.sum(coefficients * (gram[np.ix_(used, used)] @ coefficients - 2 * gram[used, -1:]), axis=0)
 
 
-def _forward_selection(gram: np.ndarray, most: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _forward_selection(gram: np.ndarray, sums: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Regress the last column on the first, then on whichever other explains most of what is left, and so on.
 
     This is a Cholesky factorisation with pivots. Returns the columns in order, and in column k of a matrix the
     coefficients when the constant and k controls are used.
 
-    A control is passed over if what the earlier ones leave of it has a mean far from zero. Some combinations are nearly
+    A control is passed over if what the earlier ones leave of it sums to far from zero. Some combinations are nearly
     constant on all common samples, and owe their zero mean to rare ones. A run that lacks those would be biased.
     """
-    used, factor = _pivoted_cholesky(gram, most + 1, rows)
+    used, factor = _pivoted_cholesky(gram, sums.copy(), most + 1)
     coefficients = np.cumsum(dtrtri(np.triu(factor[:, used]))[0] * factor[:, -1], axis=1)
     return used, coefficients[:, np.arange(most + 1).clip(max=len(used) - 1)]
 
 
 @kernel()
-def _pivoted_cholesky(gram: np.ndarray, most: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _pivoted_cholesky(gram: np.ndarray, sums: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     size = len(gram) - 1
-    unexplained, overlap, means = np.diag(gram).copy(), gram[size].copy(), gram[0] / np.sqrt(gram[0, 0])
+    unexplained, overlap = np.diag(gram).copy(), gram[size].copy()
     used, factor = np.zeros(most, np.int64), np.zeros((most, size + 1))
     for step in range(most):
         pivot, largest = -1, -1.0
         for column in range(size if step else 1):
             # What rounding leaves of a column that the others span has no reason to keep the mean zero.
             is_independent = unexplained[column] > 1e-9 * gram[column, column]
-            is_centred = not step or rows * means[column] ** 2 < LARGEST_PULL**2 * unexplained[column]
+            is_centred = not step or sums[column] ** 2 < LARGEST_PULL**2 * unexplained[column]
             if is_independent and is_centred and overlap[column] ** 2 > largest * unexplained[column]:
                 pivot, largest = column, overlap[column] ** 2 / unexplained[column]
         if pivot < 0:
@@ -102,9 +99,9 @@ def _pivoted_cholesky(gram: np.ndarray, most: int, rows: int) -> tuple[np.ndarra
                 row[column] += scale * other[column]
         for column in range(size + 1):
             row[column] = (gram[pivot, column] - row[column]) / norm
-        shift = means[pivot] / norm if step else 0.0
+        shift = sums[pivot] / norm if step else 0.0
         for column in range(size):
             unexplained[column] -= row[column] ** 2
             overlap[column] -= row[size] * row[column]
-            means[column] -= shift * row[column]
+            sums[column] -= shift * row[column]
     return used, factor

@@ -61,7 +61,7 @@ def test_refits_measure_the_noise_of_the_coefficients():
 def test_forward_selection_is_greedy_least_squares(seed):
     rng = np.random.default_rng(seed)
     table = np.column_stack([np.ones(40), rng.normal(size=(40, 6)) @ rng.normal(size=(6, 6))])
-    used, coefficients = _forward_selection(table.T @ table, 4, rows=0)
+    used, coefficients = _forward_selection(table.T @ table, np.zeros(7), 4)
     for count in range(1, 5):
         fits = {
             column: np.linalg.lstsq(table[:, [*used[:count], column]], table[:, -1])[:2]

@@ -196,8 +196,8 @@ def test_a_chain_stuck_in_a_rare_sector_is_not_replaced_by_jumps(fields, tmp_pat
 
 
 def test_each_distinct_field_is_measured_once_and_then_cached(tmp_path, monkeypatch):
-    ensemble, calls, call = run(tmp_path, **PHYSICS, steps=60), [], FieldMeasurement.__call__
-    monkeypatch.setattr(FieldMeasurement, "__call__", lambda *given: calls.append(1) or call(*given))
+    ensemble, calls, call = run(tmp_path, **PHYSICS, steps=60), [], FieldMeasurement.on_stack
+    monkeypatch.setattr(FieldMeasurement, "on_stack", lambda *given: calls.extend(given[1]) or call(*given))
     first = analyse(ensemble)
     assert len(calls) == len({links.tobytes() for links in ensemble.fields()}) < 120
     calls.clear()
