@@ -55,7 +55,7 @@ def actions():
 
 def pulls(point, run):
     settings = {key: value for key, value in point.items() if key in Settings.model_fields} | run
-    settings |= {"save_every": max(1, run["steps"] // 3000), "seed": 1}
+    settings |= {"save_every": max(1, run["steps"] // 5000), "seed": 1}
     with tempfile.TemporaryDirectory() as folder:
         (ensemble,) = schwinger.run(settings, out=folder, jobs=1).values()
         print(ensemble.settings.describe(), *(run[key] for key in ("proposal", "determinant")))

@@ -1,4 +1,4 @@
-"""The cost of an independent sample by each method, over lattice sizes, couplings and masses, with one staggered field.
+"""The cost of an independent sample by each method, over lattice sizes and couplings, with one staggered field.
 
 Costs are 2 tau_int x processor seconds per step, in units of one `splu` timed before and after each chain. Chains run
 for a fixed time, so a slow one gives only a lower bound, which is marked ">". Arguments choose the lattice sizes.
@@ -15,11 +15,12 @@ from timing import seconds_per_call
 
 from schwinger.ensembles.chain import make_chain
 from schwinger.ensembles.settings import Settings
+from schwinger.sampling.methods import suitable_method
 from schwinger.statistics.estimate import estimate
 from schwinger.statistics.guards import count_changes
 
-SECONDS = {8: 0.7, 16: 1.5, 32: 4, 64: 10, 128: 20}
-BETAS, MASSES = (1, 3, 10, 32), (0.02, 0.3)
+SECONDS = {16: 1.5, 32: 4, 64: 10}
+BETAS, MASSES = (1, 3, 10), (0.02,)
 SHORTEST = 30  # in units of tau_int
 
 
@@ -32,6 +33,8 @@ def sample(settings, seconds):
     chain = make_chain(settings, 0, np.random.default_rng(1))
     while not chain.warm:
         chain.warm_up()
+    if settings.proposal.method == "direct":
+        print("auto would choose", suitable_method(settings.action, chain.sampler.tuning))
     rows, start = [], time.process_time()
     while (elapsed := time.process_time() - start) < seconds:
         rows.append(chain.step().history)
