@@ -1,4 +1,4 @@
-# Pure gauge SU(3) in four dimensions, for the Wilson line correlator. See docs/methods/su3.md.
+# Pure gauge SU(3) in four dimensions, for the Wilson line correlator. See docs/reference/su3.md.
 #   schwinger su3 run runs/su3.yaml
 #   schwinger su3 correlator results/su3
 lattice: [12, 12, 12, 12]  # T, X, Y, Z

@@ -24,7 +24,7 @@ from schwinger.linalg.trigonometry import cos_sin
 from schwinger.sampling.guide.tables import hartley, hartley_matrix, plaquette_stiffness, squared_momenta
 from schwinger.sampling.step import Info, State, Target, global_step
 
-LUMP_SCALES = (0.0, 0.5, 0.75, 1.0, 1.5)  # the μ of each kind of jump, in units of the fermions' own
+LUMP_SCALES = (0.0, 0.5, 0.75, 1.0, 1.5, 3.0)  # the μ of each kind of jump, in units of the fermions' own
 
 
 class Lump(NamedTuple):
