@@ -53,6 +53,9 @@ def boson_mass(
     trial = fit.trial(means)
     cure = "start later or " * (window.first < latest) + "use a longer lattice in time, and check that Q moves freely"
     result = judged_fit(fit.estimate(correlator), window, trial.p_value, cure)
+    if first is None and window.first == 1:
+        seen = "the fit has to start at t = 1, where the contact term still moves the mass by several percent"
+        result = result.with_faults([Problem("poor fit", seen, "use a longer lattice in time")])
     if (signal := fit.signal(means)) < WEAKEST_SIGNAL:
         seen = f"from t = {window.first} on, the boson's term is only {max(signal, 0):.1f} errors from zero"
         cure = "raise steps, or sharpen it with `schwinger dos -o boson_mass`"

@@ -53,3 +53,8 @@ def test_a_precise_fit_starts_beyond_faint_three_boson_states():
 
     assert mean_pull(3) > 1.5
     assert abs(mean_pull(None)) < 1
+
+
+def test_a_lattice_too_short_to_leave_the_contact_term_is_flagged():
+    correlator, _ = made_up.boson(np.random.default_rng(5), half_time=3, beta=1, gain=8)
+    assert any("t = 1" in problem for problem in boson_mass(correlator).problems)
