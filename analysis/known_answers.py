@@ -18,7 +18,7 @@ from schwinger.report.numbers import cell, with_error
 
 COMMON = {"proposal": {"method": "auto"}, "determinant": {"method": "exact"}, "save_every": 1, "seed": 1}
 SMEARED = {"smearing": {"steps": 1}}
-MASSLESS = {"mass_over_g": 1e-5}
+LIGHT = 1e-3  # m/g; it raises the boson mass by 0.3 % with one flavour, and by far less with two
 
 
 class Study(NamedTuple):
@@ -32,10 +32,10 @@ class Study(NamedTuple):
     steps: dict[str, int]
 
 
-# At beta 4, plaquette angles near ±π still raise Q² by a tenth, so the boson studies start at beta 9.
+# At beta 4, plaquette angles near ±π still raise Q² by a tenth, so the boson studies start on finer lattices.
 BOSON = {"box": [12, 8], "save_every": 2, "chains": 1, **SMEARED}
-LIGHT_BOSON_STEPS = {"36x24": 5000, "48x32": 3000, "60x40": 2000, "72x48": 2000}
-OVERLAP = {"overlap_flavours": 1, "flatten_charge": 1, "chains": 1, **MASSLESS, **SMEARED}
+LIGHT_BOSON_STEPS = {"30x20": 5000, "36x24": 5000, "48x32": 3000, "60x40": 2000}
+OVERLAP = {"overlap_flavours": 1, "flatten_charge": 1, "chains": 1, "mass_over_g": 1e-5, **SMEARED}
 QUARTER = {"box": 8, "staggered_fields": 0.5, "mass_over_g": 0.25}
 STUDIES = {
     "massive": Study(
@@ -47,19 +47,19 @@ STUDIES = {
         {"36x24": 20000, "48x32": 14000, "60x40": 8000, "72x48": 6000, "96x64": 4000},
     ),
     "one_flavour": Study(
-        "Boson mass, one flavour, m → 0",
+        "Boson mass, one flavour, m/g = 0.001",
         "boson_mass",
-        round(math.sqrt(1 / math.pi), 5),
+        round(math.sqrt(1 / math.pi) + 1.781 * LIGHT, 4),
         0.01,
-        BOSON | MASSLESS | {"staggered_fields": 0.5},
+        BOSON | {"staggered_fields": 0.5, "mass_over_g": LIGHT},
         LIGHT_BOSON_STEPS,
     ),
     "two_flavours": Study(
-        "Boson mass, two flavours, m → 0",
+        "Boson mass, two flavours, m/g = 0.001",
         "boson_mass",
-        round(math.sqrt(2 / math.pi), 5),
+        round(math.sqrt(2 / math.pi), 4),
         0.01,
-        BOSON | MASSLESS | {"staggered_fields": 1},
+        BOSON | {"staggered_fields": 1, "mass_over_g": LIGHT},
         LIGHT_BOSON_STEPS,
     ),
     "square_box": Study(

@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from schwinger.ensembles.densities.flux import sharp_boson_mass
 from schwinger.ensembles.ensemble import Ensemble, open_ensembles
 from schwinger.ensembles.lines import Line, Quantity, lines_of
-from schwinger.errors import InputError
+from schwinger.errors import InputError, NumericalError
 from schwinger.observables.catalogue import Name, parse
 from schwinger.statistics.continuum import (
     EVEN_POWERS,
@@ -129,7 +130,8 @@ def _extrapolation(name: Name, line: Line) -> Extrapolation:
 
 def _measured(name: Name, ensemble: Ensemble) -> Estimate:
     if name.family.name == "boson_mass":
-        return sharp_boson_mass(ensemble, *name.arguments).scaled(1 / ensemble.point.unit)
+        with suppress(NumericalError):  # The identities visit other sectors, where a tiny mass can make D singular.
+            return sharp_boson_mass(ensemble, *name.arguments).scaled(1 / ensemble.point.unit)
     return ensemble.result(str(name))
 
 

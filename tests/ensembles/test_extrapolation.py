@@ -7,8 +7,9 @@ from typer.testing import CliRunner
 
 import schwinger
 from schwinger.cli.app import app
+from schwinger.ensembles import extrapolation
 from schwinger.ensembles.extrapolation import extrapolate, extrapolations
-from schwinger.errors import InputError
+from schwinger.errors import InputError, NumericalError
 from tests.ensembles.toy import Toy, toy_run
 
 SIDES = (6, 8, 12)
@@ -121,3 +122,17 @@ def test_wilson_ensembles_are_matched_by_their_pcac_mass_and_fitted_in_a(tmp_pat
         extrapolate(line + toy_line(tmp_path, sides=[12], mass_over_g=0.4, **common), "pion_mass")
     with pytest.raises(InputError, match="Wilson"):
         extrapolate(line, "subtracted_condensate")
+
+
+def test_the_boson_mass_is_sharpened_unless_the_operator_is_singular(folder, monkeypatch):
+    def singular(ensemble):
+        raise NumericalError("singular")
+
+    ensembles = list(schwinger.load(folder, units="g").values())
+    monkeypatch.setattr(extrapolation, "sharp_boson_mass", lambda ensemble: ensemble.result("plaquette"))
+    sharp = extrapolate(ensembles, "boson_mass").values[-1]
+    assert sharp.mean == pytest.approx(4 * ensembles[0].result("plaquette").mean, rel=0.05)
+    monkeypatch.setattr(extrapolation, "sharp_boson_mass", singular)
+    assert {value.problems for value in extrapolate(ensembles, "boson_mass").values} == {
+        ensemble.result("boson_mass").problems for ensemble in ensembles
+    }
