@@ -18,7 +18,7 @@ from schwinger.report.numbers import cell, with_error
 
 COMMON = {"proposal": {"method": "auto"}, "determinant": {"method": "exact"}, "save_every": 1, "seed": 1}
 SMEARED = {"smearing": {"steps": 1}}
-LIGHT = 1e-3  # m/g; it raises the boson mass by 0.3 % with one flavour, and by far less with two
+LIGHT = 1e-3  # m/g; with two flavours it hardly moves the boson mass
 
 
 class Study(NamedTuple):
@@ -37,23 +37,20 @@ BOSON = {"box": [12, 8], "save_every": 2, "chains": 1, **SMEARED}
 LIGHT_BOSON_STEPS = {"30x20": 5000, "36x24": 5000, "48x32": 3000, "60x40": 2000}
 OVERLAP = {"overlap_flavours": 1, "flatten_charge": 1, "chains": 1, "mass_over_g": 1e-5, **SMEARED}
 QUARTER = {"box": 8, "staggered_fields": 0.5, "mass_over_g": 0.25}
+
+
+def one_flavour_boson(mass: float, target: float, steps: dict[str, int]) -> Study:
+    known = round(1 / math.sqrt(math.pi) + 1.78107 * mass + 0.19 * mass**2, 4)  # the first factor is e^γ
+    physics = BOSON | {"staggered_fields": 0.5, "mass_over_g": mass}
+    return Study(f"Boson mass, one flavour, m/g = {mass:g}", "boson_mass", known, target, physics, steps)
+
+
 STUDIES = {
-    "massive": Study(
-        "Boson mass, one flavour, m/g = 0.125",
-        "boson_mass",
-        0.7898,  # 1/√π + e^γ m/g + 0.19 (m/g)²
-        0.003,
-        BOSON | {"staggered_fields": 0.5, "mass_over_g": 0.125},
-        {"36x24": 20000, "48x32": 14000, "60x40": 8000, "72x48": 6000, "96x64": 4000},
+    "massive": one_flavour_boson(
+        0.125, 0.003, {"36x24": 20000, "48x32": 14000, "60x40": 8000, "72x48": 6000, "96x64": 4000}
     ),
-    "one_flavour": Study(
-        "Boson mass, one flavour, m/g = 0.001",
-        "boson_mass",
-        round(math.sqrt(1 / math.pi) + 1.781 * LIGHT, 4),
-        0.01,
-        BOSON | {"staggered_fields": 0.5, "mass_over_g": LIGHT},
-        LIGHT_BOSON_STEPS,
-    ),
+    "light": one_flavour_boson(0.02, 0.01, LIGHT_BOSON_STEPS),
+    "one_flavour": one_flavour_boson(LIGHT, 0.01, LIGHT_BOSON_STEPS),
     "two_flavours": Study(
         "Boson mass, two flavours, m/g = 0.001",
         "boson_mass",
