@@ -73,6 +73,6 @@ def draw_limit(axes: Axes, found: Extrapolation) -> None:
     draw_points(axes, np.power(found.line.spacings, power), found.values, 0)
     draw_points(axes, [0], [found], 1, f"limit {cell(found)}")
     axes.set(xlabel="a g" if power == 1 else "(a g)²", ylabel=_in_units(found))
-    axes.set_title(plain(textwrap.fill(_physics(found), 70)), fontsize=9)
+    axes.set_title(plain(textwrap.fill(_physics(found), 60)), fontsize=9)
     all_reliable = found.reliable and all(value.reliable for value in found.values)
     axes.legend(title=None if all_reliable else HOLLOW_NOTE, title_fontsize=8, fontsize=8)

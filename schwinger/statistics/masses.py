@@ -33,9 +33,22 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: 
     The fit weighs each ln S(t) by its own variance, since weights from an estimated covariance matrix would make the
     error too small. The error and the p-value both take all correlations into account.
     """
+    if first is not None or last is not None:
+        return _fitted(correlator, first, len(correlator) - 1 if last is None else last)
+    # The mass leans on its last slices, so outliers can carry it where they do not yet carry any one slice.
+    last = _end_of_signal(correlator)
+    longest = result = _fitted(correlator, None, last)
+    sound_slices = all(value.reliable for value in correlator[EARLIEST_START : last + 1])
+    while sound_slices and [fault.kind for fault in result.faults] == ["rare values"]:
+        last -= 1 + last // 10
+        if last < EARLIEST_START + SHORTEST_FIT:
+            return longest
+        result = _fitted(correlator, None, last)
+    return result if result.reliable else longest
+
+
+def _fitted(correlator: Sequence[Estimate], first: int | None, last: int) -> Estimate:
     half_time = len(correlator) - 1
-    if last is None:
-        last = _end_of_signal(correlator) if first is None else half_time
     latest = last - SHORTEST_FIT
     window = Window(max(0, min(last // 2, latest)) if first is None else first, last)
     window.check(half_time, 0, SHORTEST_FIT)
