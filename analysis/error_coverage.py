@@ -1,6 +1,6 @@
 """How often the two-error intervals of reliable results cover the truth, over many seeds of four small runs.
 
-Usage: python analysis/error_coverage.py [SEEDS [FOLDER]]. It resumes, and 200 seeds take 400 MB.
+Usage: python analysis/error_coverage.py [SEEDS [FOLDER [RUN...]]]. It resumes, and 200 seeds take 400 MB.
 """
 
 import sys
@@ -92,10 +92,11 @@ def print_false_alarms(label: str) -> None:
 if __name__ == "__main__":
     print(f"{'run':8}{'observables':16}{'results':>8}{'reliable':>10}{'they cover':>12}{'the rest cover':>16}")
     everything = []
-    for label, run in RUNS.items():
-        for group, outcomes in pulls(label, run).items():
+    labels = sys.argv[3:] or list(RUNS)
+    for label in labels:
+        for group, outcomes in pulls(label, RUNS[label]).items():
             print_coverage(label, group, outcomes)
             everything += outcomes
     print_coverage("all", "", everything)
-    for label in ("direct", "slow"):
+    for label in sorted({"direct", "slow"} & set(labels)):
         print_false_alarms(label)
