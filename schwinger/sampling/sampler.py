@@ -21,7 +21,7 @@ STATE_VERSION = 2
 
 _WARM = "warm"
 _TRIAL_FIELDS = 7  # on which a stochastic determinant is tuned
-_RENEWALS = 20  # automatic warm-up renews the field this many times
+_RENEWALS = 20  # automatic warm-up renews the field this many times, or fewer on the largest lattices
 _FORECAST_BLOCKS = 8
 
 
@@ -139,7 +139,7 @@ class Sampler:
         if self._warmup is None and steps % 10 == 0:
             # A chain with blind fields has long spells of high and of low acceptance, and needs to see both.
             fewest = effort(self._action, 50 + round(300 * sqrt(work.tuning.blind_share)), 10)
-            moves = _RENEWALS / self.method.renewal(self.target, work.tuning)
+            moves = min(_RENEWALS, effort(self._action, 200, 8)) / self.method.renewal(self.target, work.tuning)
             has_ended = steps >= fewest and (sum(row[0] for row in work.rows) >= moves or steps >= 10 * moves)
         if steps > 1 and (has_ended or steps == self._stages[-1].pieces):
             probabilities, seconds = np.transpose(work.rows)

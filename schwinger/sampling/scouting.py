@@ -22,8 +22,7 @@ _HEAVY_TO_BLIND = 2.5  # a heavy field waits over 3 steps for a redraw to be acc
 
 
 def scouting_stages(action: Action) -> list[Stage]:
-    pieces, size = in_pieces(action, effort(action, 3000, 30), fewest=15)
-    rounds = max(1, size // 2)
+    pieces, rounds = in_pieces(action, effort(action, 1500, 15), fewest=15)
     draw_pieces, draws = in_pieces(action, effort(action, 400, 12))
 
     def scout(work: WarmUp, piece: int) -> None:

@@ -21,7 +21,7 @@ class Fermions(Protocol):
 
 
 def cheaper_fermions(action: Action) -> Fermions:
-    """Pseudofermions where they are the faster way to an independent field, as measured in docs/methods/hmc.md.
+    """Pseudofermions where they are the faster way to an independent field, by analysis/benchmarks/hmc_actions.py.
 
     Per site, their solves cost in proportion to their number over the mass, and the exact force to the lattice's
     shorter side. Wilson fermions have only the exact force, which was cheaper on 32² and 64² up to m = 0.6.
