@@ -114,8 +114,12 @@ def _measure_masses(action: Action, tuning: Tuning, count: int, rng: np.random.G
 
 
 def _choose_mass(action: Action, tuning: Tuning, rows: np.ndarray) -> None:
-    """The lightest mass that describes the determinants about as well as the best."""
-    masses = _trial_masses(action)
+    """The lightest mass that describes the determinants about as well as the best.
+
+    Q = 0 tells it best. The near-zero modes of other sectors scatter the determinant so much that they hide it.
+    """
+    masses, neutral = _trial_masses(action), rows[rows[:, 1] == 0]
+    rows = neutral if len(neutral) >= _FEWEST_FIELDS / 2 else rows
     others, left = np.split(rows, [-masses.size], axis=1)
     scatter = np.sum((left - others @ np.linalg.lstsq(others, left)[0]) ** 2, axis=0)
     tuning.mass = float(masses[np.argmax(scatter <= scatter.min() * (1 + 4 / len(rows)))])
