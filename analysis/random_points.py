@@ -27,7 +27,7 @@ THIN_POINTS = 60
 OBSERVABLES = ("plaquette", "charge_squared", "condensate")
 EXACT = {"determinant": {"method": "exact"}}
 METHODS = {
-    "auto": {"proposal": {"method": "auto"}, "steps": 4000, "save_every": 2, **EXACT},
+    "auto": {"proposal": {"method": "auto"}, "steps": 6000, "chains": 2, **EXACT},
     "direct": {"proposal": {"method": "direct"}, "steps": 2000, "save_every": 2, **EXACT},
     "local": {"proposal": {"sweeps": 100}, "steps": 600},  # with the order statistic, if the action has it
     "hmc": {"proposal": {"method": "hmc"}, "steps": 500},
