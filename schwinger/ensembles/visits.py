@@ -61,7 +61,7 @@ class Visits:
             unseen *= self.lengths.mean()
         elif (flow := self._total("sector_flow")) is not None:  # the offers tell how many visits were to be expected
             unseen = min(unseen, _FLOW_MARGIN * flow)
-        return 0 if unseen * sector_step < error * self._count else guards.FEWEST_STAYS
+        return 0 if unseen * sector_step < error * self._count else guards.FEWEST_STAYS * self._unevenness
 
     def _needed_for_charge(self) -> float:
         """A visit that may end with the same chance on every step has the variance h (h - 1) about its mean length h.
@@ -71,9 +71,13 @@ class Visits:
         """
         if not len(lengths := self.lengths):
             return FEWEST_VISITS
-        effective, length = lengths.sum() ** 2 / (lengths @ lengths), lengths.mean()
-        needed = FEWEST_UNEVEN_VISITS if lengths.var() > 2 * length * (length - 1) else FEWEST_VISITS
-        return needed * len(lengths) / effective
+        is_heavy_tailed = lengths.var() > 2 * lengths.mean() * (lengths.mean() - 1)
+        return (FEWEST_UNEVEN_VISITS if is_heavy_tailed else FEWEST_VISITS) * self._unevenness
+
+    @property
+    def _unevenness(self) -> float:
+        """How many of these visits are worth one of equally long visits."""
+        return np.mean(self.lengths**2) / self.lengths.mean() ** 2 if len(self.lengths) else 1.0
 
     def _cure(self, needed: float) -> tuple[str, int]:
         """What to change, if it is more than the steps, and the steps of a chain that would do."""
