@@ -58,7 +58,7 @@ class Visits:
         """Would a few more visits exceed the error? Once there are many, the values show what they add."""
         unseen = UNSEEN_VISITS
         if len(self.lengths):
-            unseen *= self.lengths.mean()
+            unseen *= self.lengths.mean() * self._unevenness  # the length of the visit that a typical step is in
         elif (flow := self._total("sector_flow")) is not None:  # the offers tell how many visits were to be expected
             unseen = min(unseen, _FLOW_MARGIN * flow)
         return 0 if unseen * sector_step < error * self._count else guards.FEWEST_STAYS * self._unevenness
