@@ -40,7 +40,7 @@ RUNS = {
         "proposal": {"sweeps": 10},
         "determinant": {"noise_reduction": False},
     },
-    # One sweep a step: the larger loops are as slow as the guards allow.
+    # One sweep a step, which alone would leave the larger loops as slow as the guards allow.
     "slow": {
         "lattice": [16, 16],
         "beta": 5,

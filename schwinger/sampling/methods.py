@@ -76,7 +76,8 @@ class Method:
         if tuning.draw_renewal is not None:  # warm-up has scouted the guide
             update = WhereHeavy(update, self.cost(target, tuning), target, tuning)
         if name == "local" and self.guided and tuning.sweep_renewal < _SLOW_SWEEPS:
-            update = Mixture(update, [jump, diffusion(target, tuning.mass, tuning.diffusion_size)], _SLOW_SWEEPS)
+            rounds = 1 if target.action.is_quenched else _SLOW_SWEEPS  # without a determinant they cost little
+            update = Mixture(update, [jump, diffusion(target, tuning.mass, tuning.diffusion_size)], rounds)
         return update
 
     def cost(self, target: Target, tuning: Tuning) -> float:
