@@ -28,7 +28,7 @@ def numbers(estimates):
 @pytest.mark.parametrize(("save_every", "least_gain"), [(1, 3), (4, 1.5), (25, 0.9), (1000, 1)])
 def test_the_closed_form_is_met_and_all_steps_are_used(tmp_path, save_every, least_gain):
     """With one field in 25, the stored fields alone would be worse than the plain mean at k = 0."""
-    ensemble = run(tmp_path, **QUENCHED, steps=1500, save_every=save_every)
+    ensemble = run(tmp_path, **QUENCHED, steps=3000 if save_every == 25 else 1500, save_every=save_every)
     sharp = sharp_flux_correlator(ensemble)
     means, errors = numbers(sharp)
     assert np.abs((means - quenched_correlator(5, 8, 6)) / errors).max() < 3.5

@@ -67,15 +67,15 @@ def test_trajectories_are_reversible_and_of_second_order(fermions):
     def energy(links, momenta):
         return gauge_action(links, 3.0) + action.action(links) + dynamics.kinetic_energy(momenta)
 
-    errors = []
+    errors = []  # at finer steps, the tolerance of the force's solver would show
     for _ in range(8):
         momenta = dynamics.draw_momenta(rng)
-        coarse, fine = (dynamics.integrate(links, momenta, action.gradient, 1.5, steps) for steps in (20, 40))
+        coarse, fine = (dynamics.integrate(links, momenta, action.gradient, 1.5, steps) for steps in (10, 20))
         errors.append([energy(*end) - energy(links, momenta) for end in (coarse, fine)])
     coarse_error, fine_error = np.linalg.norm(errors, axis=0)
     assert coarse_error / fine_error == pytest.approx(4, rel=0.1)
     assert np.abs(coarse[0] - links).max() > 0.3
-    back = dynamics.integrate(coarse[0], -coarse[1], action.gradient, 1.5, 20)
+    back = dynamics.integrate(coarse[0], -coarse[1], action.gradient, 1.5, 10)
     np.testing.assert_allclose(back, (links, -momenta), atol=1e-9)
 
 
