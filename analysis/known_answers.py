@@ -47,10 +47,9 @@ def one_flavour_boson(mass: float, target: float, steps: dict[str, int]) -> Stud
 
 STUDIES = {
     "massive": one_flavour_boson(
-        0.125, 0.003, {"36x24": 20000, "48x32": 14000, "60x40": 8000, "72x48": 6000, "96x64": 4000}
+        0.125, 0.003, {"36x24": 50000, "48x32": 35000, "60x40": 20000, "72x48": 15000, "96x64": 10000}
     ),
-    "light": one_flavour_boson(0.02, 0.01, LIGHT_BOSON_STEPS),
-    "one_flavour": one_flavour_boson(LIGHT, 0.01, LIGHT_BOSON_STEPS),
+    "one_flavour": one_flavour_boson(LIGHT, 0.01, {"30x20": 40000, "36x24": 50000, "48x32": 30000, "72x48": 20000}),
     "two_flavours": Study(
         "Boson mass, two flavours, m/g = 0.001",
         "boson_mass",
@@ -65,7 +64,7 @@ STUDIES = {
         0.09618,
         0.03,
         OVERLAP | {"box": 4},
-        {"6": 4000, "8": 4000, "10": 1500, "12": 1000},
+        {"8": 10000, "12": 7000, "16": 2000, "20": 2000},
     ),
     "long_box": Study(
         "The same, box 2 x 8",
@@ -73,7 +72,7 @@ STUDIES = {
         0.05920,
         0.03,
         OVERLAP | {"box": [2, 8]},
-        {"4x16": 3000, "6x24": 1000, "8x32": 400},
+        {"4x16": 20000, "6x24": 26000, "8x32": 3000, "10x40": 10000},
     ),
     "smeared": Study(
         "Subtracted condensate, m/g = 0.25, smeared links",

@@ -23,8 +23,10 @@ POINTS = [
     (16, Staggered(0.01), 1500),
     (32, Staggered(0.1), 600),
     (32, Staggered(0.4), 600),
+    (64, Staggered(0.05), 200),
     (64, Staggered(0.1), 300),
-    (64, Staggered(0.4), 300),
+    (128, Staggered(0.02), 100),
+    (128, Staggered(0.05), 100),
 ]
 
 

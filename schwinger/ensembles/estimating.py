@@ -126,14 +126,19 @@ class Estimator:
         samples = Samples(values, self.weights.factors(steps, without).product, steps, measured.sector_step)
         if isinstance(measured.source, FieldFunction) and "point" not in self.weights.kinds:
             samples = samples._replace(on_offers=partial(self._on_offers, measured.source, measured.select))
-        only_charge_weights = set(self.weights.kinds) - without == {"charge"} and not self.weights.sources
-        if measured.source == "charge" and result.error and only_charge_weights:
-            # The guards keep to the plain values, since the recycled ones change even where Q does not.
-            samples = samples._replace(
-                values=recycled(values, self.steps.recorded), spread=np.concatenate(values).std()
-            )
-            result = replace(self._weighted(samples.values, steps, without), faults=result.faults)
+        if measured.counts_sectors and result.error and self._can_recycle(steps, without):
+            # The plain values keep their say in the verdict, since the recycled ones change even where Q does not.
+            quieter = recycled(values, self.steps.recorded)
+            sharp = self._weighted(quieter, steps, without)
+            if sharp.reliable or not result.reliable:
+                samples = samples._replace(values=quieter, spread=np.concatenate(values).std(), on_offers=None)
+                result = replace(sharp, faults=result.faults)
         return self.health.judge(replace(result.with_faults(self.weights.faults), notes=measured.notes), samples)
+
+    def _can_recycle(self, steps: list[np.ndarray], without: frozenset[str]) -> bool:
+        """It takes a value at every step, and no weights but those of `flatten_charge`."""
+        has_every_step = list(map(len, steps)) == list(map(len, self.steps.all))
+        return has_every_step and set(self.weights.kinds) - without == {"charge"}
 
     def _on_offers(self, source: FieldFunction, select: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if source.key not in self._offer_tables:

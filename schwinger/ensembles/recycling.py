@@ -5,8 +5,8 @@ Two kinds of series have the mean zero for each sector k, where a step offers Q'
     a ([|Q'| = k] - [|Q| = k])    by detailed balance
     [|Q'| = k] / q_k - 1          if whole new fields are offered, of which the share q_k lies in the sector
 
-So any multiples of them may be subtracted from a function of Q. The right ones cancel the luck of which offers were
-made and accepted. Each half of the steps takes them from the other half, which keeps the fit from biasing the mean.
+So any multiples of them may be subtracted from a value that follows Q. The right ones cancel the luck of which offers
+were made and accepted. Each half of the steps takes them from the other, which keeps the fit from biasing the mean.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ _REAL_GAIN = 0.9  # of the variance
 
 
 def recycled(values: Chains, histories: Mapping[str, Chains]) -> list[np.ndarray]:
-    """`values` of a function of Q at every step, with the same weighted mean in expectation, but less noise.
+    """`values` at every step, with the same weighted mean in expectation, but less noise.
 
     They come back as they are unless the chains recorded their offers, and have no weights but `flatten_charge`'s.
     """
@@ -47,7 +47,8 @@ def recycled(values: Chains, histories: Mapping[str, Chains]) -> list[np.ndarray
     def block_sums(series: np.ndarray) -> np.ndarray:
         return np.add.reduceat(series, np.arange(0, len(pooled), _BLOCK))
 
-    noise = block_sums(weights * (pooled - np.average(pooled, weights=weights)))
+    mean = np.average(pooled, weights=weights)
+    noise = block_sums(weights * (pooled - mean))
     sums, half = np.column_stack([*map(block_sums, controls())]), len(noise) // 2
     early, late = (np.linalg.lstsq(sums[part], noise[part])[0] for part in (slice(half), slice(half, None)))
     is_early = np.arange(len(pooled)) < half * _BLOCK
@@ -56,4 +57,10 @@ def recycled(values: Chains, histories: Mapping[str, Chains]) -> list[np.ndarray
         correction += np.where(is_early, late[k], early[k]) * control
     if np.var(noise - block_sums(correction)) > _REAL_GAIN * np.var(noise):
         return list(values)
+
+    # What is left holds multiples of [|Q after| = k] - [|Q before| = k]. They cancel in the sum, but the Gamma method
+    # never takes tau_int below ½, and would count them as noise.
+    moves = np.column_stack([1.0 * (after == sector) - (before == sector) for sector in sectors])
+    moves[starts[starts < len(pooled)]] = 0
+    correction += moves @ np.linalg.lstsq(moves, weights * (pooled - mean) - correction)[0]
     return np.split(pooled - correction / weights, starts[1:])

@@ -62,6 +62,8 @@ class Measured(NamedTuple):
     is_odd: bool = False
     """Whether it changes under Q → -Q, and so has an imaginary part at θ ≠ 0."""
     notes: tuple[str, ...] = ()
+    counts_sectors: bool = False
+    """Whether its mean can rest on how often each sector is visited, which rejected offers also tell."""
 
 
 class Derived(NamedTuple):
@@ -168,7 +170,7 @@ def _boson_mass(context: Context, first: int | None = None, last: int | None = N
 
 
 def _of_charge(function: Callable[[np.ndarray], np.ndarray], is_odd: bool = False) -> Measured:
-    return Measured("charge", function, math.inf, is_odd=is_odd)
+    return Measured("charge", function, math.inf, is_odd=is_odd, counts_sectors=True)
 
 
 def _at_theta_zero(function: Callable[[np.ndarray], np.ndarray]) -> Measured:
@@ -238,13 +240,16 @@ def _condensate(context: Context) -> Measured:
     # A unit of charge brings a small eigenvalue λ for each flavour, which adds at most 1/λ to Tr S.
     lightest = _massive(context)[0]
     step = lightest.flavours / (lightest.topological_eigenvalue * context.action.volume)
-    return Measured(_with_operators(propagator.condensate, context.operators), _column(0, len(context.operators)), step)
+    source = _with_operators(propagator.condensate, context.operators)
+    return Measured(source, _column(0, len(context.operators)), step, counts_sectors=True)
 
 
 def _subtracted_condensate(context: Context) -> Measured:
     whole, flavours = _condensate(context), context.operators[0].flavours
     free = np.mean([dirac.free_condensate() for dirac in context.operators])
-    return Measured(whole.source, lambda table: (whole.select(table) - free) / flavours, whole.sector_step / flavours)
+    return whole._replace(
+        select=lambda table: (whole.select(table) - free) / flavours, sector_step=whole.sector_step / flavours
+    )
 
 
 def _pion_correlator(context: Context, t: int) -> Measured:

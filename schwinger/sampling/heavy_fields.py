@@ -18,7 +18,7 @@ from schwinger.sampling.step import Info, State, Target, Update
 from schwinger.sampling.warmup import Tuning
 
 _LEAST_RATE = 0.02  # per determinant that the main update costs: for the blind fields that warm-up has not met
-_OFTEN_BLIND = 0.15
+_OFTEN_BLIND = 0.04
 _SMALL_REFRESH = 0.4
 
 

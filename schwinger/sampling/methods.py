@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import exp, sqrt
 
 from schwinger.lattice.action import Action
-from schwinger.sampling.direct.redraw import diffusion
-from schwinger.sampling.direct.tuning import direct_stages, direct_update
+from schwinger.sampling.direct.redraw import diffusion, long_wave_redraw
+from schwinger.sampling.direct.tuning import direct_density, direct_stages, direct_update
 from schwinger.sampling.flattening import refining_stages, weighing_stage
 from schwinger.sampling.guide.fitting import fitting_stages
 from schwinger.sampling.heavy_fields import WhereHeavy
@@ -71,7 +71,10 @@ class Method:
         name, jump = self.chosen(target, tuning), FluxJump(target, tuning.mass, tuning.jump_shares)
         if name == "hmc":  # trajectories reach every field of a sector, so they need only the jumps
             trajectory = Trajectory(target, tuning.mass, tuning.trajectory_step)
-            return Mixture(trajectory, [jump], 2 + round(12 * sqrt(tuning.blind_share)))
+            moves: list[Update] = [jump] * (2 + round(12 * sqrt(tuning.blind_share)))
+            if trajectory.stiffness:  # pseudofermions hold the longest waves nearly still
+                moves.append(long_wave_redraw(target, direct_density(target.action, tuning)))
+            return Mixture(trajectory, moves, 1)
         update = local_update(target, tuning, self.sweeps) if name == "local" else direct_update(target, tuning)
         if tuning.draw_renewal is not None:  # warm-up has scouted the guide
             update = WhereHeavy(update, self.cost(target, tuning), target, tuning)

@@ -72,7 +72,7 @@ class Stage(NamedTuple):
 
 def effort(action: Action, usual: int, least: int) -> int:
     """`usual` repetitions of something where a determinant is cheap, as up to 32 x 32, and fewer where it is not."""
-    return max(least, round(usual * min(1.0, 6 / action.cost) ** 0.6))
+    return max(least, round(usual * min(1.0, 6 / action.cost) ** 0.7))
 
 
 def in_pieces(action: Action, count: int, fewest: int = 1) -> tuple[int, int]:

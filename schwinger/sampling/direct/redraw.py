@@ -10,6 +10,7 @@ from schwinger.sampling.guide.tables import no_guide, plaquette_stiffness, squar
 from schwinger.sampling.step import Info, State, Target, global_step, metropolis, no_move
 
 _COST_OF_A_BLOCK = 64  # in the units of `Action.cost`
+_LONG_WAVES = 20  # so few that the guide's errors in them do not add up, on any lattice
 
 
 class Redraw:
@@ -85,6 +86,12 @@ class PartialRedraw:
         if new_offset == inf:
             return no_move(state)
         return global_step(state, links, int(charge), new_offset - offset, self._target, rng)
+
+
+def long_wave_redraw(target: Target, density: DirectDensity) -> PartialRedraw:
+    """Renews the longest waves only, and at times Q and h. About V k² / 4π modes lie below the momentum k."""
+    ranks = target.action.volume * squared_momenta(target.action.shape) / (4 * pi)
+    return PartialRedraw(target, density, 1 / (1 + (ranks / _LONG_WAVES) ** 2), sector_share=0.5)
 
 
 def diffusion(target: Target, mass: float, size: float) -> PartialRedraw:

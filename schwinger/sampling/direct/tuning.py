@@ -3,6 +3,7 @@
 from math import exp, log
 
 import numpy as np
+from scipy.special import expit
 
 from schwinger.lattice.action import Action
 from schwinger.sampling.direct.density import DirectDensity
@@ -44,7 +45,8 @@ def direct_stages(action: Action) -> list[Stage]:
         acceptance = 0.0
         for _ in range(steps):
             work.state, info = update.step(work.state, work.rng)
-            acceptance += info.probability / steps
+            # In equilibrium this has the mean of the acceptance. Before it, large steps downhill do not pass for small.
+            acceptance += (info.probability > 0) * 2 * float(expit(-abs(info.delta))) / steps
         # log_refresh may exceed 0, so that one bad batch does not end full redraws.
         gain = 12 * tunings / pieces / (piece * tunings / pieces + 3)
         tuning.log_refresh = min(

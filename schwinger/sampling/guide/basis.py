@@ -56,7 +56,7 @@ class GuideBasis:
         free = np.array([free_log_det(action.shape, each, centres[:, None], centres) for each in masses])
         self._holonomies = free.mean(axis=(1, 2), keepdims=True) - free
 
-        self._harmonics = harmonics
+        self._harmonics, self._volume = harmonics, action.volume
         self._splits = np.cumsum([harmonics, len(self._kernels), len(self._sectors)])
         self._charged = self._splits[1]
         self._hats = slice(harmonics, harmonics + self._nodes.size)
@@ -123,8 +123,11 @@ class GuideBasis:
         """A fit from a smaller lattice. The harmonics and the smooth part of K hardly depend on the volume."""
         learnt, carried = coefficients - smaller.first_guess, self.first_guess.copy()
         carried[: self._harmonics] += learnt[: self._harmonics]
-        carried[self._hats] += np.interp(np.log(self._nodes), np.log(smaller._nodes), learnt[smaller._hats], left=0)
+        # Waves too long for the smaller lattice are corrected by the same factor as its longest.
+        factors = coefficients[smaller._hats] / smaller.first_guess[smaller._hats]
+        carried[self._hats] *= np.interp(np.log(self._nodes), np.log(smaller._nodes), factors)
         carried[self._hats.stop :][:2] = learnt[smaller._hats.stop :][:2]
+        carried[self._charged + 2] = learnt[smaller._charged + 2] * smaller._volume / self._volume  # c ∝ Q² / V
         return carried
 
 

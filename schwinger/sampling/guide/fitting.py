@@ -7,7 +7,7 @@ sweeps, is fitted to S_fermion. A large lattice takes both from a smaller one, a
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import sqrt
+from math import log, sqrt
 
 import numpy as np
 
@@ -148,7 +148,8 @@ def _refit(action: Action, tuning: Tuning, rows: np.ndarray) -> None:
     is_large = action.volume > _LARGEST_FITTED_VOLUME
     fitted, tuning.excess_scatter = direct.refit(np.array(tuning.direct_guide), direct_features, residuals, is_large)
     guess = np.array(tuning.sweep_guide) if is_large else sweep.first_guess
-    tuning.direct_guide = fitted.tolist()
-    tuning.sweep_guide = sweep.refit(guess, sweep_features, fermion_actions - sweep_features @ guess, is_large)[
-        0
-    ].tolist()
+    for_sweeps, _ = sweep.refit(guess, sweep_features, fermion_actions - sweep_features @ guess, is_large)
+    if is_large:  # Renewing the share r changes the action with the variance 4 r σ², and 40 % are accepted at 2.8.
+        variance = np.var(residuals + direct_features @ (tuning.direct_guide - fitted))
+        tuning.log_refresh = -log(max(1.0, variance / 0.7))
+    tuning.direct_guide, tuning.sweep_guide = fitted.tolist(), for_sweeps.tolist()

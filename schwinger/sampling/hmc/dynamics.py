@@ -17,16 +17,16 @@ LAMBDA = 0.1931833275037836
 class Dynamics:
     """Fourier acceleration: the mode k of the links has the mass k̂² (beta + ¼ + K(k)).
 
-    That is the action's curvature, with K the vacuum polarisation of fermions of the effective `mass`.
-    Pure gauge directions have infinite mass and never move.
+    That is the action's curvature, with K the vacuum polarisation of fermions of the effective `mass`. A `stiffness`
+    that is the same for all modes adds to it. Pure gauge directions have infinite mass and never move.
     """
 
-    def __init__(self, action: Action, mass: float) -> None:
+    def __init__(self, action: Action, mass: float, stiffness: float = 0.0) -> None:
         self._action = action
         time, space = action.shape
         k_squared = 4 * np.add.outer(np.sin(np.pi * fft.fftfreq(time)) ** 2, np.sin(np.pi * fft.rfftfreq(space)) ** 2)
         k_squared[0, 0] = 4 * np.sin(np.pi / max(time, space)) ** 2  # constant links borrow the slowest wave's mass
-        masses = k_squared * (action.beta + BETA_OFFSET + action.screening(k_squared, mass))
+        masses = k_squared * (action.beta + BETA_OFFSET + action.screening(k_squared, mass)) + stiffness
         self._constant_mass = masses[0, 0]
         self._mobility, self._spread = 1 / (masses * k_squared), np.sqrt(masses / k_squared)
 

@@ -1,6 +1,7 @@
 """The two forms in which the determinants enter a trajectory."""
 
 from dataclasses import replace
+from math import log1p, pi
 from typing import Protocol
 
 import numpy as np
@@ -31,6 +32,17 @@ def cheaper_fermions(action: Action) -> Fermions:
         if all(count == round(count) for count in counts) and lightest * min(action.shape) > CROSSOVER * sum(counts):
             return Pseudofermions(action)
     return ExactFermions(action)
+
+
+def stiffness(fermions: Fermions, action: Action, mass: float) -> float:
+    """The curvature that pseudofermions add to every mode of the links, since a fixed φ breaks gauge invariance.
+
+    Without a gauge field it is Tr (M⁻¹ dM/dA)² / V for a constant link A, which is close to this for each φ. If the
+    dynamics ignored it, the longest waves would swing in a time of order 1/L, and set the step size.
+    """
+    if not isinstance(fermions, Pseudofermions):
+        return 0.0
+    return sum(field_counts(action)) * log1p(1 / (4 * mass * mass)) / pi
 
 
 class ExactFermions:
