@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from schwinger.ensembles.ensemble import Ensemble, load
 from schwinger.ensembles.settings import PROPOSALS
 from schwinger.errors import InputError
-from schwinger.observables.definitions import loop_names
+from schwinger.observables.recorded import loop_names
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import Estimate, from_obs

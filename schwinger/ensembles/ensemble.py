@@ -20,7 +20,8 @@ from schwinger.ensembles.views import Keys, Point, View
 from schwinger.errors import InputError, SchwingerError
 from schwinger.lattice.operator import Dirac
 from schwinger.observables.catalogue import parse
-from schwinger.observables.definitions import Derived, FieldFunction, Measured, extent, loop_names
+from schwinger.observables.definitions import Derived, FieldFunction, Measured, extent
+from schwinger.observables.recorded import loop_names
 from schwinger.statistics.estimate import Estimate, Estimates, check_discard
 from schwinger.store.reading import StoredEnsemble, open_readable
 

@@ -7,6 +7,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from schwinger.ensembles import outliers
 from schwinger.ensembles.health import Health, Samples
 from schwinger.ensembles.recycling import recycled
 from schwinger.ensembles.settings import Settings
@@ -15,7 +16,8 @@ from schwinger.ensembles.views import Point, View
 from schwinger.ensembles.weights import Weights
 from schwinger.errors import InputError
 from schwinger.observables.catalogue import Name
-from schwinger.observables.definitions import Context, Derived, FieldFunction, Measured, define, loop_names
+from schwinger.observables.definitions import Context, Derived, FieldFunction, Measured, define
+from schwinger.observables.recorded import loop_names
 from schwinger.statistics.estimate import Estimate, Estimates, derive, estimate
 from schwinger.statistics.gamma import SHORTEST_CHAIN, Chains, fluctuations
 
@@ -70,7 +72,7 @@ class Estimator:
         raw = raw and "audit" in self.weights.kinds
         if (name, raw) not in self._results:
             definition = self.define(name)
-            result = self._estimate(definition, raw)
+            result = self._without_outliers(self._estimate(definition, raw), definition, raw)
             if isinstance(definition, Measured) and definition.is_odd and self.point.theta:
                 result = replace(result, details=self._imaginary_part(definition, raw))
             if self.point.unit != 1 and name.family.dimension:
@@ -116,6 +118,17 @@ class Estimator:
         return self.health.judge(
             result, Samples(values, None, steps, abs(result.mean or 0) * definition.relative_sector_step)
         )
+
+    def _without_outliers(self, plain: Estimate, definition: Measured | Derived, raw: bool) -> Estimate:
+        """This costs three times the plain measurement, so it is tried only where it can make the result reliable."""
+        settings = self.point.settings
+        if {fault.kind for fault in plain.faults} - {"advice"} != {"rare values"} or raw:
+            return plain
+        if settings.is_quenched or settings.fermion_action or "sign" in self.weights.kinds:
+            return plain
+        tamed = outliers.averaged_over_a_move(definition, settings.action)
+        result = self._estimate(tamed, raw) if tamed else plain
+        return replace(result, notes=(*result.notes, outliers.NOTE)) if result.reliable else plain
 
     def _judged(self, measured: Measured, raw: bool, values: list[np.ndarray]) -> Estimate:
         without, steps = measured.without | ({"audit"} if raw else set()), self._steps_used(measured)

@@ -17,16 +17,24 @@ SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
 
 
 @kernel(fastmath={"contract"})
+def sine(angle: float) -> float:
+    """Good to rounding on [-π/2, π/2]."""
+    series = SINE[0]
+    for k in range(1, len(SINE)):
+        series = series * (angle * angle) + SINE[k]
+    return angle * series
+
+
+@kernel(fastmath={"contract"})
 def cos_sin(angle: float) -> tuple[float, float]:
     """Good to rounding up to LARGEST_FAST_ANGLE."""
     turns = np.rint(angle * (1 / math.pi))
     rest = angle - turns * PI_HIGH - turns * PI_MIDDLE - turns * PI_LOW
     sign = 1 - 2 * abs(turns - 2 * np.rint(turns / 2))
-    cosine, sine = COSINE[0], SINE[0]
+    cosine = COSINE[0]
     for k in range(1, len(COSINE)):
         cosine = cosine * (rest * rest) + COSINE[k]
-        sine = sine * (rest * rest) + SINE[k]
-    return sign * cosine, sign * rest * sine
+    return sign * cosine, sign * sine(rest)
 
 
 @kernel(fastmath={"contract"})
@@ -37,8 +45,8 @@ def split_phases(angles: np.ndarray, scale: float) -> np.ndarray:
     large_angles = 0
     for n in range(len(flat)):
         large_angles += abs(flat[n]) > LARGEST_FAST_ANGLE
-        cosine, sine = cos_sin(flat[n])
-        real[n], imaginary[n] = scale * cosine, scale * sine
+        phase = cos_sin(flat[n])
+        real[n], imaginary[n] = scale * phase[0], scale * phase[1]
     if large_angles:
         for n in range(len(flat)):
             real[n], imaginary[n] = scale * math.cos(flat[n]), scale * math.sin(flat[n])

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from schwinger.errors import InputError
 from schwinger.lattice import propagator, spectrum
 from schwinger.lattice.action import Action
-from schwinger.lattice.gauge import as_links
+from schwinger.lattice.gauge import as_links, plaquette_angles
 from schwinger.lattice.operator import Dirac
 from schwinger.observables import loops, polyakov
 from schwinger.observables.catalogue import SHORTEST_FIT, Extent, Name
-from schwinger.observables.recorded import flux_correlator
+from schwinger.observables.recorded import flux_correlator, loop_names
 from schwinger.statistics import masses
 from schwinger.statistics.estimate import Estimate, derive, weak_denominator
 from schwinger.statistics.flux_fit import boson_mass
@@ -48,6 +48,8 @@ class FieldFunction(NamedTuple):
     """Whether it runs only this package's code. A key cannot tell when other code changes, so that stays off disk."""
     is_dense: bool = False
     """Whether it needs a dense operator's eigenvectors."""
+    has_propagator: bool = False
+    """Whether it inverts D, and so is large on a field with a near-zero mode."""
 
 
 class Measured(NamedTuple):
@@ -84,7 +86,8 @@ def _with_operators(function: Callable[..., ArrayLike], operators: Sequence[Dira
     """A row for each field, with the function's values for one operator after the other."""
     is_ours = all(type(dirac).__module__.startswith("schwinger.") for dirac in operators)
     key = f"{function.__module__}.{function.__name__}({list(operators)}, {more})"
-    return FieldFunction(partial(_each, partial(function, **more), operators), key, is_ours, operators[0].is_dense)
+    each = partial(_each, partial(function, **more), operators)
+    return FieldFunction(each, key, is_ours, operators[0].is_dense, function.__module__ == propagator.__name__)
 
 
 def _each(function: Callable[..., ArrayLike], operators: Sequence[Dirac], links: np.ndarray) -> np.ndarray:
@@ -147,7 +150,7 @@ def _flux_correlator(context: Context, t: int) -> Measured:
 
 
 def _flux_correlator_of(links: np.ndarray) -> np.ndarray:
-    return flux_correlator(as_links(links))
+    return flux_correlator(plaquette_angles(as_links(links)))
 
 
 def _half(correlator: Callable[[Context, int], Measured], context: Context) -> list[Measured]:
@@ -333,11 +336,6 @@ _DEFINITIONS: dict[str, Callable[..., Measured | Derived]] = {
     "log_det": lambda context: Measured(determinant_of(*_massive(context)), _column(0, len(context.operators))),
     "determinant_sign": _determinant_sign,
 }
-
-
-def loop_names(shape: tuple[int, int]) -> list[str]:
-    """The loops that every step records."""
-    return ["plaquette", *(f"wilson_loop({side},{side})" for side in range(2, loops.largest_square(shape) + 1))]
 
 
 def extent(shape: tuple[int, int], largest_charge: int = 0) -> Extent:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.lattice.gauge import plaquette_angles, topological_charge
-from schwinger.observables.definitions import loop_names
+from schwinger.observables.recorded import loop_names
 from schwinger.report.figures import new_figure
 
 MOST_CHAINS = 4

@@ -15,7 +15,7 @@ from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import Results, varying_keys
 from schwinger.errors import InputError
 from schwinger.observables.catalogue import parse
-from schwinger.observables.definitions import loop_names
+from schwinger.observables.recorded import loop_names
 from schwinger.report.figures import MARKERS, new_figure, plain
 from schwinger.report.results import with_unit
 from schwinger.runfile.keys import canonical, dotted

@@ -10,9 +10,8 @@ from math import exp
 import numpy as np
 
 from schwinger.lattice.action import Action
-from schwinger.sampling.direct.redraw import diffusion
+from schwinger.sampling.direct.redraw import diffusion, usual_diffusion_size
 from schwinger.sampling.direct.tuning import ACCEPTANCE, direct_density
-from schwinger.sampling.guide.tables import plaquette_stiffness, squared_momenta
 from schwinger.sampling.jumps import LUMP_SCALES, FluxJump
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
 
@@ -29,8 +28,7 @@ def scouting_stages(action: Action) -> list[Stage]:
         """Each row has the kind of a jump, its probability of acceptance, and log w of the field after it."""
         tuning, target = work.tuning, work.target
         if piece == 0:
-            ratios = action.screening(squared_momenta(action.shape), tuning.mass) / plaquette_stiffness(action.beta)
-            tuning.diffusion_size = 1 / (1 + np.sum(ratios / (1 + ratios)))
+            tuning.diffusion_size = usual_diffusion_size(action, tuning.mass)
         walk, density = diffusion(target, tuning.mass, tuning.diffusion_size), direct_density(action, tuning)
         jumps, acceptance = FluxJump(target, tuning.mass, [1.0] * len(LUMP_SCALES)), 0.0
         for _ in range(rounds):

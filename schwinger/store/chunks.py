@@ -146,7 +146,9 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
 
 def _add(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+        array = np.asarray(array, order="C")  # `write_array` would copy it once more, since this is no plain file
+        np.lib.format.write_array_header_2_0(member, np.lib.format.header_data_from_array_1_0(array))
+        member.write(array.reshape(-1).view(np.uint8).data)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:

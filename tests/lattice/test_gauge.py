@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 import schwinger
 from schwinger.lattice.flux import holonomy, links_from_flux
 from schwinger.lattice.gauge import gauge_transform, plaquette_angles, unit_flux, wrap
-from schwinger.observables.loops import square_loops_and_charge, wilson_loops
+from schwinger.observables.loops import wilson_loops
+from schwinger.observables.recorded import loop_names, recorded
 from tests.reference import FIXED_VALUES, fixed_field
 
 sides = st.integers(1, 6).map(lambda half: 2 * half)
@@ -37,9 +38,9 @@ def test_loops_equal_the_product_of_their_links(links):
     _, time, space = links.shape
     expected = np.array([[loop_along_links(links, r + 1, t + 1) for t in range(time)] for r in range(space)])
     assert wilson_loops(links, space, time) == pytest.approx(expected, abs=1e-12)
-    squares, charge = square_loops_and_charge(links, min(time, space))
-    assert squares == pytest.approx(expected.diagonal(), abs=1e-12)
-    assert charge == schwinger.topological_charge(links)
+    values, squares = recorded(links), loop_names((time, space))
+    assert [values[name] for name in squares] == pytest.approx(expected.diagonal()[: len(squares)], abs=1e-12)
+    assert values["charge"] == schwinger.topological_charge(links)
 
 
 @given(fields)

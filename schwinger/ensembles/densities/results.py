@@ -19,9 +19,9 @@ from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import describe
 from schwinger.errors import InputError, SchwingerError
 from schwinger.observables.catalogue import parse
-from schwinger.observables.definitions import loop_names
 from schwinger.observables.derivatives import METRICS
 from schwinger.observables.loops import largest_square
+from schwinger.observables.recorded import loop_names
 from schwinger.runner.measuring import CACHE, is_cached
 from schwinger.statistics.problems import Problem
 from schwinger.store.files import replacing

@@ -5,6 +5,7 @@ from math import inf, isnan, pi
 import numpy as np
 
 from schwinger.determinants.estimator import ActionEstimate
+from schwinger.lattice.action import Action
 from schwinger.sampling.direct.density import DirectDensity
 from schwinger.sampling.guide.tables import no_guide, plaquette_stiffness, squared_momenta
 from schwinger.sampling.step import Info, State, Target, global_step, metropolis, no_move
@@ -45,7 +46,7 @@ class Redraw:
         return metropolis(state, candidate, change + new_offset - offset, self._target, rng, share)
 
     def _draw_block(self, block: int) -> None:
-        at = self._density.draw_coordinates(self._size, np.random.default_rng(block))
+        at = self._density.draw_coordinates(self._size, np.random.Generator(np.random.SFC64(block)))
         links, _, offsets = self._density.fields(at)
         estimates: list[ActionEstimate | None] = [None] * self._size
         if self._target.estimator.is_exact:
@@ -77,15 +78,18 @@ class PartialRedraw:
         self._sector_share, self._holonomy_steps = sector_share, holonomy_steps
 
     def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:
-        charge, (noise, phases, offset) = state.charge, self._density.locate(state.links, state.charge)
+        links, charge, change = self.propose(state.links, state.charge, rng)
+        return no_move(state) if change == inf else global_step(state, links, charge, change, self._target, rng)
+
+    def propose(self, links: np.ndarray, charge: int, rng: np.random.Generator) -> tuple[np.ndarray, int, float]:
+        """The new links, their charge, and the `change` that `global_step` needs: infinite if they are no field."""
+        noise, phases, offset = self._density.locate(links, charge)
         if self._sector_share and rng.random() < self._sector_share:
             (fresh,), (charge,), (phases,) = self._density.draw_coordinates(1, rng)
         else:
             fresh, phases = rng.standard_normal(noise.shape), phases + self._holonomy_steps * rng.standard_normal(2)
         links, new_offset = self._density.field(self._kept * noise + self._renewed * fresh, charge, phases)
-        if new_offset == inf:
-            return no_move(state)
-        return global_step(state, links, int(charge), new_offset - offset, self._target, rng)
+        return links, int(charge), new_offset - offset
 
 
 def long_wave_redraw(target: Target, density: DirectDensity) -> PartialRedraw:
@@ -107,3 +111,9 @@ def diffusion(target: Target, mass: float, size: float) -> PartialRedraw:
     curvatures = screening.max() * squared.min() * action.volume / np.square(action.shape)
     steps = np.sqrt(2 * size / np.maximum(curvatures, 2 * size / pi**2))
     return PartialRedraw(target, DirectDensity(action, no_guide(action.shape)), refresh, holonomy_steps=steps)
+
+
+def usual_diffusion_size(action: Action, mass: float) -> float:
+    """One over the number of modes that feel the fermions more than the gauge action. Warm-up starts from it."""
+    ratios = action.screening(squared_momenta(action.shape), mass) / plaquette_stiffness(action.beta)
+    return float(1 / (1 + np.sum(ratios / (1 + ratios))))

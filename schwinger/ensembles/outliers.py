@@ -1,0 +1,51 @@
+"""Taming the rare, large values that a near-zero mode gives to fermion observables.
+
+Let a Markov move from the field U offer U' and accept it with the probability a. Then O(U) + a (O(U') - O(U)) has the
+same mean as O. Where an eigenvalue λ is small by accident, O grows as 1/λ² but the determinant falls with λ. So the
+move leaves such a field with a ≈ 1, and enters one only with a small a. Neither then gives a large value.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from schwinger.determinants.estimator import Exact
+from schwinger.lattice.action import Action
+from schwinger.lattice.gauge import as_links, plaquette_angles, topological_charge
+from schwinger.observables.definitions import Derived, FieldFunction, Measured
+from schwinger.sampling.direct.redraw import PartialRedraw, diffusion, usual_diffusion_size
+from schwinger.sampling.step import Target
+
+NOTE = "a few fields gave outlying values, so each field was averaged with one Markov move from it"
+
+
+def averaged_over_a_move(definition: Measured | Derived, action: Action) -> Measured | Derived | None:
+    """The same observable under a positive weight exp(-S), or None if it is not one that near-zero modes dominate."""
+    if isinstance(definition, Derived):
+        parents = [averaged_over_a_move(parent, action) for parent in definition.parents]
+        moved = [parent for parent in parents if isinstance(parent, Measured)]
+        return definition._replace(parents=moved) if len(moved) == len(parents) else None
+    if not (isinstance(source := definition.source, FieldFunction) and source.has_propagator):
+        return None
+    function, key = partial(_after_a_move, source.function, action), f"after a move under {action}: {source.key}"
+    is_ours = source.is_ours and all(type(dirac).__module__.startswith("schwinger.") for dirac, _ in action.sea)
+    return definition._replace(source=source._replace(function=function, key=key, is_ours=is_ours))
+
+
+def _after_a_move(function: Callable[[np.ndarray], ArrayLike], action: Action, links: np.ndarray) -> np.ndarray:
+    """The late digits of the plaquettes seed the move, so that a field always gives the same row."""
+    links = as_links(links)
+    rng = np.random.default_rng(int(1e6 * np.sum(plaquette_angles(links) ** 2)))
+    moved, _, change = _move(action).propose(links, topological_charge(links), rng)
+    here, before = np.asarray(function(links)), action.fermion_action(links)
+    if change == np.inf:
+        return here
+    return here + np.exp(min(0.0, before - action.fermion_action(moved) - change)) * (function(moved) - here)
+
+
+@lru_cache(maxsize=2)
+def _move(action: Action) -> PartialRedraw:
+    mass = min(dirac.gap for dirac, _ in action.sea)
+    return diffusion(Target(action, Exact(action)), mass, usual_diffusion_size(action, mass))
