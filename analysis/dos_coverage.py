@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-import small_systems as systems
-from known import quenched_loop
 
 import schwinger
+from analysis import small_systems as systems
 from schwinger.dos import improve
 from schwinger.ensembles.densities.results import Request, densities
+from tests.reference import quenched_loop
 
 ESTIMATES = ("plain", "dos", "best")
 DIRECT = {"steps": 500, "proposal": {"method": "direct"}, "determinant": {"method": "exact"}}

@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from known import reference
 
 import schwinger
 from schwinger.ensembles.densities.results import Request, densities
 from schwinger.report.dos_results import densities_figures
 from schwinger.report.figures import save_figure
 from schwinger.report.numbers import with_error
+from tests.reference import reference_observables
 
 PHYSICS = {"lattice": [16, 16], "beta": 5, "mass": 0.01, "staggered_fields": 2}
 RUN = PHYSICS | {"steps": 4000, "proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
@@ -24,7 +24,8 @@ def main(out, seeds, overrides, jobs):
     variants = {f"seed{seed}": {"seed": seed} for seed in range(1, seeds + 1)}
     ensembles = schwinger.run(RUN | {"variants": variants}, out=out, overrides=overrides, jobs=jobs)
     results = [densities(Request.of(ensembles[name])) for name in variants]
-    known = reference(results[0].request.ensemble.settings.config())
+    settings = results[0].request.ensemble.settings
+    known = reference_observables(settings.lattice[0], settings.beta, settings.mass, settings.staggered_fields)
 
     print("Gains as the median (range) over the seeds, and the mean of all seeds' best")
     print("| loop | best | reference | pull | scatter / error | gain of dos | of best |\n" + "|---" * 7 + "|")

@@ -1,6 +1,6 @@
 """How often the two-error intervals of reliable results cover the truth, over many seeds of four small runs.
 
-Usage: python analysis/error_coverage.py [SEEDS [FOLDER [RUN...]]]. It resumes, and 200 seeds take 400 MB.
+Usage: python -m analysis.error_coverage [SEEDS [FOLDER [RUN...]]]. It resumes, and 200 seeds take 400 MB.
 """
 
 import sys
@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-from known import quenched_loop, reference
 
 import schwinger
+from tests.reference import quenched_loop, reference_observables
 
 SEEDS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
 FOLDER = Path(sys.argv[2] if len(sys.argv) > 2 else "results/error_coverage")
@@ -57,7 +57,7 @@ def truths(run: dict) -> dict[str, tuple[float, float]]:
     if run["staggered_fields"] == 0:
         volume = np.prod(run["lattice"])
         return {f"wilson_loop({side},{side})": (quenched_loop(run["beta"], volume, side**2), 0) for side in range(1, 9)}
-    return reference(run)
+    return reference_observables(run["lattice"][0], run["beta"], run["mass"], run["staggered_fields"])
 
 
 def pulls(label: str, run: dict) -> dict[str, list[tuple[bool, float]]]:

@@ -18,7 +18,7 @@ from schwinger.ensembles.settings import MODEL, Settings
 from schwinger.runner.local import run_ensembles
 from schwinger.sampling.direct.redraw import diffusion
 from schwinger.sampling.hmc.trajectory import Trajectory
-from schwinger.sampling.jumps import LUMP_SCALES, FluxJump
+from schwinger.sampling.jumps import FluxJump
 from schwinger.sampling.methods import Method
 from schwinger.sampling.sampler import Sampler
 from schwinger.sampling.step import Mixture
@@ -65,8 +65,8 @@ class Unfitted(Method):
 
     def update(self, target, tuning):
         action = target.action
-        mass = min(dirac.gap for dirac, _ in action.sea)
-        walk, jump = diffusion(target, mass, 0.3), FluxJump(target, mass, [1.0] * len(LUMP_SCALES))
+        mass = action.gap
+        walk, jump = diffusion(target, mass, 0.3), FluxJump(target, mass)
         main = Trajectory(target, mass, tuning.trajectory_step) if action.has_force else walk
         return Mixture(main, [jump, jump, walk], 2 if action.has_force else 1)
 

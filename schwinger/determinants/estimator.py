@@ -56,6 +56,9 @@ class Estimator(ABC):
         estimate = self.estimate(new_links, rng)
         return estimate, estimate.value - old_estimate.value
 
+    def _determinant_sign(self, links: np.ndarray) -> int:
+        return self.action.signed_fermion_action(links)[1] if self.action.has_sign else 1
+
     @abstractmethod
     def _estimate(self, links: np.ndarray, rng: np.random.Generator) -> ActionEstimate: ...
 
@@ -79,9 +82,6 @@ class _Sampled(Estimator):
 
     def tune(self, fields: Sequence[np.ndarray], rng: np.random.Generator) -> None:
         self.tuning = self._sampler.tune(fields, self._samples, rng)
-
-    def _determinant_sign(self, links: np.ndarray) -> int:
-        return self.action.signed_fermion_action(links)[1] if self.action.has_sign else 1
 
 
 class Selected(_Sampled):

@@ -7,6 +7,7 @@ import numpy as np
 
 from schwinger.errors import InputError
 from schwinger.lattice.action import Action
+from schwinger.lattice.flux import squared_momenta
 from schwinger.lattice.gauge import curl_adjoint, plaquette_angles, unit_flux, wrap
 from schwinger.lattice.squared import DiracSquared
 from schwinger.linalg.conjugate_gradient import root_times, solve
@@ -77,9 +78,7 @@ def smooth_difference(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     arguments negates the result, so a move and its reverse are judged on the same fields, and detailed balance holds.
     """
     shape, flux = new.shape[1:], plaquette_angles(new - old)
-    squared_momenta = np.add.outer(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape))
-    squared_momenta[0, 0] = np.inf
-    potential = np.ascontiguousarray(np.fft.ifft2(np.fft.fft2(flux) / squared_momenta).real)
+    potential = np.ascontiguousarray(np.fft.ifft2(np.fft.fft2(flux) / squared_momenta(shape)).real)
     smooth = curl_adjoint(potential) + round(flux.sum() / (2 * np.pi)) * unit_flux(shape)
     rest = new - old - smooth  # it has no flux, and so is a gauge transformation but for its two Polyakov phases
     return smooth + (wrap(np.array([rest[0, :, 0].sum(), rest[1, 0].sum()])) / shape)[:, None, None]

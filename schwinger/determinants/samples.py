@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from schwinger.errors import InputError
 from schwinger.lattice.dirac import as_dirac
-from schwinger.lattice.gauge import as_links, gauge_transform
+from schwinger.lattice.gauge import as_links
 from schwinger.lattice.operator import Dirac
 from schwinger.lattice.squared import DiracSquared
 from schwinger.linalg.lanczos import log_forms
@@ -19,11 +19,6 @@ MOST_SAMPLES = 10**8
 def z2_noise(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
     """Rows of independent ±1."""
     return 2 * rng.integers(2, size=(count, size), dtype=bool).astype(np.int8) - 1
-
-
-def in_random_gauge(links: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The variance of real noise depends on the gauge. In a random one it depends on the physical field alone."""
-    return gauge_transform(links, rng.uniform(-np.pi, np.pi, links.shape[1:]))
 
 
 def plain_samples(squared: DiracSquared, count: int, rng: np.random.Generator, tolerance: float) -> np.ndarray:

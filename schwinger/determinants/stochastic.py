@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from schwinger.determinants.reduction import Reduction, reduced_samples
-from schwinger.determinants.samples import in_random_gauge, plain_samples
+from schwinger.determinants.samples import plain_samples
 from schwinger.determinants.tuning import tune_reduction, untuned
 from schwinger.lattice.action import Action
+from schwinger.lattice.gauge import in_random_gauge
 
 TOLERANCE = 1e-4  # on each sample of the action, and so on the logarithm of the weight
 TARGET_SIGMA = 0.1  # on the noisiest trial field; the bias is at most about a tenth of σ

@@ -12,8 +12,8 @@ import numpy as np
 from schwinger.determinants.modes import eigenvalue_counts, low_modes
 from schwinger.determinants.polynomial import colours, log_coefficients, moments
 from schwinger.determinants.reduction import Reduction, projected_noise
-from schwinger.determinants.samples import in_random_gauge, plain_samples
-from schwinger.lattice.gauge import unit_flux
+from schwinger.determinants.samples import plain_samples
+from schwinger.lattice.gauge import in_random_gauge, unit_flux
 from schwinger.lattice.operator import Dirac
 from schwinger.lattice.squared import DiracSquared
 from schwinger.linalg.lanczos import log_forms

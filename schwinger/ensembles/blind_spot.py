@@ -11,18 +11,17 @@ from scipy.special import softmax
 
 from schwinger.determinants.estimator import Exact
 from schwinger.lattice.action import Action
-from schwinger.sampling.jumps import LUMP_SCALES, FluxJump
+from schwinger.sampling.jumps import LUMP_REMOVAL, LUMP_SCALES, FluxJump
 from schwinger.sampling.step import Target
 from schwinger.sampling.warmup import effort
 
 _JUMPS_PER_FIELD = len(LUMP_SCALES) - 1  # one of each kind but the uniform one
-_REMOVAL = 0.3  # about how often a jump that is tried on a lump takes it away
 _SIGNIFICANCE = 3  # errors
 
 
 def _jumps(action: Action) -> tuple[Target, FluxJump]:
     target = Target(action, Exact(action))
-    return target, FluxJump(target, min(dirac.gap for dirac, _ in action.sea), [1.0] * len(LUMP_SCALES))
+    return target, FluxJump(target, action.gap)
 
 
 def charged_offers(action: Action, fields: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
@@ -69,4 +68,4 @@ def missed_share(action: Action, fields: Sequence[np.ndarray], charges: np.ndarr
         visits = 1 + np.count_nonzero(np.diff(charges != 0)) / 2
         variance += (share * mean) ** 2 / visits
         drift -= _SIGNIFICANCE * sqrt(variance)
-    return min(1.0, max(0.0, drift / _REMOVAL))
+    return min(1.0, max(0.0, drift / LUMP_REMOVAL))

@@ -15,13 +15,14 @@ from pydantic import ValidationError
 from schwinger.ensembles.estimating import Estimator
 from schwinger.ensembles.health import Health
 from schwinger.ensembles.settings import MODEL, Settings
-from schwinger.ensembles.steps import Fields, Progress, Steps
+from schwinger.ensembles.steps import Fields, Steps
 from schwinger.ensembles.views import Keys, Point, View
 from schwinger.errors import InputError, SchwingerError
 from schwinger.lattice.operator import Dirac
 from schwinger.observables.catalogue import parse
 from schwinger.observables.definitions import Derived, FieldFunction, Measured, extent
 from schwinger.observables.recorded import loop_names
+from schwinger.runner.measuring import Progress
 from schwinger.statistics.estimate import Estimate, Estimates, check_discard
 from schwinger.store.reading import StoredEnsemble, open_readable
 
@@ -139,7 +140,7 @@ class Ensemble:
         return self._weights(self.saved_steps)
 
     def fields(self) -> Fields:
-        return Fields(self.stored, self.discard)
+        return self._steps.fields()
 
     def on_fields(self, source: FieldFunction) -> list[np.ndarray]:
         """For each chain, the function's values at the saved steps."""

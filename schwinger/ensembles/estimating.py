@@ -59,7 +59,7 @@ class Estimator:
             return self._plain.health
         advice = dict.fromkeys(line for chain in self.steps.stored.chains for line in chain.notes.get("advice", ()))
         loops = {name: self._mean(Measured(name), REWEIGHTING) for name in loop_names(self.settings.lattice)}
-        return Health(self.steps.recorded, loops, list(advice), self.steps, self.settings)
+        return Health(loops, list(advice), self.steps, self.settings)
 
     def _define(self, name: Name) -> Measured | Derived:
         action, recorded = self.point.settings.action, set(self.steps.recorded)

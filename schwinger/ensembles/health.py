@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from schwinger.ensembles.blind_spot import charged_offers, missed_share
 from schwinger.ensembles.settings import Settings
-from schwinger.ensembles.steps import Fields, Steps
+from schwinger.ensembles.steps import Steps
 from schwinger.ensembles.visits import Visits
 from schwinger.statistics import guards
 from schwinger.statistics.estimate import Estimate
@@ -52,8 +53,6 @@ class Mode(NamedTuple):
 class Health:
     """The verdicts of one ensemble."""
 
-    histories: Mapping[str, Chains]
-    """Each column that all chains recorded, less the discarded steps. A chain may be empty."""
     loops: Mapping[str, Estimate]
     """The raw means of the square loops, judged on their own values only."""
     advice: Sequence[str]
@@ -78,19 +77,19 @@ class Health:
         """What is wrong with the chains themselves, and so with every observable."""
         if self.loops["plaquette"].obs is None:
             return self.loops["plaquette"].faults
-        plaquette = _filled(self.histories["plaquette"])
+        plaquette = _filled(self.steps.recorded["plaquette"])
         return one_of_each_kind(
             barely_moves(plaquette)
             + not_in_equilibrium(self.loops, sum(map(len, plaquette)), len(plaquette))
-            + Visits(self.histories, [np.arange(len(chain)) for chain in self.histories["charge"]]).frozen()
+            + Visits(self.steps.recorded, self.steps.all).frozen()
         )
 
     @cached_property
     def modes(self) -> list[Mode]:
         """The charge, and the weights that remove a stochastic determinant's bias."""
-        histories = {"Q²": [chain**2.0 for chain in self.histories["charge"]]}
-        if "log_weight" in self.histories:
-            histories["the weights"] = list(self.histories["log_weight"])
+        histories = {"Q²": [chain**2.0 for chain in self.steps.recorded["charge"]]}
+        if "log_weight" in self.steps.recorded:
+            histories["the weights"] = list(self.steps.recorded["log_weight"])
         varying = {name: chains for name, chains in histories.items() if np.ptp(np.concatenate(chains))}
         return [Mode(name, chains, analyse_chains(chains)) for name, chains in varying.items()]
 
@@ -98,25 +97,27 @@ class Health:
     def missed_share(self) -> float:
         """Of the target's weight. Chains that made flux jumps of their own record `sector_flow`, and miss none."""
         steps, settings = self.steps, self.settings
-        if "sector_flow" in self.histories or not self._can_jump:
+        if "sector_flow" in self.steps.recorded or not self._can_jump:
             return 0.0
-        saved = {key: np.concatenate(_at(chains, steps.saved)) for key, chains in self.histories.items()}
-        logs = saved.get("log_weight", 0) + saved.get("log_charge_weight", np.zeros(len(saved["charge"])))
-        fields = Fields(steps.stored, steps.discard)
-        return missed_share(settings.action, fields, saved["charge"], np.exp(logs - logs.max()))
+        charge, *logs = (
+            np.concatenate(_at(steps.recorded[key], steps.saved))
+            for key in ("charge", "log_weight", "log_charge_weight")
+            if key in steps.recorded
+        )
+        return missed_share(settings.action, steps.fields(), charge, softmax(sum(logs, np.zeros(len(charge)))))
 
     @cached_property
     def offers(self) -> tuple[list[np.ndarray], np.ndarray]:
-        return charged_offers(self.settings.action, Fields(self.steps.stored, self.steps.discard))
+        return charged_offers(self.settings.action, self.steps.fields())
 
     def _rare_sectors(self, result: Estimate, samples: Samples) -> list[Problem]:
         """`sector_step` assumes an exact zero mode. Where that would condemn the result, the step is measured."""
-        visits, step, error = Visits(self.histories, samples.steps), samples.sector_step, result.error or 0
+        visits, step, error = Visits(self.steps.recorded, samples.steps), samples.sector_step, result.error or 0
         found = visits.too_few(step, error)
         if not (found and samples.on_offers and self._can_jump and math.isfinite(step)):
             return found
         offered = self.offers[1] @ np.abs(samples.on_offers() - result.mean)
-        is_charged = np.concatenate(_at(self.histories["charge"], samples.steps)) != 0
+        is_charged = np.concatenate(_at(self.steps.recorded["charge"], samples.steps)) != 0
         visited = np.abs(np.concatenate(samples.values)[is_charged] - result.mean).sum() / max(1, is_charged.sum())
         return visits.too_few(min(step, STEP_MARGIN * max(offered, visited)), error)
 

@@ -47,5 +47,4 @@ def _after_a_move(function: Callable[[np.ndarray], ArrayLike], action: Action, l
 
 @lru_cache(maxsize=2)
 def _move(action: Action) -> PartialRedraw:
-    mass = min(dirac.gap for dirac, _ in action.sea)
-    return diffusion(Target(action, Exact(action)), mass, usual_diffusion_size(action, mass))
+    return diffusion(Target(action, Exact(action)), action.gap, usual_diffusion_size(action, action.gap))

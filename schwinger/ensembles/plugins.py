@@ -12,7 +12,7 @@ from schwinger.determinants.estimator import ActionEstimate, Estimator
 from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
 from schwinger.lattice.action import Action
-from schwinger.lattice.gauge import as_links, gauge_action, gauge_transform, topological_charge
+from schwinger.lattice.gauge import as_links, gauge_action, in_random_gauge, topological_charge
 from schwinger.sampling.step import Info, State, Target, global_step
 
 Plugins = Mapping[str, Callable[..., Any]]
@@ -34,9 +34,8 @@ class PluginEstimator(Estimator):
         self._settings, self._function = settings, function
 
     def _estimate(self, links: np.ndarray, rng: np.random.Generator) -> ActionEstimate:
-        rotated = gauge_transform(links, rng.uniform(-np.pi, np.pi, links.shape[1:]))
-        value = self._function(rotated, self._settings, rng)
-        sign = self.action.signed_fermion_action(links)[1] if self.has_sign else 1
+        value = self._function(in_random_gauge(links, rng), self._settings, rng)
+        sign = self._determinant_sign(links)
         return ActionEstimate(_finite(value, f"the estimator `{self._settings.determinant.method}`"), 0.0, sign)
 
 

@@ -138,7 +138,7 @@ class Settings(Physics, RunSettings):
 
     def with_physics(self, changes: Mapping[str, object], where: str = "the settings") -> Self:
         """These settings with some keys of the action replaced. What is not named keeps its value in lattice units."""
-        new = {canonical(key).replace("flavors", "flavours"): value for key, value in dotted(dict(changes)).items()}
+        new = {canonical(key): value for key, value in dotted(dict(changes)).items()}
         allowed = [*dotted(Physics.model_construct(lattice=self.lattice).model_dump())]
         for key in sorted(new.keys() - set(allowed) | new.keys() & {"lattice", "fermion_action"}):
             keys = ", ".join(name for name in allowed if name not in ("lattice", "fermion_action"))

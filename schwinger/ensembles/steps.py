@@ -9,11 +9,9 @@ from typing import overload
 import numpy as np
 
 from schwinger.observables.definitions import FieldFunction
-from schwinger.runner.measuring import is_cached, map_fields
+from schwinger.runner.measuring import Progress, is_cached, map_fields
 from schwinger.store.chunks import Chunk
 from schwinger.store.reading import StoredEnsemble
-
-Progress = Callable[[int, int], None]
 
 
 class Fields(Sequence[np.ndarray]):
@@ -78,6 +76,9 @@ class Steps:
         chains = [chain.histories for chain in self.stored.chains]
         keys = [key for key in chains[0] if all(key in chain for chain in chains)] if any(map(len, self.all)) else []
         return {key: [chain[key][self.discard :] for chain in chains] for key in keys}
+
+    def fields(self) -> Fields:
+        return Fields(self.stored, self.discard)
 
     def on_fields(self, source: FieldFunction) -> list[np.ndarray]:
         """The function's values at the saved steps."""

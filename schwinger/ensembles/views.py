@@ -102,4 +102,4 @@ def combinations(
 def _canonical(keys: Keys) -> dict[str, object]:
     if not isinstance(keys, Mapping):
         raise InputError(f"give keys with their values, such as {{'mass': 0.1}}, not {keys!r:.40}")
-    return {canonical(key).replace("flavors", "flavours"): value for key, value in dotted(dict(keys)).items()}
+    return {canonical(key): value for key, value in dotted(dict(keys)).items()}

@@ -77,7 +77,7 @@ class Visits:
     @property
     def _unevenness(self) -> float:
         """How many of these visits are worth one of equally long visits."""
-        return np.mean(self.lengths**2) / self.lengths.mean() ** 2 if len(self.lengths) else 1.0
+        return 1 / guards.weight_share(self.lengths) if len(self.lengths) else 1.0
 
     def _cure(self, needed: float) -> tuple[str, int]:
         """What to change, if it is more than the steps, and the steps of a chain that would do."""

@@ -16,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from schwinger.ensembles.steps import Steps
+from schwinger.ensembles.visits import UNSEEN_VISITS, Visits
 from schwinger.lattice.action import Action
 from schwinger.observables.definitions import FieldFunction, determinant_of
 from schwinger.statistics import guards
 from schwinger.statistics.problems import Problem
 
-UNSEEN_VISITS = 3  # a run that expects three visits to a sector sees none once in twenty times
 COLUMNS = {"audit": "log_weight", "charge": "log_charge_weight", "sign": "sign"}
 LOGARITHMS = ("audit", "charge", "point")
 ACCIDENTAL = {"audit", "point"}
@@ -114,10 +114,9 @@ class Weights:
         """What the weights of the visited fields cannot show: sectors that were rare, and are not at the new point."""
         if not self._new_fermions or "charge" not in self._steps.recorded:
             return []
-        charge = [chain for chain in self._steps.recorded["charge"] if len(chain)]
-        visits = sum(np.count_nonzero(guards.stays(chain)[0]) for chain in charge)
+        visits, count = len(Visits(self._steps.recorded, self._steps.all).lengths), sum(map(len, self._steps.all))
         gain = math.exp(min(_log_suppression(self._wanted) - _log_suppression(self._sampled), 100))
-        if visits >= guards.FEWEST_STAYS or UNSEEN_VISITS * (gain - 1) < math.sqrt(sum(map(len, charge))):
+        if visits >= guards.FEWEST_STAYS or UNSEEN_VISITS * (gain - 1) < math.sqrt(count):
             return []
         seen = f"fields with Q ≠ 0 may weigh {gain:.2g} times more at the new point, and were visited {visits} times"
         return [Problem("rare sectors", seen, "run with flatten_charge, or nearer to the point")]

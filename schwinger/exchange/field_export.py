@@ -4,7 +4,7 @@ import hashlib
 import io
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +12,13 @@ import numpy as np
 
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Manifest, manifest_path
-from schwinger.lattice.gauge import gauge_action, gauge_transform, topological_charge, wrap
+from schwinger.lattice.gauge import gauge_action, in_random_gauge, topological_charge, wrap
 from schwinger.runfile.keys import dotted
+from schwinger.runner.measuring import Progress
 from schwinger.runner.planning import free_bytes
 from schwinger.runner.workers import one_thread
 from schwinger.store.files import replacing, staged, write_file
 
-Progress = Callable[[int, int], None]
 _BLOCK_BYTES = 2**23
 
 
@@ -59,7 +59,7 @@ class _Selection:
                 for name, value in values.items():
                     self.columns[name].append(value)
                 if options.random_gauge:
-                    links = wrap(gauge_transform(links, rng.uniform(-np.pi, np.pi, links.shape[1:])))
+                    links = wrap(in_random_gauge(links, rng))
                 progress(count, self.shape[0])
                 yield links.astype(self.dtype)
 

@@ -48,6 +48,11 @@ class Action:
         return sum(dirac.flavours * power for dirac, power in self.sea)
 
     @property
+    def gap(self) -> float:
+        """That of the lightest operator in the sea."""
+        return min(dirac.gap for dirac, _ in self.sea)
+
+    @property
     def has_force(self) -> bool:
         return all(dirac.has_force for dirac, _ in self.sea)
 

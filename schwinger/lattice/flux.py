@@ -9,6 +9,13 @@ from schwinger.jit import FAST_MATH, kernel
 from schwinger.lattice.gauge import plaquette_angles
 
 
+def squared_momenta(shape: tuple[int, ...]) -> np.ndarray:
+    """k̂² = Σ 4 sin²(k/2) of each mode of p. The constant one, which Q fixes, gets infinity, so that 1/k̂² drops it."""
+    squared = np.add.outer(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape))
+    squared[0, 0] = np.inf
+    return squared
+
+
 @kernel(fastmath=FAST_MATH)
 def holonomy(links: np.ndarray) -> np.ndarray:
     """The phase of the loops around time, and of those around space, each followed across the lattice and averaged.

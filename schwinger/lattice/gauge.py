@@ -78,6 +78,11 @@ def gauge_transform(links: np.ndarray, phases: np.ndarray) -> np.ndarray:
     return links + np.stack([phases - np.roll(phases, -1, axis=mu) for mu in range(2)])
 
 
+def in_random_gauge(links: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The variance of real noise depends on the gauge. In a random one it depends on the physical field alone."""
+    return gauge_transform(links, rng.uniform(-np.pi, np.pi, links.shape[1:]))
+
+
 def unit_flux(shape: tuple[int, int]) -> np.ndarray:
     """Links whose every plaquette angle is 2π/V. Adding them to a smooth field raises Q by one."""
     time, space = shape

@@ -44,9 +44,9 @@ def loops_of_flux(angles: np.ndarray, widths: np.ndarray, heights: np.ndarray) -
     rows, columns = time + heights.max(), space + widths.max()
     enclosed, along_rows = np.zeros(rows * columns), np.zeros((time, columns))
     for column in range(columns - 1):
-        x = np.uint64(column % space)
+        source = np.uint64(column % space)
         for t in range(time):
-            along_rows[t, column + 1] = along_rows[t, column] + angles[t, x] * (0.5 / np.pi)
+            along_rows[t, column + 1] = along_rows[t, column] + angles[t, source] * (0.5 / np.pi)
     for row in range(rows - 1):
         below, above, along_row = enclosed[row * columns :], enclosed[(row + 1) * columns :], along_rows[row % time]
         for column in range(columns):
@@ -57,9 +57,9 @@ def loops_of_flux(angles: np.ndarray, widths: np.ndarray, heights: np.ndarray) -
         right, up = np.uint64(widths[loop]), np.uint64(heights[loop] * columns)
         for t in range(time):
             for x in range(space):
-                site = np.uint64(t * columns + x)
-                upper = enclosed[site + up + right] - enclosed[site + up]
-                fluxes[np.uint64(t * space + x)] = upper - enclosed[site + right] + enclosed[site]
+                corner = np.uint64(t * columns + x)
+                upper = enclosed[corner + up + right] - enclosed[corner + up]
+                fluxes[np.uint64(t * space + x)] = upper - enclosed[corner + right] + enclosed[corner]
         total = 0.0
         for site in range(fluxes.size):
             total += sine(np.pi * (fluxes[site] - np.rint(fluxes[site]))) ** 2

@@ -63,7 +63,7 @@ def _own_table(results: Results) -> TextTable:
         run += f", auto chose {' and '.join(ensemble.chosen_methods)}"
     if "charge" in ensemble.weight_kinds:
         run += ", rare sectors weighed back"
-    if "sign" in ensemble.health.histories:
+    if "sign" in ensemble.health.steps.recorded:
         run += f", {np.mean(np.concatenate(ensemble.histories('sign')) < 0):.2%} of the signs negative"
     header = ["observable", "mean", *["raw mean"] * bool(raw), "tau_int", "reliable"]
     details = [f"{name}: {text}" for name, result in estimates.items() if (text := _details(result))]

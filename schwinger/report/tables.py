@@ -87,7 +87,10 @@ def show(console: Console, tables: Iterable[TextTable]) -> None:
         console.print(Text(table.title, style="bold"), *map(Text, table.lead), sep="\n", soft_wrap=True)
         widths = [3 + max(map(cell_len, column)) for column in zip(table.header, *table.rows, strict=True)]
         for block in _blocks(widths, table.repeated, console.width if console.is_terminal else math.inf):
-            columns = (Column(Text(table.header[index]), overflow="fold") for index in block)
+            # rich measures every cell of a column that has no width, which only a table that must fold needs.
+            fits = sum(widths[index] for index in block) <= console.width
+            inner = {index: widths[index] - 3 if fits else None for index in block}
+            columns = (Column(Text(table.header[index]), overflow="fold", width=inner[index]) for index in block)
             width = sum(widths[index] for index in block) - 1 if table.repeated else None
             grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, width=width)
             for row in table.rows:

@@ -19,11 +19,11 @@ from schwinger.store.layout import identity
 from schwinger.store.reading import StoredEnsemble
 
 CACHE = "cache"
-MEASURING_PACKAGES = ("dos", "linalg", "lattice", "observables", "ensembles/densities", "su3")
 WORTH_WORKERS_SECONDS = 4.0  # starting a worker and loading its kernels takes a second or two
 PIECE_SECONDS = 1.0
 
 FieldFunction = Callable[[np.ndarray], Any]
+Progress = Callable[[int, int], None]  # how many are done, and of how many
 
 
 class _Piece(NamedTuple):
@@ -36,7 +36,7 @@ def map_fields(
     function: FieldFunction,
     key: str | None,
     jobs: int | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> list[np.ndarray]:
     """For each chain, an array (saved steps, ...) of function(field), computed once for each stored field.
 
@@ -57,7 +57,7 @@ def map_fields(
 class _Tally:
     """Which fields have their values. A chunk goes to the cache as soon as it is whole."""
 
-    def __init__(self, ensemble: StoredEnsemble, key: str | None, progress: Callable[[int, int], None] | None) -> None:
+    def __init__(self, ensemble: StoredEnsemble, key: str | None, progress: Progress | None) -> None:
         self.chains = [[chunk for chunk in chain.chunks if chunk.field_count] for chain in ensemble.chains]
         chunks = [chunk for chunks in self.chains for chunk in chunks]
         folder = None if key is None else ensemble.folder / CACHE / identity(_definitions(), key)
@@ -129,9 +129,8 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
 
 @cache
 def _definitions() -> str:
-    """A digest of the code that defines measurements, so that no cached value outlives a change to it."""
-    root = Path(__file__).parents[1]
-    files = sorted(path for package in MEASURING_PACKAGES for path in (root / package).rglob("*.py"))
+    """A digest of the package's code, so that no cached value outlives a change to a definition."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 

@@ -19,12 +19,14 @@ import numpy as np
 
 from schwinger.jit import FAST_MATH, kernel
 from schwinger.lattice.action import Action
+from schwinger.lattice.flux import squared_momenta
 from schwinger.lattice.gauge import curl_adjoint, plaquette_angles
 from schwinger.linalg.trigonometry import cos_sin
-from schwinger.sampling.guide.tables import hartley, hartley_matrix, plaquette_stiffness, squared_momenta
+from schwinger.sampling.guide.tables import hartley, hartley_matrix, plaquette_stiffness
 from schwinger.sampling.step import Info, State, Target, global_step
 
 LUMP_SCALES = (0.0, 0.5, 0.75, 1.0, 1.5, 3.0)  # the μ of each kind of jump, in units of the fermions' own
+LUMP_REMOVAL = 0.3  # about how often a jump that is tried on a lump takes it away
 
 
 class Lump(NamedTuple):
@@ -45,7 +47,7 @@ def make_lump(action: Action, mass: float, scale: float) -> Lump:
 class FluxJump:
     """One jump, of a kind drawn with the probabilities `shares`. They go with LUMP_SCALES, and may stop short."""
 
-    def __init__(self, target: Target, mass: float, shares: Sequence[float]) -> None:
+    def __init__(self, target: Target, mass: float, shares: Sequence[float] = (1.0,) * len(LUMP_SCALES)) -> None:
         time, space = target.action.shape
         self._target, self._transforms = target, (hartley_matrix(time), hartley_matrix(space))
         self._lumps = [make_lump(target.action, mass, scale) for scale in LUMP_SCALES[: len(shares)]]

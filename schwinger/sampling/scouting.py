@@ -30,7 +30,7 @@ def scouting_stages(action: Action) -> list[Stage]:
         if piece == 0:
             tuning.diffusion_size = usual_diffusion_size(action, tuning.mass)
         walk, density = diffusion(target, tuning.mass, tuning.diffusion_size), direct_density(action, tuning)
-        jumps, acceptance = FluxJump(target, tuning.mass, [1.0] * len(LUMP_SCALES)), 0.0
+        jumps, acceptance = FluxJump(target, tuning.mass), 0.0
         for _ in range(rounds):
             state, walked = walk.step(work.state, work.rng)
             kind = len(work.rows) % len(LUMP_SCALES)

@@ -13,6 +13,7 @@ from schwinger import dos
 from schwinger.ensembles.steps import obs_name
 from schwinger.errors import InputError, SchwingerError
 from schwinger.runfile.keys import number
+from schwinger.runner.measuring import Progress
 from schwinger.statistics.estimate import Estimate, check_discard, derive, estimate, log_ratio
 from schwinger.statistics.problems import Problem
 from schwinger.su3.coulomb import TOLERANCE, check_tolerance
@@ -20,7 +21,7 @@ from schwinger.su3.flow import check_flow_time
 from schwinger.su3.identities import check_action, identity_terms
 from schwinger.su3.measurement import Measurement
 from schwinger.su3.shells import squared_length, squared_lengths
-from schwinger.su3.sources import FieldFiles, Measure, PathLike, Progress, StoredFields, open_fields
+from schwinger.su3.sources import FieldFiles, Measure, PathLike, StoredFields, open_fields
 
 FLOW_TIME = 0.125  # a smoothing radius of one lattice spacing
 

@@ -11,7 +11,7 @@ import numpy as np
 from schwinger.errors import InputError, NumericalError
 from schwinger.exchange.repeats import by_numbers, find_repeats
 from schwinger.runfile.keys import lattice_sizes
-from schwinger.runner.measuring import map_fields
+from schwinger.runner.measuring import Progress, map_fields
 from schwinger.runner.workers import map_tasks, process_count
 from schwinger.store.layout import RECORD
 from schwinger.store.reading import StoredEnsemble, ensemble_folders, open_store
@@ -20,7 +20,6 @@ from schwinger.su3.field import MAX_VOLUME, from_two_rows, links_and_plaquettes,
 from schwinger.su3.files import read_force, read_links
 
 PathLike = str | os.PathLike[str]
-Progress = Callable[[int, int], None]
 Measure = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 """From the links and their force, which is None where the action is unknown."""
 

@@ -6,10 +6,9 @@ from scipy import stats
 from schwinger.determinants import pseudofermions
 from schwinger.determinants.estimator import ActionEstimate, make_estimator
 from schwinger.determinants.pseudofermions import Pseudofermions, smooth_difference
-from schwinger.determinants.samples import in_random_gauge
 from schwinger.errors import InputError
 from schwinger.lattice.action import Action, Fermion
-from schwinger.lattice.gauge import plaquette_angles, wrap
+from schwinger.lattice.gauge import in_random_gauge, plaquette_angles, wrap
 from schwinger.lattice.staggered.operator import Staggered
 from schwinger.lattice.wilson.operator import Wilson
 from schwinger.sampling.hmc.fermions import ExactFermions, cheaper_fermions

@@ -6,7 +6,8 @@ from numpy.polynomial.chebyshev import Chebyshev, chebval
 from schwinger.determinants.modes import eigenvalue_counts, filter_steps, low_modes
 from schwinger.determinants.polynomial import colours, log_coefficients, moments, trace_moments
 from schwinger.determinants.reduction import Reduction, reduced_samples
-from schwinger.determinants.samples import in_random_gauge, z2_noise
+from schwinger.determinants.samples import z2_noise
+from schwinger.lattice.gauge import in_random_gauge
 from schwinger.lattice.staggered.hopping import StaggeredSquared
 from tests.determinants.dense import EVEN, block, complex_vectors, dense_function, dense_log, forms, smooth_field
 from tests.lattice.dense import dense_eigenvalues, dense_log_det, hot_field, masses, seeds, shapes

@@ -5,6 +5,7 @@ import pytest
 
 import schwinger
 from schwinger.ensembles.recycling import recycled
+from schwinger.statistics.estimate import estimate
 from tests.reference import quenched_probabilities
 from tests.sampling.test_distributions import LIMIT
 
@@ -45,8 +46,8 @@ def test_recycled_offers_lower_the_scatter_and_add_no_bias():
         charge[step] = now = np.where(rng.random(runs) < probability[step], offered[step], now)
     columns = {"charge": charge, "offered_charge": offered, "offer_probability": probability}
     columns |= {"log_charge_weight": np.zeros((steps, runs)), "offer_share": np.where(offered, 0.2, 0.8)}
-    means = np.array(
-        [recycled([charge[:, run]], {key: [columns[key][:, run]] for key in columns})[0].mean() for run in range(runs)]
-    )
+    series = [recycled([charge[:, run]], {key: [columns[key][:, run]] for key in columns}) for run in range(runs)]
+    means = np.mean(series, axis=(1, 2))
+    assert np.mean([estimate(each).error for each in series]) == pytest.approx(means.std(), rel=0.15)
     assert means.std() < 0.8 * charge.mean(axis=0).std()
     assert means.mean() == pytest.approx(0.5, abs=LIMIT * means.std() / np.sqrt(runs))

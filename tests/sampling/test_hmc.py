@@ -101,10 +101,32 @@ def test_trajectories_are_reversible_on_any_lattice(shape, seed, beta, fields):
     ],
 )
 def test_reference_points(size, beta, mass, fields, fermions):
-    histories = sample(warm((size, size), beta, mass, fields, fermions=fermions), 1500)
+    sampler = warm((size, size), beta, mass, fields, fermions=fermions)
+    # On these lattices a redraw of the long waves would do the trajectories' work.
+    sampler.update.others = [move for move in sampler.update.others if isinstance(move, FluxJump)]
+    histories = sample(sampler, 1500)
     assert largest_pull(histories, reference_observables(size, beta, mass, fields)) < 4
     assert pull(np.exp(-histories["delta"]), 1) < 4
     assert histories["accepted"].mean() > 0.75
+
+
+def test_pseudofermions_do_not_shrink_the_step_on_a_long_lattice():
+    sampler = warm((512, 4), 5.0, 0.1, 1, fermions=Pseudofermions, step_size=0.3)
+    assert sample(sampler, 10)["probability"].mean() > 0.7
+    sampler.update.main._dynamics = Dynamics(sampler.target.action, sampler.tuning.mass)
+    assert sample(sampler, 10)["probability"].mean() < 0.3
+
+
+def test_the_longest_waves_move_although_pseudofermions_hold_them():
+    def lag_one(sampler):
+        waves = np.array([np.fft.rfft(plaquette_angles(sampler.step()[0].links).sum(axis=1))[1:3] for _ in range(150)])
+        return np.vdot(waves[1:], waves[:-1]).real / np.vdot(waves, waves).real
+
+    sampler = warm((128, 16), 5.0, 0.3, 1, fermions=Pseudofermions)
+    sampler.update.others = sampler.update.others[-1:]
+    with_redraws = lag_one(sampler)
+    sampler.update.others = []
+    assert with_redraws < 0.5 and lag_one(sampler) > 0.8
 
 
 def test_the_reference_points_catch_jumps_that_ignore_the_fermions():

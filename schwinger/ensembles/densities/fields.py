@@ -44,7 +44,7 @@ class FieldMeasurement(ABC):
     def __init__(self, action: Action, sizes: Mapping[str, int], key: str) -> None:
         self.action, self._momenta, self._twins = action, Momenta(action.shape), Twins(action)
         self._modes = ModeIdentities(self._momenta)
-        self._lumps = FluxJump(Target(action, Exact(action)), action.fermions[0].dirac.gap, [1.0] * len(LUMP_SCALES))
+        self._lumps = FluxJump(Target(action, Exact(action)), action.fermions[0].dirac.gap)
         sizes = {"charge": 1, "sign": 1, "flows": 4, "probes": MODES + (not action.is_quenched), **sizes}
         ends = accumulate(sizes.values())
         self.columns = {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}

@@ -4,11 +4,11 @@ import numpy as np
 
 from schwinger.dos.checks import zero_means
 from schwinger.ensembles.densities.rows import Rows
+from schwinger.sampling.jumps import LUMP_REMOVAL
 from schwinger.statistics import guards
 from schwinger.statistics.problems import Problem
 
 RARE_SHARE = 0.1
-LUMP_REMOVAL = 0.3  # about the chance that one offer removes a lump of flux that is there
 
 
 class Sectors:

@@ -6,8 +6,9 @@ import numpy as np
 
 from schwinger.determinants.estimator import ActionEstimate
 from schwinger.lattice.action import Action
+from schwinger.lattice.flux import squared_momenta
 from schwinger.sampling.direct.density import DirectDensity
-from schwinger.sampling.guide.tables import no_guide, plaquette_stiffness, squared_momenta
+from schwinger.sampling.guide.tables import no_guide, plaquette_stiffness
 from schwinger.sampling.step import Info, State, Target, global_step, metropolis, no_move
 
 _COST_OF_A_BLOCK = 64  # in the units of `Action.cost`

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from schwinger.lattice.action import Action
+from schwinger.lattice.flux import squared_momenta
 from schwinger.sampling.direct.pointwise import pointwise_map
 from schwinger.sampling.guide.tables import (
     HOLONOMY_CELLS,
@@ -13,7 +14,6 @@ from schwinger.sampling.guide.tables import (
     absolute_charge,
     harmonic_sums,
     holonomy_cell,
-    squared_momenta,
 )
 
 _WIDENING = 0.3  # about what makes the weights of Q ≠ 0 most even on 8 x 8 and 16 x 16 with light fermions

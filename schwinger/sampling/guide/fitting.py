@@ -12,9 +12,10 @@ from math import log, sqrt
 import numpy as np
 
 from schwinger.lattice.action import Action
+from schwinger.lattice.flux import squared_momenta
 from schwinger.sampling.direct.density import NEIGHBOUR_SHARE, Coordinates, DirectDensity, Draws
 from schwinger.sampling.guide.basis import GuideBasis, free_log_det, guide_basis, widened
-from schwinger.sampling.guide.tables import Guide, harmonic_sums, hartley, no_guide, squared_momenta
+from schwinger.sampling.guide.tables import Guide, harmonic_sums, hartley, no_guide
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
 
 _ROUNDS = ((150, 0), (200, 0), (400, 50), (1200, 100))  # the usual and the least number of fields in each
@@ -96,8 +97,7 @@ def _draw(
 
 def _trial_masses(action: Action) -> np.ndarray:
     """The operators' own first. The interaction only adds to it: by -m_crit for Wilson fermions."""
-    own = min(dirac.gap for dirac, _ in action.sea)
-    return own + np.r_[0, np.geomspace(0.2 / sqrt(action.volume), 1, 12)]
+    return action.gap + np.r_[0, np.geomspace(0.2 / sqrt(action.volume), 1, 12)]
 
 
 def _measure_masses(action: Action, tuning: Tuning, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -28,13 +28,6 @@ def hartley(field: np.ndarray) -> np.ndarray:
     return hartley_matrix(field.shape[-2]) @ field @ hartley_matrix(field.shape[-1])
 
 
-def squared_momenta(shape: tuple[int, int]) -> np.ndarray:
-    """k̂² = Σ 4 sin²(k/2) of each mode. The constant mode, which Q fixes, gets infinity, so that 1/k̂² drops it."""
-    squared = np.add.outer(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape))
-    squared[0, 0] = np.inf
-    return squared
-
-
 def plaquette_stiffness(beta: float) -> float:
     """About 1 / <p²> without fermions: beta - ½ at weak coupling, and 3/π² at beta = 0."""
     return beta - 0.5 + 0.8 / (1 + beta)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from schwinger.lattice.action import Action
+from schwinger.lattice.flux import squared_momenta
 from schwinger.lattice.gauge import curl, curl_adjoint, gauge_force
 
 # Keeps the plaquettes' speed near one turn per trajectory as beta goes to zero.
@@ -23,9 +24,8 @@ class Dynamics:
 
     def __init__(self, action: Action, mass: float, stiffness: float = 0.0) -> None:
         self._action = action
-        time, space = action.shape
-        k_squared = 4 * np.add.outer(np.sin(np.pi * fft.fftfreq(time)) ** 2, np.sin(np.pi * fft.rfftfreq(space)) ** 2)
-        k_squared[0, 0] = 4 * np.sin(np.pi / max(time, space)) ** 2  # constant links borrow the slowest wave's mass
+        k_squared = squared_momenta(action.shape)[:, : action.shape[1] // 2 + 1]  # as `rfft2` lays them out
+        k_squared[0, 0] = k_squared.min()  # constant links borrow the slowest wave's mass
         masses = k_squared * (action.beta + BETA_OFFSET + action.screening(k_squared, mass)) + stiffness
         self._constant_mass = masses[0, 0]
         self._mobility, self._spread = 1 / (masses * k_squared), np.sqrt(masses / k_squared)

@@ -28,8 +28,8 @@ def cheaper_fermions(action: Action) -> Fermions:
     shorter side. Wilson fermions have only the exact force, which was cheaper on 32² and 64² up to m = 0.6.
     """
     if action.sea and all(dirac.has_squared and dirac.squared(SMALLEST_FIELD).has_gradient for dirac, _ in action.sea):
-        counts, lightest = field_counts(action), min(dirac.gap for dirac, _ in action.sea)
-        if all(count == round(count) for count in counts) and lightest * min(action.shape) > CROSSOVER * sum(counts):
+        counts = field_counts(action)
+        if all(count == round(count) for count in counts) and action.gap * min(action.shape) > CROSSOVER * sum(counts):
             return Pseudofermions(action)
     return ExactFermions(action)
 
