@@ -52,12 +52,12 @@ def main(folder):
         cost, even = 2 * tau_int * step, (1 + whole / step) ** 0.5
         print(f"  {name:24}{1e3 * cost:8.2f} ms {cost / unit:7.1f} splu, tau_int {tau_int:.1f}, even at {even:.2f}")
 
-    print("\nThe derivatives of one field alone")
+    print("\nThe derivatives of one field alone, in splu of its own even block")
     fields = np.array(request.ensemble.fields()[:64])
     for name, keys in ({"staggered": PHYSICS} | OTHER_FERMIONS).items():
         action = Settings(**{"lattice": 16, "beta": 5} | keys, steps=1).action
         measure = partial(LoopMeasurement(action, sorted(request.loops)).on_stack, fields)
-        seconds = seconds_per_call({"dos": measure, "splu": splu_unit((16, 16))}, rounds=3)
+        seconds = seconds_per_call({"dos": measure, "splu": splu_unit((16, 16), action.sea[0].dirac)}, rounds=3)
         print(f"  16², {name:20}{seconds['dos'] / len(fields) / seconds['splu']:5.1f} splu")
     for size in (32, 64, 128):
         measurement = LoopMeasurement(Settings(**PHYSICS | {"lattice": size}, steps=1).action, sorted(request.loops))
