@@ -72,7 +72,7 @@ STUDIES = {
         0.05920,
         0.03,
         OVERLAP | {"box": [2, 8]},
-        {"4x16": 20000, "6x24": 26000, "10x40": 10000},
+        {"4x16": 50000, "6x24": 40000, "10x40": 17000},
     ),
     "smeared": Study(
         "Subtracted condensate, m/g = 0.25, smeared links",

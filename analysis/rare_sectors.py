@@ -1,6 +1,6 @@
 """`flatten_charge` against closed forms: tiny P(Q), E(θ), the cost of Q², and the coverage of its errors.
 
-Usage: python -m analysis.rare_sectors [tiny] [theta] [cost] [coverage]
+Usage: python -m analysis.rare_sectors [tiny] [theta] [cost] [coverage] [condensates]
 """
 
 import sys
@@ -19,7 +19,7 @@ DIRECT = {"chains": 1, "proposal": {"method": "direct"}, "determinant": {"method
 @contextmanager
 def sampled(seed=1, **keys):
     with tempfile.TemporaryDirectory() as folder:
-        yield schwinger.run(DIRECT | keys | {"seed": seed, "save_every": keys["steps"]}, folder, jobs=1)["default"]
+        yield schwinger.run(DIRECT | {"seed": seed, "save_every": keys["steps"]} | keys, folder, jobs=1)["default"]
 
 
 def vacuum_energy(beta, volume, theta):
@@ -76,7 +76,22 @@ def coverage():
         )
 
 
+def condensates():
+    """The truth is the plain weighted mean over all seeds, with no control variate and no move."""
+    light = {"lattice": 8, "beta": 4, "mass": 1e-3, "staggered_fields": 0.5, "smearing": {"steps": 1}}
+    coarse = {"lattice": [4, 6], "beta": 1.5, "mass": 0.002, "staggered_fields": 1}
+    for name, physics in {"flattened": light | {"flatten_charge": 1}, "with outliers": coarse}.items():
+        results, sums = [], np.zeros(2)
+        for seed in range(150):
+            with sampled(seed, **physics, steps=4000, save_every=1) as ensemble:
+                results.append(ensemble.estimate("condensate"))
+                sums += np.sum(ensemble.weights() * ensemble.history("condensate")), ensemble.steps
+        pulls = np.array([(each.mean - sums[0] / sums[1]) / each.error for each in results if each.reliable])
+        moved = sum(bool(each.notes) for each in results)
+        print(f"{name}: {len(pulls)} reliable, {moved} after a move, {np.mean(np.abs(pulls) < 2):.0%} covered")
+
+
 if __name__ == "__main__":
-    for study in (tiny, theta, cost, coverage):
+    for study in (tiny, theta, cost, coverage, condensates):
         if study.__name__ in sys.argv or len(sys.argv) == 1:
             study()

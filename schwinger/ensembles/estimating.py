@@ -31,6 +31,7 @@ class Estimator:
         self._means: dict[tuple[object, ...], Estimate] = {}
         self._results: dict[tuple[Name, bool], Estimate] = {}
         self._offer_tables: dict[str | None, np.ndarray] = {}
+        self._is_tamed: dict[str | None, bool] = {}
         self.define = cache(self._define)
 
     def __reduce__(self) -> tuple[type, tuple[Steps, Settings, View]]:
@@ -72,7 +73,7 @@ class Estimator:
         raw = raw and "audit" in self.weights.kinds
         if (name, raw) not in self._results:
             definition = self.define(name)
-            result = self._without_outliers(self._estimate(definition, raw), definition, raw)
+            result = self._estimate(definition, raw)
             if isinstance(definition, Measured) and definition.is_odd and self.point.theta:
                 result = replace(result, details=self._imaginary_part(definition, raw))
             if self.point.unit != 1 and name.family.dimension:
@@ -107,9 +108,12 @@ class Estimator:
 
     def _estimate(self, definition: Measured | Derived, raw: bool) -> Estimate:
         if isinstance(definition, Measured):
-            return self._judged(definition, raw, self._values_used(definition))
-        result = definition.combine([self._estimate(parent, raw) for parent in definition.parents])
-        result = replace(result, notes=(*result.notes, *definition.notes))
+            measured = definition if raw else self._without_outliers(definition)
+            return self._judged(measured, raw, self._values_used(measured))
+        parents = [self._estimate(parent, raw) for parent in definition.parents]
+        result = definition.combine(parents)
+        notes = [*result.notes, *definition.notes, *(note for parent in parents for note in parent.notes)]
+        result = replace(result, notes=tuple(dict.fromkeys(notes)))
         if result.obs is None:
             return self.health.judge(result, Samples([], None, [])) if definition.parents else result
         steps = [at if len(at) >= SHORTEST_CHAIN else at[:0] for at in self._steps_used(definition.parents[0])]
@@ -119,16 +123,20 @@ class Estimator:
             result, Samples(values, None, steps, abs(result.mean or 0) * definition.relative_sector_step)
         )
 
-    def _without_outliers(self, plain: Estimate, definition: Measured | Derived, raw: bool) -> Estimate:
-        """This costs three times the plain measurement, so it is tried only where it can make the result reliable."""
-        settings = self.point.settings
-        if {fault.kind for fault in plain.faults} - {"advice"} != {"rare values"} or raw:
-            return plain
+    def _without_outliers(self, measured: Measured) -> Measured:
+        source, settings = measured.source, self.point.settings
+        if isinstance(source, str) or not source.has_propagator or not any(map(len, self.steps.saved)):
+            return measured
         if settings.is_quenched or settings.fermion_action or "sign" in self.weights.kinds:
-            return plain
-        tamed = outliers.averaged_over_a_move(definition, settings.action)
-        result = self._estimate(tamed, raw) if tamed else plain
-        return replace(result, notes=(*result.notes, outliers.NOTE)) if result.reliable else plain
+            return measured
+        moved = outliers.averaged_over_a_move(source, settings.action)
+        if source.key not in self._is_tamed:
+            table = np.concatenate(self.steps.on_fields(source))
+            weights = np.concatenate(self.weights.factors(self.steps.saved, {"theta"}).product or [np.ones(len(table))])
+            self._is_tamed[source.key] = outliers.is_tamed(table, weights, self.steps.fields(), moved)
+        if not self._is_tamed[source.key]:
+            return measured
+        return measured._replace(source=moved, notes=(*measured.notes, outliers.NOTE))
 
     def _judged(self, measured: Measured, raw: bool, values: list[np.ndarray]) -> Estimate:
         without, steps = measured.without | ({"audit"} if raw else set()), self._steps_used(measured)

@@ -5,7 +5,7 @@ same mean as O. Where an eigenvalue λ is small by accident, O grows as 1/λ² b
 move leaves such a field with a ≈ 1, and enters one only with a small a. Neither then gives a large value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -14,24 +14,38 @@ from numpy.typing import ArrayLike
 from schwinger.determinants.estimator import Exact
 from schwinger.lattice.action import Action
 from schwinger.lattice.gauge import as_links, plaquette_angles, topological_charge
-from schwinger.observables.definitions import Derived, FieldFunction, Measured
+from schwinger.observables.definitions import FieldFunction
 from schwinger.sampling.direct.redraw import PartialRedraw, diffusion, usual_diffusion_size
 from schwinger.sampling.step import Target
 
 NOTE = "a few fields gave outlying values, so each field was averaged with one Markov move from it"
+FEWEST_FIELDS = 1000  # fewer are too few to show a tail
+LONG_TAIL = 5  # the skewness of one field's value
+TRIAL_FIELDS = 8
 
 
-def averaged_over_a_move(definition: Measured | Derived, action: Action) -> Measured | Derived | None:
-    """The same observable under a positive weight exp(-S), or None if it is not one that near-zero modes dominate."""
-    if isinstance(definition, Derived):
-        parents = [averaged_over_a_move(parent, action) for parent in definition.parents]
-        moved = [parent for parent in parents if isinstance(parent, Measured)]
-        return definition._replace(parents=moved) if len(moved) == len(parents) else None
-    if not (isinstance(source := definition.source, FieldFunction) and source.has_propagator):
-        return None
+def averaged_over_a_move(source: FieldFunction, action: Action) -> FieldFunction:
+    """It has the same mean under a positive weight exp(-S), and costs about three times as much."""
     function, key = partial(_after_a_move, source.function, action), f"after a move under {action}: {source.key}"
     is_ours = source.is_ours and all(type(dirac).__module__.startswith("schwinger.") for dirac, _ in action.sea)
-    return definition._replace(source=source._replace(function=function, key=key, is_ours=is_ours))
+    return source._replace(function=function, key=key, is_ours=is_ours)
+
+
+def is_tamed(table: np.ndarray, weights: np.ndarray, fields: Sequence[np.ndarray], moved: FieldFunction) -> bool:
+    """Whether the plain rows in `table` have a long tail, of which the move takes away half or more.
+
+    Waiting for the guard on rare values would not do: the runs that pass it are those that missed the tail.
+    """
+    if len(table) < FEWEST_FIELDS:
+        return False
+    totals = table.sum(axis=1)
+    mean = np.average(totals, weights=weights)
+    excess = weights * (totals - mean)
+    if not np.mean(excess**3) > LONG_TAIL * excess.std() ** 3:
+        return False
+    largest = np.sort(np.argsort(excess)[-TRIAL_FIELDS:])
+    left = [weights[index] * (np.sum(moved.function(fields[index])) - mean) for index in largest]
+    return sum(left) < excess[largest].sum() / 2
 
 
 def _after_a_move(function: Callable[[np.ndarray], ArrayLike], action: Action, links: np.ndarray) -> np.ndarray:

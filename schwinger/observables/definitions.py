@@ -264,8 +264,7 @@ def _pion_correlator(context: Context, t: int) -> Measured:
 
 
 def _of_pion(context: Context, fit: Callable[..., Estimate], **slices: int | None) -> Derived:
-    parents = _half(_pion_correlator, context)
-    return Derived(parents, partial(fit, **slices), parents[0].notes)
+    return Derived(_half(_pion_correlator, context), partial(fit, **slices))
 
 
 def _pion_mass(context: Context, first: int | None = None, last: int | None = None) -> Derived:
