@@ -147,14 +147,16 @@ class Estimator:
         samples = Samples(values, self.weights.factors(steps, without).product, steps, measured.sector_step)
         if isinstance(measured.source, FieldFunction) and "point" not in self.weights.kinds:
             samples = samples._replace(on_offers=partial(self._on_offers, measured.source, measured.select))
-        if measured.counts_sectors and result.error and self._can_recycle(steps, without):
+        tau_int = result.tau_int
+        if measured.counts_sectors and tau_int and self._can_recycle(steps, without):
             # The plain values keep their say in the verdict, since the recycled ones change even where Q does not.
-            quieter = recycled(values, self.steps.recorded)
+            quieter = recycled(values, self.steps.recorded, tau_int)
             sharp = self._weighted(quieter, steps, without)
             if sharp.reliable or not result.reliable:
                 samples = samples._replace(values=quieter, spread=np.concatenate(values).std(), on_offers=None)
                 result = replace(sharp, faults=result.faults)
-        return self.health.judge(replace(result.with_faults(self.weights.faults), notes=measured.notes), samples)
+        judged = self.health.judge(result.with_faults(self.weights.faults), samples)
+        return replace(judged, tau_int=tau_int, notes=measured.notes)
 
     def _can_recycle(self, steps: list[np.ndarray], without: frozenset[str]) -> bool:
         """It takes a value at every step, and no weights but those of `flatten_charge`."""

@@ -19,12 +19,14 @@ _FEWEST_OFFERS = 100
 _BLOCK = 32  # steps; the noise that matters is that of sums over several autocorrelation times
 _BLOCKS_PER_SECTOR = 20
 _REAL_GAIN = 0.9  # of the variance
+_SMOOTHING = 10  # in units of the plain tau_int
 
 
-def recycled(values: Chains, histories: Mapping[str, Chains]) -> list[np.ndarray]:
+def recycled(values: Chains, histories: Mapping[str, Chains], tau_int: float = 0.5) -> list[np.ndarray]:
     """`values` at every step, with the same weighted mean in expectation, but less noise.
 
     They come back as they are unless the chains recorded their offers, and have no weights but `flatten_charge`'s.
+    `tau_int` is that of the plain values.
     """
     if "offer_share" not in histories or histories.keys() & {"log_weight", "sign"}:
         return list(values)
@@ -62,5 +64,11 @@ def recycled(values: Chains, histories: Mapping[str, Chains]) -> list[np.ndarray
     # never takes tau_int below ½, and would count them as noise.
     moves = np.column_stack([1.0 * (after == sector) - (before == sector) for sector in sectors])
     moves[starts[starts < len(pooled)]] = 0
-    correction += moves @ np.linalg.lstsq(moves, weights * (pooled - mean) - correction)[0]
-    return np.split(pooled - correction / weights, starts[1:])
+    left = weights * (pooled - mean) - correction
+    left -= moves @ np.linalg.lstsq(moves, left)[0]
+
+    # Long stays on one field remain as a faint, slow tail under quick noise, where the Gamma method's window would end
+    # too soon. Averaging over blocks keeps the sum, and lets it see that tail.
+    edges = np.union1d(np.arange(0, len(pooled), round(_SMOOTHING * tau_int)), starts[starts < len(pooled)])
+    lengths = np.diff(edges, append=len(pooled))
+    return np.split(mean + np.repeat(np.add.reduceat(left, edges) / lengths, lengths) / weights, starts[1:])

@@ -47,9 +47,9 @@ class Method:
         action, sectors = target.action, self.flattened_sectors
         fitted = self.guided and action.flavours > 0
         stages = fitting_stages(action, sectors) if fitted else []
+        stages += direct_stages(action)  # before any bias, whose rejections are no reason to renew less of the field
         if sectors:
             stages.append(weighing_stage(action, sectors))
-        stages += direct_stages(action)
         if fitted:
             stages += scouting_stages(action)
         if sectors and not action.is_quenched:

@@ -58,7 +58,7 @@ def test_flattened_sectors_come_out_with_a_small_relative_error(steep):
 
 def test_recycled_offers_set_the_error_and_the_plain_values_the_verdict(tmp_path, monkeypatch):
     plain = toy_run(tmp_path, toy=Toy(flattened=GENTLE), steps=20).result("charge_squared")
-    monkeypatch.setattr(estimating, "recycled", lambda values, _: [(chain + plain.mean) / 2 for chain in values])
+    monkeypatch.setattr(estimating, "recycled", lambda values, *_: [(chain + plain.mean) / 2 for chain in values])
     ensemble = schwinger.load(tmp_path)["exact"]
     result = ensemble.result("charge_squared")
     assert (result.mean, result.error) == pytest.approx((plain.mean, plain.error / 2))

@@ -17,7 +17,9 @@ _SMALLEST_REFRESH = 1e-3
 
 
 def direct_density(action: Action, tuning: Tuning) -> DirectDensity:
-    return DirectDensity(action, direct_guide(action, tuning))
+    """Flattened sectors are offered the more often, the more their weights scatter, lest one field hold the chain."""
+    guide = direct_guide(action, tuning)
+    return DirectDensity(action, guide.favouring([0.0, tuning.excess_scatter * any(tuning.charge_bias)]))
 
 
 def direct_update(target: Target, tuning: Tuning) -> Update:
