@@ -8,7 +8,7 @@ import time
 import schwinger
 
 
-def main(side=512, method="auto", steps=100):
+def main(side=512, method="auto", steps=60):
     keys = {"lattice": side, "beta": 5, "mass": 0.05, "staggered_fields": 1, "steps": steps, "save_every": steps}
     keys |= {"seed": 1, "proposal": {"method": method}, "determinant": {"method": "exact"}}
     began = time.monotonic()

@@ -17,6 +17,7 @@ from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
 
 _DIFFUSION_ACCEPTANCE = 0.45
 _LARGEST_DIFFUSION = 2.0
+_ENOUGH_DRAWS = 30
 _HEAVY_TO_BLIND = 2.5  # a heavy field waits over 3 steps for a redraw to be accepted, and a blind one over 40
 
 
@@ -71,6 +72,8 @@ def _conclude(tuning: Tuning, rows: np.ndarray) -> None:
     # If log w is normal with the width σ under q, then under the target it is normal with a mean higher by σ².
     median, upper = np.quantile(drawn, [0.5, 0.84], method="higher")
     sigma = upper - median
+    if len(drawn) < _ENOUGH_DRAWS:  # on a large lattice σ is large, and too low a guess would make every field blind
+        sigma = max(sigma, 2 * drawn[np.isfinite(drawn)].std())
     tuning.heavy_log_weight = float(median + sigma**2 + 2.5 * sigma + 0.5)
     tuning.blind_share = float(np.mean(scouted > tuning.heavy_log_weight + _HEAVY_TO_BLIND))
     acceptance = float(np.mean(np.exp(np.minimum(0, drawn - scouted[:, None]))))
