@@ -80,11 +80,14 @@ def chain_without_jumps(settings, number, rng):
 
 @pytest.mark.parametrize(("lattice", "beta", "is_blind"), [([4, 64], 3, True), ([8, 8], 3, False)])
 def test_a_stored_chain_without_jumps_is_flagged_if_it_missed_kinks(lattice, beta, is_blind, tmp_path):
-    keys = {"lattice": lattice, "beta": beta, "mass": 0.1, "staggered_fields": 1, "steps": 400, "seed": 1}
-    settings = Settings(**keys, determinant={"method": "exact"})
-    run_ensembles(tmp_path, MODEL, {"old": settings}, chain_without_jumps, jobs=1)
-    result = schwinger.load(tmp_path, jobs=1)["old"].estimate("condensate")
-    assert any(problem.startswith("blind spot") for problem in result.problems) == is_blind
+    """Now and then such a chain meets a kink, and then never leaves it."""
+    keys = {"lattice": lattice, "beta": beta, "mass": 0.1, "staggered_fields": 1, "steps": 400}
+    runs = {f"seed{seed}": Settings(**keys, seed=seed, determinant={"method": "exact"}) for seed in (1, 2, 3)}
+    run_ensembles(tmp_path, MODEL, runs, chain_without_jumps, jobs=1)
+    results = [ensemble.estimate("condensate") for ensemble in schwinger.load(tmp_path, jobs=1).values()]
+    kinds = [{fault.kind for fault in result.faults} for result in results]
+    assert any("blind spot" in each for each in kinds) == is_blind
+    assert all(bool(each & {"blind spot", "frozen topology"}) == is_blind for each in kinds)
 
 
 @pytest.mark.parametrize(("fermions", "reliable"), [({"staggered_fields": 4}, True), ({"overlap_flavours": 1}, False)])
