@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import exp, sqrt
 
 from schwinger.lattice.action import Action
-from schwinger.sampling.direct.redraw import diffusion, long_wave_redraw
+from schwinger.sampling.direct.redraw import PartialRedraw, diffusion, long_wave_redraw
 from schwinger.sampling.direct.tuning import direct_density, direct_stages, direct_update
 from schwinger.sampling.flattening import refining_stages, weighing_stage
 from schwinger.sampling.guide.fitting import fitting_stages
@@ -73,7 +73,9 @@ class Method:
             trajectory = Trajectory(target, tuning.mass, tuning.trajectory_step)
             moves: list[Update] = [jump] * (2 + round(12 * sqrt(tuning.blind_share)))
             if trajectory.stiffness:  # pseudofermions hold the longest waves nearly still
-                moves.append(long_wave_redraw(target, direct_density(target.action, tuning)))
+                density = direct_density(target.action, tuning)
+                # Their lattices are large, so Q spreads too widely for single jumps, and is drawn afresh as well.
+                moves += [PartialRedraw(target, density, 0.0, sector_share=1.0), long_wave_redraw(target, density)]
             return Mixture(trajectory, moves, 1)
         update = local_update(target, tuning, self.sweeps) if name == "local" else direct_update(target, tuning)
         if tuning.draw_renewal is not None:  # warm-up has scouted the guide

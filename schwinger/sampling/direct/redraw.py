@@ -94,9 +94,9 @@ class PartialRedraw:
 
 
 def long_wave_redraw(target: Target, density: DirectDensity) -> PartialRedraw:
-    """Renews the longest waves only, and at times Q and h. About V k² / 4π modes lie below the momentum k."""
+    """Renews the longest waves only. About V k² / 4π modes lie below the momentum k."""
     ranks = target.action.volume * squared_momenta(target.action.shape) / (4 * pi)
-    return PartialRedraw(target, density, 1 / (1 + (ranks / _LONG_WAVES) ** 2), sector_share=0.5)
+    return PartialRedraw(target, density, 1 / (1 + (ranks / _LONG_WAVES) ** 2))
 
 
 def diffusion(target: Target, mass: float, size: float) -> PartialRedraw:
