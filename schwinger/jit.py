@@ -17,7 +17,7 @@ from pickle import UnpicklingError
 from typing import Any, TypeVar
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, cpu, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +41,24 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
         return dispatcher
 
     return compile_lazily
+
+
+class _HelpersByFastMath:
+    """numba's table of its own compiled helpers, such as the complex product, kept apart for each `fastmath`.
+
+    With a single table, a helper keeps the options of whichever kernel needed it first. The same seed would then give
+    other bits after a first run that was killed, or that had another number of jobs.
+    """
+
+    def __get__(self, context: Any, _owner: Any = None) -> dict[Any, Any]:
+        flags = frozenset(context.fastmath.flags if context.fastmath else ())
+        return vars(context)["cached_internal_func"].setdefault(flags, {})
+
+    def __set__(self, context: Any, table: dict[Any, Any]) -> None:
+        vars(context)["cached_internal_func"] = table
+
+
+cpu.CPUContext.cached_internal_func = _HelpersByFastMath()
 
 
 @cache

@@ -100,6 +100,24 @@ def test_code_rounds_alike_whether_just_compiled_or_loaded(tmp_path):
     assert compiled == loaded != ""
 
 
+PRODUCTS = """
+import sys
+from schwinger.jit import kernel
+
+plain = kernel()(lambda a, b: a * b)
+fused = kernel(fastmath={"contract"})(lambda a, b: a * b)
+pairs = [(complex(n / 7, 1 / n), complex(n / 3, n / 11)) for n in range(1, 50)]
+found = {product: [product(*pair) for pair in pairs] for product in (plain, fused)[:: int(sys.argv[1])]}
+print(found[plain], found[fused])
+"""
+
+
+def test_a_kernel_rounds_alike_whichever_was_compiled_first(tmp_path):
+    (script := tmp_path / "products.py").write_text(PRODUCTS)
+    one, other = (start(script, order, NUMBA_CACHE_DIR=str(tmp_path / order)).communicate()[0] for order in ("1", "-1"))
+    assert one == other != ""
+
+
 PAIR = "import typing\nclass Pair(typing.NamedTuple):\n    first: int\n"
 
 
