@@ -9,6 +9,7 @@ from schwinger.errors import NumericalError
 
 SMALLEST_SINGULAR_VALUE = 1e-10
 LARGEST_BACKWARD_ERROR = 1e-13
+LARGEST_RESIDUAL = 1e-5  # for a source of size 1; it bounds the relative error of the smallest singular value
 
 
 class PivotedLU:
@@ -29,7 +30,10 @@ class PivotedLU:
             largest = np.abs(solution).max()
             if not (is_invertible or largest < 1 / SMALLEST_SINGULAR_VALUE):
                 raise singular
-            if not np.abs(applied @ solution - source).max() <= LARGEST_BACKWARD_ERROR * norm * largest:
+            # Even sound factors of n rows have a backward error of up to about n ε. That passes if it leaves digits.
+            by_rounding = min(matrix.shape[0] * np.finfo(float).eps * norm * largest, LARGEST_RESIDUAL)
+            limit = max(LARGEST_BACKWARD_ERROR * norm * largest, by_rounding)
+            if not np.abs(applied @ solution - source).max() <= limit:
                 raise NumericalError(f"{name} has no accurate LU factors")
         self.log_det = float(np.log(np.abs(self._factors.U.diagonal())).sum())
 

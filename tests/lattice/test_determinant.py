@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ import schwinger
 from schwinger.errors import InputError, NumericalError
 from schwinger.lattice.determinant import log_det
 from schwinger.lattice.dirac import dirac_matrix, even_block
-from schwinger.lattice.gauge import gauge_transform
+from schwinger.lattice.gauge import gauge_transform, unit_flux
+from schwinger.lattice.operator import Factor
+from schwinger.lattice.staggered.operator import Staggered
+from schwinger.linalg import pivoted
 from schwinger.linalg.dissection import even_sites
 from schwinger.linalg.tiling import make_plan
 from schwinger.linalg.trigonometry import split_phases
@@ -108,3 +112,22 @@ def test_threads_do_not_share_a_factor():
 def test_work_grows_as_nested_dissection_promises(shape):
     plan = make_plan(shape)
     assert plan.runs[:, 2].sum() < 0.35 * shape[0] * shape[1] * np.sqrt(min(shape) * min(max(shape), 2 * min(shape)))
+
+
+def test_a_tiny_mass_keeps_its_digits_on_a_large_charged_field():
+    """Between two masses below all other modes, det D changes only by the factor m² + λ² of the near-zero pair."""
+    links = np.random.default_rng(0).normal(0, 0.05, (2, 128, 128)) + unit_flux((128, 128))
+    light, safe = (Staggered(mass, smearing=(1, 0.25)) for mass in (1.7e-6, 1e-4))
+    lowest = light.lowest_eigenvalues(links, 8)
+    assert lowest[0] < 1e-4  # so the light operator takes pivoted LU, and the other does not
+    change = np.log((light.mass**2 + lowest**2) / (safe.mass**2 + lowest**2)).sum()
+    found = light.factor(links).log_det
+    assert found - safe.factor(links).log_det == pytest.approx(change, abs=1e-3)
+    assert light.factor(np.roll(links, (3, 5), axis=(1, 2))).log_det == pytest.approx(found, abs=1e-8)
+
+
+def test_factors_that_have_grown_are_refused(monkeypatch):
+    monkeypatch.setattr(pivoted, "splu", partial(pivoted.splu, permc_spec="NATURAL", diag_pivot_thresh=0))
+    links = np.random.default_rng(0).normal(0, 0.2, (2, 8, 8))
+    with pytest.raises(NumericalError, match="no accurate LU"):
+        Factor(Staggered(1e-6), links)
