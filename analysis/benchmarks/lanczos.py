@@ -30,7 +30,7 @@ import schwinger
 from schwinger.determinants.samples import z2_noise
 from schwinger.lattice.action import Action, Fermion
 from schwinger.lattice.dirac import dirac_matrix
-from schwinger.lattice.staggered.hopping import sites_by_parity
+from schwinger.lattice.neighbours import rows_by_parity
 from schwinger.lattice.staggered.stencil import split_hops
 from schwinger.sampling.sampler import typical_fields
 
@@ -104,7 +104,7 @@ def compare(size):
     matrix = (MASS**2 * sparse.eye_array(size**2) - hop @ hop).tocsr()
 
     ours = partial(schwinger.action_samples, links, MASS, SAMPLES, np.random.default_rng(2))  # first draws `noise`
-    blocks = [(matrix[sites][:, sites], noise[:, sites]) for sites in sites_by_parity((size, size))]
+    blocks = [(matrix[sites][:, sites], noise[:, sites]) for sites in rows_by_parity((size, size), 1)]
     exact = sum(dense_samples(part, z) for part, z in blocks)
     error, contestants = np.abs(ours() - exact).max(), {"schwinger": ours}
     steps = fewest_steps(blocks, exact, error)

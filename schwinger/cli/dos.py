@@ -6,8 +6,17 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.measure import FOLDER_HELP, DiscardOption, Units
-from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, results
+from schwinger.cli.options import (
+    DiscardOption,
+    FolderArgument,
+    JobsOption,
+    JsonOption,
+    Texts,
+    Units,
+    UnitsOption,
+    observables,
+)
+from schwinger.cli.output import print_json, results, save_plot
 from schwinger.errors import InputError, SchwingerError
 
 commands = typer.Typer()
@@ -20,14 +29,11 @@ class Metric(StrEnum):
 
 @commands.command()
 def dos(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help=FOLDER_HELP)],
+    folder: FolderArgument,
     observable: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--observable",
-            "-o",
-            metavar="NAME",
-            help="plaquette, wilson_loop(r,t), polyakov_correlator(r), flux_correlator or boson_mass; may be repeated. "
+        Texts,
+        observables(
+            "plaquette, wilson_loop(r,t), polyakov_correlator(r), flux_correlator or boson_mass; may be repeated. "
             "Default: the square loops.",
         ),
     ] = None,
@@ -36,7 +42,7 @@ def dos(
         typer.Option(metavar="R", help="Give log W(R,t)/W(R,t+1); may be repeated. Default: half the largest square."),
     ] = None,
     metric: Annotated[Metric, typer.Option(help="The direction of the slopes. links is the paper's.")] = Metric.action,
-    units: Annotated[Units, typer.Option(help="Of dimensionful results. g is 1/√beta.")] = Units.lattice,
+    units: UnitsOption = Units.lattice,
     discard: DiscardOption = 0,
     out: Annotated[Path | None, typer.Option(help="The folder for the plots. Default: DIR.")] = None,
     jobs: JobsOption = None,
@@ -44,24 +50,23 @@ def dos(
 ) -> None:
     """Densities of states and means with smaller errors, from derivatives on the stored fields."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.densities.results import Request, densities
-    from schwinger.ensembles.ensemble import open_ensembles
-    from schwinger.report import dos_results, figures, tables
+    from schwinger.ensembles.densities.results import Densities, Request, densities
+    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
+    from schwinger.report import dos_results, tables
+
+    def measure() -> list[Densities]:
+        views = [ensemble.viewed(units=units.value) for ensemble in ensembles.values()]
+        requests = [Request.of(view, observable or (), potential or ()) for view in views]  # these refuse bad names
+        return [densities(request, metric.value) for request in requests]
 
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
-        views = [ensemble.viewed(units=units.value) for ensemble in ensembles.values()]
-        requests = [Request.of(ensemble, observable or (), potential or ()) for ensemble in views]
-        found = [densities(request, metric.value) for request in requests]
-    for request, result in zip(requests, found, strict=True):
+        found = sparing_the_rest(measure, ensembles)
+    for result in found:
         if not (as_json or result.refusal):
             tables.show(results, [dos_results.densities_table(result)])
         for kind, figure in dos_results.densities_figures(result).items():
-            try:
-                path = figures.save_figure(figure, (out or folder) / f"dos_{kind}_{request.ensemble.name}.png")
-                messages.print(f"Plot: {path}")
-            except SchwingerError as error:  # the numbers stand, also in a read-only folder
-                messages.print(f"No plot: {error}; --out names another folder")
+            save_plot(figure, (out or folder) / f"dos_{kind}_{result.request.ensemble.name}.png", is_asked_for=False)
     if as_json:
         print_json({"ensembles": [result.as_json() for result in found]})
     if refusals := {result.request.ensemble.name: result.refusal for result in found if result.refusal}:

@@ -6,8 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
-from schwinger.cli.measure import FOLDER_HELP, DiscardOption, ObservableOption
-from schwinger.cli.output import JobsOption, messages
+from schwinger.cli.options import (
+    DiscardOption,
+    FolderArgument,
+    JobsOption,
+    ObservableOption,
+    Texts,
+)
+from schwinger.cli.output import messages
 from schwinger.errors import InputError
 
 commands = typer.Typer()
@@ -34,7 +40,7 @@ def _fields(description: str, *flags: str, **options: Any) -> typer.models.Optio
 
 @commands.command()
 def export(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help=FOLDER_HELP)],
+    folder: FolderArgument,
     formats: Annotated[
         list[Format] | None,
         typer.Option(
@@ -44,7 +50,7 @@ def export(
         ),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The folder for the files. Default: DIR/export.")] = None,
-    ensemble: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this one. May be repeated.")] = None,
+    ensemble: Annotated[Texts, typer.Option(metavar="NAME", help="Only this one. May be repeated.")] = None,
     observable: ObservableOption = None,
     discard: DiscardOption = 0,
     jobs: JobsOption = None,
@@ -70,8 +76,8 @@ def export(
         raise InputError("--thin, --single, --random-gauge and --no-log-det go with --format npy or hdf5")
     with progress_bar("measuring") as progress:
         stored = open_ensembles(folder, discard, jobs, progress)
-        for unknown in sorted(set(ensemble or ()) - stored.keys() - stored.unreadable.keys()):
-            raise InputError(f"{folder} has no ensemble `{unknown}`; there are {', '.join(stored):.500}")
+        if unknown := set(ensemble or ()) - stored.keys() - stored.unreadable.keys():
+            raise InputError(f"{folder} has no ensemble `{min(unknown)}`; there are {', '.join(stored):.500}")
         chosen = [stored[name] for name in dict.fromkeys(ensemble or stored)]
         for empty in (item for item in chosen if not item.steps):
             messages.print(f"{empty.name} has no steps yet, and is left out.")

@@ -5,8 +5,16 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.measure import FOLDER_HELP, DiscardOption, save_plot
-from schwinger.cli.output import JobsOption, JsonOption, print_json, results
+from schwinger.cli.options import (
+    DiscardOption,
+    FoldersArgument,
+    JobsOption,
+    JsonOption,
+    Texts,
+    key_values,
+    observables,
+)
+from schwinger.cli.output import print_json, results, save_plot
 from schwinger.errors import InputError
 
 commands = typer.Typer()
@@ -14,16 +22,10 @@ commands = typer.Typer()
 
 @commands.command()
 def extrapolate(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help=FOLDER_HELP)],
-    observable: Annotated[
-        list[str], typer.Option("--observable", "-o", metavar="NAME", help="Such as boson_mass. May be repeated.")
-    ],
-    ensemble: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Use only these ensembles. May be repeated.")
-    ] = None,
-    at: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Reweight first, as to theta=1 or mass_over_g=0.1.")
-    ] = None,
+    folders: FoldersArgument,
+    observable: Annotated[list[str], observables("Such as boson_mass. May be repeated.")],
+    ensemble: Annotated[Texts, typer.Option(metavar="NAME", help="Use only these ensembles. May be repeated.")] = None,
+    at: Annotated[Texts, key_values("Reweight first, as to theta=1 or mass_over_g=0.1.")] = None,
     discard: DiscardOption = 0,
     out: Annotated[
         Path | None, typer.Option(help="The plot's .png, .pdf or .svg file. Default: DIR/continuum.png.")
@@ -45,8 +47,8 @@ def extrapolate(
     with progress_bar("measuring") as progress:
         opened = [open_ensembles(folder, discard, jobs, progress) for folder in folders]
         known = [name for ensembles in opened for name in (*ensembles, *ensembles.unreadable)]
-        for name in sorted(set(ensemble or ()) - set(known)):
-            raise InputError(f"--ensemble: there is no `{name:.80}`; there are {', '.join(known):.500}")
+        if unknown := set(ensemble or ()) - set(known):
+            raise InputError(f"--ensemble: there is no `{min(unknown):.80}`; there are {', '.join(known):.500}")
         for ensembles in opened:  # a limit without one of its lattices would be another number
             if ensembles.unreadable.keys() & set(ensemble or known):
                 ensembles.raise_unreadable()
@@ -61,4 +63,4 @@ def extrapolate(
         print_json({"extrapolations": [found.as_json() for found in limits]})
     else:
         tables.show(results, [table for found in limits for table in continuum.limit_tables(found)])
-    save_plot(continuum.limits_figure(limits), out, folders[0] / "continuum.png")
+    save_plot(continuum.limits_figure(limits), out or folders[0] / "continuum.png", is_asked_for=bool(out))

@@ -1,36 +1,27 @@
 """`measure` and `compare`, and the summary that `run` ends with."""
 
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, results
-from schwinger.errors import InputError, SchwingerError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from schwinger.cli.options import (
+    FOLDER_HELP,
+    DiscardOption,
+    FoldersArgument,
+    JobsOption,
+    JsonOption,
+    ObservableOption,
+    Texts,
+    Units,
+    UnitsOption,
+    key_values,
+)
+from schwinger.cli.output import messages, print_json, results, save_plot
+from schwinger.errors import InputError
 
 commands = typer.Typer()
-
-FOLDER_HELP = "A folder that `run` or `import` wrote."
-ObservableOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--observable",
-        "-o",
-        metavar="NAME",
-        help="May be repeated; `measure --list` names them. Default: plaquette, square loops and charge_squared.",
-    ),
-]
-DiscardOption = Annotated[int, typer.Option(min=0, metavar="N", help="Leave out the first N steps of each chain.")]
-
-
-class Units(StrEnum):
-    lattice = "lattice"
-    g = "g"
 
 
 @commands.command()
@@ -38,20 +29,18 @@ def measure(
     folder: Annotated[Path | None, typer.Argument(metavar="DIR", help=FOLDER_HELP)] = None,
     observable: ObservableOption = None,
     at: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="KEY=VALUE",
-            help="Reweight to another theta, beta, mass, kappa or count. A list, as 0,1,pi or 0:pi:9, draws a curve.",
+        Texts,
+        key_values(
+            "Reweight to another theta, beta, mass, kappa or count. A list, as 0,1,pi or 0:pi:9, draws a curve.",
         ),
     ] = None,
     valence: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="KEY=VALUE",
-            help="Measure with other fermions and the same weights, as mass=0.1, operator=overlap or smearing.steps=1.",
+        Texts,
+        key_values(
+            "Measure with other fermions and the same weights, as mass=0.1, operator=overlap or smearing.steps=1.",
         ),
     ] = None,
-    units: Annotated[Units, typer.Option(help="Of dimensionful results. g is 1/√beta.")] = Units.lattice,
+    units: UnitsOption = Units.lattice,
     discard: DiscardOption = 0,
     plot: Annotated[
         str | None, typer.Option(metavar="KEY", help="Plot against a key that differs between the ensembles.")
@@ -72,7 +61,7 @@ def measure(
 
     from schwinger.cli.points import read_points
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import open_ensembles
+    from schwinger.ensembles.ensemble import Ensemble, open_ensembles, sparing_the_rest
     from schwinger.ensembles.results import measure_all
     from schwinger.ensembles.views import View, combinations
     from schwinger.report import curves, figures, plots, tables
@@ -91,30 +80,21 @@ def measure(
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
         key = plot and plots.scan_key(plot, ensembles.values())
-        views = [ensemble.viewed(*point, units.value) for ensemble in ensembles.values() for point in points]
-        measured = measure_all(views, observable or (), ensembles.unreadable)
+
+        def views() -> list[Ensemble]:
+            return [ensemble.viewed(*point, units.value) for ensemble in ensembles.values() for point in points]
+
+        measured = sparing_the_rest(lambda: measure_all(views(), observable or ()), ensembles)
     if as_json:
         print_json({"ensembles": [each.as_json() for each in measured]})
     else:
         tables.show(results, result_tables(measured))
     if key:
-        messages.print(
-            f"Plot: {figures.save_figure(plots.scan_figure(measured, key), out or folder / f'scan_{key}.png')}"
-        )
+        save_plot(plots.scan_figure(measured, key), out or folder / f"scan_{key}.png", is_asked_for=True)
     elif curve:
-        save_plot(curves.curve_figure(measured, curve), out, folder / f"curve_{curve.replace(' ', '_')}.png")
+        path = out or folder / f"curve_{curve.replace(' ', '_')}.png"
+        save_plot(curves.curve_figure(measured, curve), path, is_asked_for=bool(out))
     ensembles.raise_unreadable()
-
-
-def save_plot(figure: "Figure", out: Path | None, default: Path) -> None:
-    from schwinger.report.figures import save_figure
-
-    try:
-        messages.print(f"Plot: {save_figure(figure, out or default)}")
-    except SchwingerError as error:
-        if out:
-            raise
-        messages.print(f"No plot: {error}; --out names another file")  # the numbers stand, also in a read-only folder
 
 
 def _list_observables(as_json: bool) -> None:
@@ -129,7 +109,7 @@ def _list_observables(as_json: bool) -> None:
 
 @commands.command()
 def compare(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help=FOLDER_HELP)],
+    folders: FoldersArgument,
     reference: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The ensemble or variant to compare with. Default: the exact one."),
@@ -139,12 +119,12 @@ def compare(
 ) -> None:
     """Test each raw chain's loops against the exact ensemble with the same physics. Exit code 1 unless all agree."""
     from schwinger.ensembles import comparison
-    from schwinger.ensembles.ensemble import open_ensembles
+    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
     from schwinger.report import tables
 
     opened = [open_ensembles(folder, discard) for folder in folders]
     try:
-        comparisons = comparison.compare_folders(opened, reference)
+        comparisons = sparing_the_rest(lambda: comparison.compare_folders(opened, reference), *opened)
     except InputError:  # the missing partner may be one that could not be read
         for ensembles in opened:
             ensembles.raise_unreadable()
@@ -162,13 +142,13 @@ def compare(
 def summarise(folder: Path) -> None:
     """Print the table of results and, where an exact ensemble has others at its point, their comparison and figure."""
     from schwinger.ensembles.comparison import compare_within
-    from schwinger.ensembles.ensemble import open_ensembles
+    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
     from schwinger.ensembles.results import measure_all
     from schwinger.report import figures, plots, tables
     from schwinger.report.results import result_tables
 
     ensembles = open_ensembles(folder)
-    tables.show(results, result_tables(measure_all(ensembles.values())))
+    tables.show(results, result_tables(sparing_the_rest(lambda: measure_all(ensembles.values()), ensembles)))
     comparisons = compare_within(ensembles)
     tables.show(results, map(tables.comparison_table, comparisons))
     several = len({item.reference for item in comparisons}) > 1

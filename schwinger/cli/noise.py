@@ -6,8 +6,12 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.output import JsonOption, messages, print_json, results
-from schwinger.cli.run import FileArgument, SetOption
+from schwinger.cli.options import (
+    FileArgument,
+    JsonOption,
+    SetOption,
+)
+from schwinger.cli.output import print_json, results, save_plot
 
 commands = typer.Typer()
 
@@ -37,6 +41,6 @@ def noise(
             tables.show(results, noise_tables.noise_tables(point))
     for point in points:
         path = plot if len(points) == 1 else plot.parent / f"{plot.stem}_{point.ensembles[0]}{plot.suffix}"
-        messages.print(f"Plot: {figures.save_figure(noise_plots.noise_figure(point), path)}")
+        save_plot(noise_plots.noise_figure(point), path, is_asked_for=True)
     if not as_json:
         results.print(*(line for point in points for line in noise_tables.conclusion(point)), sep="\n", soft_wrap=True)

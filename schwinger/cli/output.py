@@ -1,13 +1,15 @@
 """What all commands share: results go to standard output, everything else to standard error."""
 
 import json
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
 from rich.console import Console
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print strict JSON instead of tables.")]
-JobsOption = Annotated[int | None, typer.Option(min=1, help="Processes to use. Default: all cores.")]
+from schwinger.errors import SchwingerError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Without markup, users' names stay text.
 results = Console(markup=False, highlight=False, emoji=False)
@@ -23,6 +25,17 @@ def print_json(document: object) -> None:
 
     global json_printed
     json_printed = True
-    print(
-        json.dumps(json.loads(to_json(document, inf_nan_mode="null", fallback=lambda value: value.tolist())), indent=2)
-    )
+    strict = to_json(document, inf_nan_mode="null", fallback=lambda value: value.tolist())
+    print(json.dumps(json.loads(strict), indent=2))
+
+
+def save_plot(figure: "Figure", path: Path, is_asked_for: bool) -> None:
+    """The numbers stand without a plot that nobody asked for, as in a read-only folder."""
+    from schwinger.report.figures import save_figure
+
+    try:
+        messages.print(f"Plot: {save_figure(figure, path)}")
+    except SchwingerError as error:
+        if is_asked_for:
+            raise
+        messages.print(f"No plot: {error}; --out names another place")

@@ -5,8 +5,14 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.measure import FOLDER_HELP, DiscardOption
-from schwinger.cli.output import JobsOption, messages
+from schwinger.cli.options import (
+    DiscardOption,
+    FolderArgument,
+    JobsOption,
+    Texts,
+    observables,
+)
+from schwinger.cli.output import messages
 from schwinger.errors import InputError
 
 commands = typer.Typer()
@@ -14,12 +20,10 @@ commands = typer.Typer()
 
 @commands.command()
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help=FOLDER_HELP)],
+    folder: FolderArgument,
     observable: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--observable", "-o", metavar="NAME", help="Add this to the default observables. May be repeated."
-        ),
+        Texts,
+        observables("Add this to the default observables. May be repeated."),
     ] = None,
     discard: DiscardOption = 0,
     out: Annotated[Path | None, typer.Option(help="The page's file. Default: DIR/report.html.")] = None,
@@ -27,7 +31,7 @@ def report(
 ) -> None:
     """Write one self-contained HTML page: verdicts and problems, settings, tables and plots."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import open_ensembles
+    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
     from schwinger.report.html import render_report
     from schwinger.store.files import write_file
 
@@ -35,6 +39,6 @@ def report(
         raise InputError(f"--out: {out} must end in .html")
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
-        page = render_report(folder.resolve().name, ensembles, observable or ())
+        page = sparing_the_rest(lambda: render_report(folder.resolve().name, ensembles, observable or ()), ensembles)
     messages.print(f"Report: {write_file(page.encode(errors='replace'), out or folder / 'report.html')}")
     ensembles.raise_unreadable()

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from schwinger.cli.output import JobsOption, JsonOption, messages, print_json, results
+from schwinger.cli.options import (
+    FileArgument,
+    JobsOption,
+    JsonOption,
+    SetOption,
+    Texts,
+)
+from schwinger.cli.output import messages, print_json, results
 from schwinger.errors import InputError, SchwingerError
 
 if TYPE_CHECKING:
@@ -14,11 +21,6 @@ if TYPE_CHECKING:
     from schwinger.runner.advance import MakeChain
 
 commands = typer.Typer()
-
-FileArgument = Annotated[Path, typer.Argument(help="The run file.")]
-SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the file. May be repeated.")
-]
 
 
 class Model(NamedTuple):
@@ -45,7 +47,7 @@ def run_command(load_model: Callable[[], Model]) -> Callable[..., None]:
         time: Annotated[str | None, _on_cluster("--time", "Each job's limit, as for sbatch. Default: 60 min.")] = None,
         account: Annotated[str | None, _on_cluster("--account", "The account to charge.")] = None,
         sbatch: Annotated[
-            list[str] | None, _on_cluster("--sbatch", "Another option, such as mem=4G. May be repeated.", "NAME=VALUE")
+            Texts, _on_cluster("--sbatch", "Another option, such as mem=4G. May be repeated.", "NAME=VALUE")
         ] = None,
     ) -> None:
         """Run, resume or extend the ensembles of a run file, and show the results."""

@@ -5,7 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from schwinger.cli.output import JobsOption, JsonOption, print_json, results
+from schwinger.cli.options import (
+    JobsOption,
+    JsonOption,
+    Texts,
+)
+from schwinger.cli.output import print_json, results
 from schwinger.cli.run import Model, run_command
 
 su3 = typer.Typer(help="The Wilson line correlator in four-dimensional SU(3).", no_args_is_help=True)
@@ -56,7 +61,7 @@ def correlator(
     lattice: LatticeOption = None,
     plain: Annotated[bool, typer.Option("--plain", help="Plain means only, which need no action.")] = False,
     r: Annotated[
-        list[str] | None,
+        Texts,
         typer.Option("--r", help="A length such as 6 or 1.41, or `all`. May be repeated. Default: 1, 2, ... L/2."),
     ] = None,
     max_tau: Annotated[int | None, typer.Option(help="The longest line. Default: the time extent.")] = None,

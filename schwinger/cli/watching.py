@@ -33,7 +33,9 @@ def announce(plan: Plan) -> None:
 
 def _mixture(notes: Mapping[str, Any]) -> str:
     text, blind = f"the method is {notes['method']}.", notes["blind_share"]
-    return text + f" The guide misses about {blind:.0%} of the fields, so flux jumps are mixed in." * (blind >= 0.01)
+    if blind < 0.01:
+        return text
+    return f"{text} The guide misses about {blind:.0%} of the fields, so flux jumps are mixed in."
 
 
 class _Display(Watcher):

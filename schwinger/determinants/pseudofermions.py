@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from math import log1p, pi
 
 import numpy as np
 
@@ -55,6 +56,14 @@ class Pseudofermions:
             solutions = [solve(squared, field, FORCE_TOLERANCE) for field in fields]
             total -= dirac.stout.pull_back(links, squared.gradient(solutions))
         return total
+
+    def stiffness(self, mass: float) -> float:
+        """A fixed φ breaks gauge invariance, and so adds a curvature to every mode of the links.
+
+        Without a gauge field it is Tr (M⁻¹ dM/dA)² / V for a constant link A, which is close to this for each φ. If the
+        dynamics ignored it, the longest waves would swing in a time of order 1/L, and set the step size.
+        """
+        return sum(self._counts) * log1p(1 / (4 * mass * mass)) / pi
 
     def _squares(self, links: np.ndarray) -> list[DiracSquared]:
         return [dirac.squared(links) for dirac in self._diracs]

@@ -7,8 +7,8 @@ import numpy as np
 from schwinger.determinants.estimator import Estimator, make_estimator
 from schwinger.ensembles.advice import advice
 from schwinger.ensembles.fingerprint import fingerprint
-from schwinger.ensembles.plugins import PluginAction, PluginEstimator, PluginProposal, Plugins
-from schwinger.ensembles.settings import DETERMINANTS, PROPOSALS, Settings
+from schwinger.ensembles.plugins import PluginAction, PluginEstimator, PluginProposal
+from schwinger.ensembles.settings import DETERMINANTS, PROPOSALS, Plugins, Settings
 from schwinger.errors import InputError
 from schwinger.observables.recorded import recorded
 from schwinger.runner.chain import Notes, Step
@@ -85,8 +85,8 @@ def make_chain(
 ) -> SchwingerChain:
     """Even chains of sweeps start cold and odd ones hot."""
     plugins, proposal = plugins or {}, settings.proposal
-    for missing in (name for name in settings.plugin_names if name not in plugins):
-        raise InputError(f"this ensemble was made with the plug-in `{missing}`, and needs it to go on")
+    if missing := [name for name in settings.plugin_names if name not in plugins]:
+        raise InputError(f"this ensemble was made with the plug-in `{missing[0]}`, and needs it to go on")
     guided = proposal.guide or "proposal.guide" in settings.ignored_keys()
     if proposal.method in PROPOSALS:
         method = Method(proposal.method, proposal.sweeps, guided, settings.flatten_charge)

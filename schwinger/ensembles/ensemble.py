@@ -6,7 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,12 +24,14 @@ from schwinger.observables.definitions import Derived, FieldFunction, Measured, 
 from schwinger.observables.recorded import loop_names
 from schwinger.runner.measuring import Progress
 from schwinger.statistics.estimate import Estimate, Estimates, check_discard
+from schwinger.store.chunks import DamageError
 from schwinger.store.reading import StoredEnsemble, open_readable
 
 if TYPE_CHECKING:
     from pyerrors import Obs
 
 Observable = str | Callable[[np.ndarray], ArrayLike]
+Result = TypeVar("Result")
 
 
 class Ensemble:
@@ -180,7 +182,7 @@ class Ensemble:
         asked = [names] if isinstance(names, str) else list(names)
         if not asked:
             asked = [*loop_names(self.settings.lattice), "charge_squared"]
-            asked += ["charge_cumulant(4)", "vacuum_energy"] * self.view.has_theta
+            asked += ["charge_cumulant(4)", "vacuum_energy"] if self.view.has_theta else []
         limits = extent(self.settings.lattice, self._largest_charge)
         return list(dict.fromkeys(str(member) for name in asked for member in parse(name).members(limits)))
 
@@ -231,6 +233,20 @@ class Ensembles(dict[str, Ensemble]):
         """A command ends with this, once it has shown the healthy ensembles."""
         if self.unreadable:
             raise SchwingerError("\n".join(f"{name} was left out: {error}" for name, error in self.unreadable.items()))
+
+
+def sparing_the_rest(work: Callable[[], Result], *folders: Ensembles) -> Result:
+    """Damage to fields may show only once they are read. That ensemble becomes unreadable, and `work` starts again."""
+    while True:
+        try:
+            return work()
+        except DamageError as error:
+            owners = {each.stored.folder: (folder, name) for folder in folders for name, each in folder.items()}
+            if len(owners) == 1:
+                raise
+            ensembles, name = owners[error.path.parents[1]]  # the path is ensemble/chain/chunk
+            ensembles.unreadable[name] = error
+            del ensembles[name]
 
 
 def open_ensembles(

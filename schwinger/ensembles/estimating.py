@@ -19,7 +19,7 @@ from schwinger.observables.catalogue import Name
 from schwinger.observables.definitions import Context, Derived, FieldFunction, Measured, define
 from schwinger.observables.recorded import loop_names
 from schwinger.statistics.estimate import Estimate, Estimates, derive, estimate
-from schwinger.statistics.gamma import SHORTEST_CHAIN, Chains, fluctuations
+from schwinger.statistics.gamma import SHORTEST_CHAIN, Chains
 
 REWEIGHTING = frozenset({"audit", "point", "theta"})
 
@@ -116,12 +116,9 @@ class Estimator:
         result = replace(result, notes=tuple(dict.fromkeys(notes)))
         if result.obs is None:
             return self.health.judge(result, Samples([], None, [])) if definition.parents else result
-        steps = [at if len(at) >= SHORTEST_CHAIN else at[:0] for at in self._steps_used(definition.parents[0])]
-        deltas = iter(fluctuations(result.obs))
-        values = [result.mean + next(deltas) if len(at) else np.empty(0) for at in steps]
-        return self.health.judge(
-            result, Samples(values, None, steps, abs(result.mean or 0) * definition.relative_sector_step)
-        )
+        sector_step = abs(result.mean or 0) * definition.relative_sector_step
+        samples = Samples.of_function(result, self._steps_used(definition.parents[0]), sector_step)
+        return self.health.judge(result, samples)
 
     def _without_outliers(self, measured: Measured) -> Measured:
         source, settings = measured.source, self.point.settings
@@ -148,9 +145,9 @@ class Estimator:
         if isinstance(measured.source, FieldFunction) and "point" not in self.weights.kinds:
             samples = samples._replace(on_offers=partial(self._on_offers, measured.source, measured.select))
         tau_int = result.tau_int
-        if measured.counts_sectors and tau_int and self._can_recycle(steps, without):
+        can_recycle = measured.counts_sectors and self._can_recycle(steps, without)
+        if can_recycle and tau_int and (quieter := recycled(values, self.steps.recorded, tau_int)):
             # The plain values keep their say in the verdict, since the recycled ones change even where Q does not.
-            quieter = recycled(values, self.steps.recorded, tau_int)
             sharp = self._weighted(quieter, steps, without)
             if sharp.reliable or not result.reliable:
                 samples = samples._replace(values=quieter, spread=np.concatenate(values).std(), on_offers=None)

@@ -15,7 +15,7 @@ from schwinger.ensembles.steps import Steps
 from schwinger.ensembles.visits import Visits
 from schwinger.statistics import guards
 from schwinger.statistics.estimate import Estimate
-from schwinger.statistics.gamma import Analysis, Chains, analyse_chains
+from schwinger.statistics.gamma import SHORTEST_CHAIN, Analysis, Chains, analyse_chains, fluctuations
 from schwinger.statistics.problems import Problem, one_of_each_kind
 
 SLOWEST_MODE_LENGTH = 25  # in units of the slowest loop's tau_int
@@ -39,6 +39,14 @@ class Samples(NamedTuple):
     """The plain observable's standard deviation, if the values have had their noise reduced."""
     on_offers: Callable[[], np.ndarray] | None = None
     """Measures the observable on `Health.offers`, which tells whether `sector_step` is far too cautious."""
+
+    @classmethod
+    def of_function(cls, result: Estimate, steps: Chains, sector_step: float, spread: float = 0.0) -> "Samples":
+        """From the fluctuations of a function of means over these steps. Its Obs lacks the shortest chains."""
+        steps = [at if len(at) >= SHORTEST_CHAIN else at[:0] for at in steps]
+        deltas = iter(fluctuations(result.obs))
+        values = [result.mean + next(deltas) if len(at) else np.empty(0) for at in steps]
+        return cls(values, None, steps, sector_step, spread)
 
 
 class Mode(NamedTuple):

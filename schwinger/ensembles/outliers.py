@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from schwinger.determinants.estimator import Exact
 from schwinger.lattice.action import Action
-from schwinger.lattice.gauge import as_links, plaquette_angles, topological_charge
+from schwinger.lattice.gauge import as_links, generator_of, plaquette_angles, topological_charge
 from schwinger.observables.definitions import FieldFunction
 from schwinger.sampling.direct.redraw import PartialRedraw, diffusion, usual_diffusion_size
 from schwinger.sampling.step import Target
@@ -27,7 +27,7 @@ TRIAL_FIELDS = 8
 def averaged_over_a_move(source: FieldFunction, action: Action) -> FieldFunction:
     """It has the same mean under a positive weight exp(-S), and costs about three times as much."""
     function, key = partial(_after_a_move, source.function, action), f"after a move under {action}: {source.key}"
-    is_ours = source.is_ours and all(type(dirac).__module__.startswith("schwinger.") for dirac, _ in action.sea)
+    is_ours = source.is_ours and all(dirac.is_built_in for dirac, _ in action.sea)
     return source._replace(function=function, key=key, is_ours=is_ours)
 
 
@@ -49,9 +49,9 @@ def is_tamed(table: np.ndarray, weights: np.ndarray, fields: Sequence[np.ndarray
 
 
 def _after_a_move(function: Callable[[np.ndarray], ArrayLike], action: Action, links: np.ndarray) -> np.ndarray:
-    """The late digits of the plaquettes seed the move, so that a field always gives the same row."""
+    """The field seeds the move, so that it always gives the same row."""
     links = as_links(links)
-    rng = np.random.default_rng(int(1e6 * np.sum(plaquette_angles(links) ** 2)))
+    rng = generator_of(plaquette_angles(links))
     moved, _, change = _move(action).propose(links, topological_charge(links), rng)
     here, before = np.asarray(function(links)), action.fermion_action(links)
     if change == np.inf:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from schwinger.runfile.keys import Name, Number, Section, WholeNumber, lattice_sizes, number
+from schwinger.wording import counted
 
 if TYPE_CHECKING:
     from schwinger.lattice.action import Action
@@ -15,7 +16,8 @@ MAX_SIDE = 2048
 MAX_OVERLAP_SITES = 1024
 MIN_MASS = 1e-12
 
-COUNT_KEYS = ("staggered_fields", "wilson_flavours", "overlap_flavours")
+_FERMION_NAMES = {"staggered_fields": "staggered", "wilson_flavours": "Wilson", "overlap_flavours": "overlap"}
+COUNT_KEYS = tuple(_FERMION_NAMES)
 # Of each set, a run file gives one key.
 RIVAL_KEYS = [set(COUNT_KEYS), {"beta", "box"}, {"mass", "kappa", "mass_over_g"}]
 
@@ -125,8 +127,9 @@ class Physics(Section):
         if self.mass < 0:
             raise ValueError(f"mass: should be greater than 0, not {self.mass:g}; only a Wilson mass may be negative")
         if lightest < MIN_MASS and (lightest or self.count):
+            subject = "" if key == "mass" else "leaves a mass that "
             raise ValueError(
-                f"{key}: {'leaves a mass that ' * (key != 'mass')}must be at least {MIN_MASS:g}: without a mass the "
+                f"{key}: {subject}must be at least {MIN_MASS:g}: without a mass the "
                 "Dirac operator can be singular, and nothing bounds the error of log det D"
             )
         if self.overlap_flavours is not None:
@@ -186,25 +189,19 @@ class Physics(Section):
             parts.append(f"kappa {self.kappa:g} (mass {self.mass:g})")
         elif self.mass or self.wilson_flavours is not None:
             parts.append(f"mass {self.mass:g}")
-        parts += [f"twisted mass {self.twisted_mass:g}"] * bool(self.twisted_mass)
-        parts += [f"mass splitting {self.mass_splitting:g}"] * bool(self.mass_splitting)
+        optional = {"twisted mass": self.twisted_mass, "mass splitting": self.mass_splitting}
+        parts += [f"{name} {value:g}" for name, value in optional.items() if value]
         parts.append(self._describe_fermions())
         if self.smearing.steps:
-            parts.append(f"{_counted(self.smearing.steps, 'stout step')} of rho {self.smearing.rho:g}")
+            parts.append(f"{counted(self.smearing.steps, 'stout step')} of rho {self.smearing.rho:g}")
         return ", ".join(parts)
 
     def _describe_fermions(self) -> str:
-        kind = {"staggered_fields": "staggered", "wilson_flavours": "Wilson", "overlap_flavours": "overlap"}[
-            self.count_key
-        ]
+        kind = _FERMION_NAMES[self.count_key]
         if self.fermion_action:
             return f"the plug-in action `{self.fermion_action}`, measured with {kind} fermions"
         if not self.count:
             return "quenched" if kind == "staggered" else f"quenched, measured with {kind} fermions"
         if kind == "staggered":
-            return f"{_counted(self.count, 'staggered field')} ({_counted(2 * self.count, 'continuum flavour')})"
-        return _counted(self.count, f"{kind} flavour")
-
-
-def _counted(count: float, thing: str) -> str:
-    return f"{count:g} {thing}{'s' * (count != 1)}"
+            return f"{counted(self.count, 'staggered field')} ({counted(2 * self.count, 'continuum flavour')})"
+        return counted(self.count, f"{kind} flavour")

@@ -1,10 +1,9 @@
 """A user's own estimator, proposal or fermion action, in the forms that the sampler takes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf, isfinite
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from schwinger.errors import InputError
 from schwinger.lattice.action import Action
 from schwinger.lattice.gauge import as_links, gauge_action, in_random_gauge, topological_charge
 from schwinger.sampling.step import Info, State, Target, global_step
-
-Plugins = Mapping[str, Callable[..., Any]]
 
 
 def _finite(value: object, what: str) -> float:
@@ -62,23 +59,11 @@ class PluginAction(Action):
     settings: Settings = field(kw_only=True)
     function: Callable[[np.ndarray, Settings], float] = field(kw_only=True)
 
-    @property
-    def is_quenched(self) -> bool:
-        return False
-
-    @property
-    def has_force(self) -> bool:
-        return False
-
-    @property
-    def has_sign(self) -> bool:
-        return False
+    has_own_weight = True
+    is_quenched = has_force = has_sign = False
 
     def signed_fermion_action(self, links: np.ndarray) -> tuple[float, int]:
         settings = self.settings
         if settings.lattice != self.shape:  # a large lattice fits its guide on a smaller one
             settings = settings.model_copy(update={"lattice": self.shape})
         return _finite(self.function(links.copy(), settings), f"the action `{settings.fermion_action}`"), 1
-
-    def signed_fermion_actions(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.array([self.signed_fermion_action(links)[0] for links in fields]), np.ones(len(fields), int)

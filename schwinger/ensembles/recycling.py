@@ -22,14 +22,14 @@ _REAL_GAIN = 0.9  # of the variance
 _SMOOTHING = 10  # in units of the plain tau_int
 
 
-def recycled(values: Chains, histories: Mapping[str, Chains], tau_int: float = 0.5) -> list[np.ndarray]:
+def recycled(values: Chains, histories: Mapping[str, Chains], tau_int: float = 0.5) -> list[np.ndarray] | None:
     """`values` at every step, with the same weighted mean in expectation, but less noise.
 
-    They come back as they are unless the chains recorded their offers, and have no weights but `flatten_charge`'s.
-    `tau_int` is that of the plain values.
+    It is None if nothing is gained, if the chains did not record their offers, or if they have other weights than
+    `flatten_charge`'s. `tau_int` is that of the plain values.
     """
     if "offer_share" not in histories or histories.keys() & {"log_weight", "sign"}:
-        return list(values)
+        return None
     pooled, weights = np.concatenate(values), np.exp(np.concatenate(histories["log_charge_weight"]))
     after, offered = (np.abs(np.concatenate(histories[key])) for key in ("charge", "offered_charge"))
     before, probability = np.roll(after, 1), np.concatenate(histories["offer_probability"])
@@ -38,7 +38,7 @@ def recycled(values: Chains, histories: Mapping[str, Chains], tau_int: float = 0
     shares, (sectors, counts) = np.concatenate(histories["offer_share"]), np.unique(offered, return_counts=True)
     sectors = sectors[counts >= _FEWEST_OFFERS][1:]  # the series of the first follow from the others
     if not 0 < _BLOCKS_PER_SECTOR * _BLOCK * len(sectors) <= len(pooled) / 2:
-        return list(values)
+        return None
     inverse_shares = np.divide(1, shares, out=np.zeros(len(shares)), where=shares > 0)
 
     def controls() -> Iterator[np.ndarray]:
@@ -58,7 +58,7 @@ def recycled(values: Chains, histories: Mapping[str, Chains], tau_int: float = 0
     for k, control in enumerate(controls()):
         correction += np.where(is_early, late[k], early[k]) * control
     if np.var(noise - block_sums(correction)) > _REAL_GAIN * np.var(noise):
-        return list(values)
+        return None
 
     # What is left holds multiples of [|Q after| = k] - [|Q before| = k]. They cancel in the sum, but the Gamma method
     # never takes tau_int below ½, and would count them as noise.

@@ -1,15 +1,13 @@
 """The measurements of several ensembles, from which tables, plots and `measure --json` are made."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from schwinger.ensembles.ensemble import Ensemble, measure_together
-from schwinger.errors import InputError, SchwingerError
+from schwinger.errors import InputError
 from schwinger.runfile.keys import dotted
 from schwinger.statistics.estimate import Estimate, unknown
 from schwinger.statistics.problems import Problem
-from schwinger.store.chunks import DamageError
 
 
 class Results(NamedTuple):
@@ -37,28 +35,14 @@ def describe(ensemble: Ensemble) -> dict[str, object]:
     }
 
 
-def measure_all(
-    ensembles: Iterable[Ensemble], names: Sequence[str] = (), unreadable: dict[str, SchwingerError] | None = None
-) -> list[Results]:
-    """A name that suits no ensemble is refused at once. One that suits only some is unknown in the rest.
-
-    Given `unreadable`, an ensemble whose fields prove damaged is entered there and left out, unless none would be left.
-    """
+def measure_all(ensembles: Iterable[Ensemble], names: Sequence[str] = ()) -> list[Results]:
+    """A name that suits no ensemble is refused at once. One that suits only some is unknown in the rest."""
     plans = {ensemble: {name: _refusal(name, ensemble) for name in ensemble.names(names)} for ensemble in ensembles}
     usable = {name for plan in plans.values() for name, refusal in plan.items() if not refusal}
-    for refusal in (refusal for plan in plans.values() for name, refusal in plan.items() if name not in usable):
-        raise InputError(refusal)
-    with suppress(DamageError):  # which comes up again below
-        measure_together({ensemble: [name for name in plan if not plan[name]] for ensemble, plan in plans.items()})
-    found = []
-    for ensemble, plan in plans.items():
-        try:
-            found.append(_results(ensemble, plan))
-        except DamageError as error:
-            if unreadable is None or {each.name for each in plans} <= {ensemble.name, *unreadable}:
-                raise
-            unreadable[ensemble.name] = error
-    return found
+    if refusals := [refusal for plan in plans.values() for name, refusal in plan.items() if name not in usable]:
+        raise InputError(refusals[0])
+    measure_together({ensemble: [name for name in plan if not plan[name]] for ensemble, plan in plans.items()})
+    return [_results(ensemble, plan) for ensemble, plan in plans.items()]
 
 
 def _results(ensemble: Ensemble, refusals: dict[str, str]) -> Results:

@@ -2,15 +2,15 @@
 
 import os
 import signal
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from schwinger.ensembles.fingerprint import fingerprint
-from schwinger.ensembles.settings import DETERMINANTS, IMPORTED, MODEL, PROPOSALS, Settings
+from schwinger.ensembles.settings import DETERMINANTS, IMPORTED, MODEL, PROPOSALS, Plugins, Settings
 from schwinger.errors import InputError
 from schwinger.runfile.keys import canonical
 from schwinger.runfile.reading import Source, read_run_file
@@ -21,8 +21,6 @@ from schwinger.store import layout
 
 if TYPE_CHECKING:
     from schwinger.ensembles.ensemble import Ensemble
-
-Plugins = Mapping[str, Callable[..., Any]]
 
 
 def run(
@@ -39,8 +37,8 @@ def run(
     `determinant.method` or `fermion_action` to your own functions. Ctrl-C and SIGTERM save before they end the program.
     """
     plugins = {canonical(name): function for name, function in (plugins or {}).items()}
-    for taken in sorted(plugins.keys() & {*PROPOSALS, *DETERMINANTS, IMPORTED}):
-        raise InputError(f"plugins: `{taken}` is the name of a built-in method; choose another")
+    if taken := plugins.keys() & {*PROPOSALS, *DETERMINANTS, IMPORTED}:
+        raise InputError(f"plugins: `{min(taken)}` is the name of a built-in method; choose another")
     ensembles = read_run_file(source, Settings, overrides, context={"plugins": plugins})
     folder = output_folder(source, out)
     _refuse_changed_plugins(folder, ensembles, plugins)

@@ -1,21 +1,23 @@
 """The keys of a run file for the Schwinger model: those of the action, and how to sample it."""
 
-import difflib
 import math
-from collections.abc import Mapping
-from typing import ClassVar, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from schwinger.ensembles.physics import RIVAL_KEYS, Physics
 from schwinger.errors import InputError
 from schwinger.runfile.keys import CountOrAuto, Name, RunSettings, Section, WholeNumber, canonical, dotted
 from schwinger.runfile.reading import Entry, validate
+from schwinger.wording import nearest_name
 
 MODEL = "schwinger"
 PROPOSALS = ("local", "direct", "hmc", "auto")
 DETERMINANTS = ("order_statistic", "exact", "penalty", "pseudofermion", "kentucky")
 IMPORTED = "imported"  # the proposal.method of fields that another program made
+
+Plugins = Mapping[str, Callable[..., Any]]  # a user's functions, by the names that a run file gives them
 
 MAX_SAMPLES = 10_000
 MAX_SITES_TIMES_SAMPLES = 2**28
@@ -31,38 +33,28 @@ _THETA = (
 )
 
 
-def _known(name: str, built_in: tuple[str, ...], info: ValidationInfo) -> str:
+def _known(built_in: tuple[str, ...], name: str, info: ValidationInfo) -> str:
     """Only the run-file reader passes a context. Stored settings have none, so results open without their plug-ins."""
     if info.context is None:
         return name
     known = [*built_in, *map(canonical, info.context.get("plugins", ()))]
     if name not in known:
-        guess = "".join(f"did you mean `{near}`? " for near in difflib.get_close_matches(name, known, 1))
+        guess = f"did you mean `{near}`? " if (near := nearest_name(name, known)) else ""
         choices = f"The methods are {', '.join(known)}" if built_in else "It must name a plug-in of `schwinger.run`"
         raise ValueError(f"unknown method `{name:.40}`; {guess}{choices}")
     return name
 
 
 class Proposal(Section):
-    method: Name = "local"
+    method: Annotated[Name, AfterValidator(lambda name, info: _known(PROPOSALS, name, info))] = "local"
     sweeps: WholeNumber = Field(default=10_000, ge=1, le=10**8)
     guide: bool = True
 
-    @field_validator("method")
-    @classmethod
-    def _method(cls, name: str, info: ValidationInfo) -> str:
-        return _known(name, PROPOSALS, info)
-
 
 class Determinant(Section):
-    method: Name = "order_statistic"
+    method: Annotated[Name, AfterValidator(lambda name, info: _known(DETERMINANTS, name, info))] = "order_statistic"
     samples: WholeNumber = Field(default=40, ge=2, le=MAX_SAMPLES)
     noise_reduction: bool = True
-
-    @field_validator("method")
-    @classmethod
-    def _method(cls, name: str, info: ValidationInfo) -> str:
-        return _known(name, DETERMINANTS, info)
 
 
 class Settings(Physics, RunSettings):
@@ -86,7 +78,7 @@ class Settings(Physics, RunSettings):
     @field_validator("fermion_action")
     @classmethod
     def _plugin(cls, name: str | None, info: ValidationInfo) -> str | None:
-        return name and _known(name, (), info)
+        return name and _known((), name, info)
 
     @model_validator(mode="after")
     def _across_keys(self) -> Self:
@@ -139,10 +131,10 @@ class Settings(Physics, RunSettings):
     def with_physics(self, changes: Mapping[str, object], where: str = "the settings") -> Self:
         """These settings with some keys of the action replaced. What is not named keeps its value in lattice units."""
         new = {canonical(key): value for key, value in dotted(dict(changes)).items()}
-        allowed = [*dotted(Physics.model_construct(lattice=self.lattice).model_dump())]
-        for key in sorted(new.keys() - set(allowed) | new.keys() & {"lattice", "fermion_action"}):
-            keys = ", ".join(name for name in allowed if name not in ("lattice", "fermion_action"))
-            raise InputError(f"{where}: `{key:.60}` cannot be changed; the keys are {keys}")
+        keys = dotted(Physics.model_construct(lattice=self.lattice).model_dump())
+        allowed = [key for key in keys if key not in ("lattice", "fermion_action")]
+        if fixed := new.keys() - set(allowed):
+            raise InputError(f"{where}: `{min(fixed):.60}` cannot be changed; the keys are {', '.join(allowed)}")
         replaced = {key for rivals in RIVAL_KEYS if rivals & new.keys() for key in rivals}
         if self.count_key in replaced - new.keys():
             replaced.add("twisted_mass")  # it belongs to the operator that is given up

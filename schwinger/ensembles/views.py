@@ -59,8 +59,8 @@ class View:
             self.valence.check_lattice(settings.lattice)
             return (self.valence,)
         if keys := _canonical(self.valence):
-            for key in sorted(keys.keys() & {"beta", "box", "theta"}):
-                raise InputError(f"--valence: `{key}` is no part of an operator; --at reweights to another")
+            if others := keys.keys() & {"beta", "box", "theta"}:
+                raise InputError(f"--valence: `{min(others)}` is no part of an operator; --at reweights to another")
             if "operator" in keys:
                 if (kind := canonical(str(keys.pop("operator")))) not in OPERATORS:
                     raise InputError(f"--valence: the operator is one of {', '.join(OPERATORS)}, not `{kind:.40}`")

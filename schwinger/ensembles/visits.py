@@ -8,6 +8,7 @@ import numpy as np
 from schwinger.statistics import guards
 from schwinger.statistics.gamma import Chains
 from schwinger.statistics.problems import Problem
+from schwinger.wording import counted
 
 FEWEST_SECTOR_PROPOSALS = 10
 FEWEST_VISITS, FEWEST_UNEVEN_VISITS = 50, 300  # counted as if they were equally long
@@ -50,7 +51,7 @@ class Visits:
         needed = self._needed_for_charge() if math.isinf(sector_step) else self._needed_for(sector_step, error)
         if (made := len(self.lengths)) >= needed:
             return []
-        visits = f"{made} visit{'s' * (made != 1)} to Q ≠ 0 where it takes {math.ceil(needed)} or more"
+        visits = f"{counted(made, 'visit')} to Q ≠ 0 where it takes {math.ceil(needed)} or more"
         seen = f"this depends strongly on Q, and the chains made {visits}"
         return [Problem("rare sectors", seen, *self._cure(needed))]
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from schwinger.ensembles.steps import Steps
 from schwinger.ensembles.visits import UNSEEN_VISITS, Visits
-from schwinger.lattice.action import Action
+from schwinger.lattice.action import Action, sign_of_power
 from schwinger.observables.definitions import FieldFunction, determinant_of
 from schwinger.statistics import guards
 from schwinger.statistics.problems import Problem
@@ -106,7 +106,7 @@ class Weights:
             for dirac, power in action.sea:
                 log_dets, own_signs = self._steps.on_fields(determinant_of(dirac))[chain].T
                 logs[chain][saved] += power * log_dets
-                signs[chain][saved] *= own_signs if power % 2 == 1 else 1
+                signs[chain][saved] *= sign_of_power(own_signs, power)
         return logs, signs
 
     @cached_property
@@ -130,7 +130,5 @@ class Weights:
 
 def _log_suppression(action: Action) -> float:
     """Of one unit of charge by the fermions, at most: each flavour has a mode that falls from the free gap."""
-    gap = math.hypot(*(math.pi / size for size in action.shape))
-    return sum(
-        power * dirac.flavours * math.log(min(1, dirac.topological_eigenvalue / gap)) for dirac, power in action.sea
-    )
+    falls = (min(1, dirac.topological_eigenvalue / action.free_gap) for dirac, _ in action.sea)
+    return sum(power * dirac.flavours * math.log(fall) for (dirac, power), fall in zip(action.sea, falls, strict=True))

@@ -133,7 +133,7 @@ def _plaquette_misfit(plaquettes: _Means, action: Action) -> str | None:
     if not failed.any():
         return None
     index = 0 if failed[0] else int(np.argmax(failed * surprise))
-    where = f" at {_region(index, action.shape)}" * bool(index)
+    where = f" at {_region(index, action.shape)}" if index else ""
     about = "about" if action.is_quenched else "a little over"
     return (
         f"they have a mean plaquette of {plaquettes.means[index]:.3f}{where}, but beta = {action.beta:g} gives "
@@ -164,7 +164,7 @@ def _identity_misfit(angles: np.ndarray, sample: _Sample, action: Action) -> str
     failed &= terms.independent_fields * terms.sizes >= GAUSSIAN_TERMS
     if failed.any():
         index = int(np.argmax(failed * pulls))
-        where = f" at {_region(index, action.shape)}" * bool(index)
+        where = f" at {_region(index, action.shape)}" if index else ""
         return f"the Schwinger-Dyson identity of the plaquette{where} is off by {pulls[index]:.0f} errors"
     return _long_wave_misfit(angles, forces, sample.chains, action) if action.has_force else None
 

@@ -20,10 +20,11 @@ def are_pairs(links: np.ndarray, layout: Layout) -> bool:
 def likeliest_cause(misfit: Misfit, fields: np.ndarray, layout: Layout, action: Action) -> str:
     """`fields` are a few from the whole chain. Each usual mistake is undone in turn, to see if the plaquette heals."""
     if misfit.boundary_sign:
-        return "t and x are exchanged, or " * (misfit.boundary_sign == "t,x") + (
+        cause = (
             "the links have the fermions' boundary sign built in, or the fermions were not antiperiodic in time and "
             f"periodic in space; --boundary-sign {misfit.boundary_sign} takes the sign out"
         )
+        return f"t and x are exchanged, or {cause}" if misfit.boundary_sign == "t,x" else cause
     found, expected = _plaquette(fields), quenched_plaquette(action.beta)
     if found < expected:
         healed = {cause: _plaquette(reread) for cause, reread in _other_readings(fields, layout)}
@@ -51,14 +52,15 @@ def _other_readings(fields: np.ndarray, layout: Layout) -> Iterator[tuple[str, n
     ):
         following = iter(axes)
         order = tuple(next(following) if axis in LINK_AXES else axis for axis in layout.order)
-        options = (
-            *["--lattice {}x{}".format(*lattice)] * (lattice != layout.lattice),
-            *[f"--order {','.join(order)}"] * (order != layout.order),
-            *[f"--first-direction {direction}"] * (order != layout.order or direction != layout.first_direction),
-        )
+        differences = {
+            "--lattice {}x{}".format(*lattice): lattice != layout.lattice,
+            f"--order {','.join(order)}": order != layout.order,
+            f"--first-direction {direction}": order != layout.order or direction != layout.first_direction,
+        }
+        options = tuple(option for option, differs in differences.items() if differs)
         readings[options] = replace(layout, lattice=lattice, order=order, first_direction=direction)
     for options in sorted(readings, key=len)[1:]:  # of two readings that fit, the nearer comes first and wins
-        doubt = " (or the same with t and x exchanged)" * (readings[options].order != layout.order)
+        doubt = " (or the same with t and x exchanged)" if readings[options].order != layout.order else ""
         reread = np.array(list(map(readings[options].to_links, numbers)))
         yield f"the axes are in another order; try {' '.join(options)}{doubt}", reread
     for unit, radians in {"degrees": np.pi / 180, "units of 2π": 2 * np.pi, "units of π": np.pi}.items():

@@ -135,21 +135,23 @@ def _full_shape(path: Path, values: np.ndarray, layout: Layout, paired: bool) ->
             chains = values.shape[layout.order.index("c")]
         else:
             raise InputError(f"{path} does not show how many chains it holds; give --chains")
-    expected = layout.shape(max(1, values.size // (size * chains)), chains) + (2,) * paired
+    expected = layout.shape(max(1, values.size // (size * chains)), chains) + ((2,) if paired else ())
     if values.size == math.prod(expected) and set(np.cumprod(values.shape)) <= {1, *np.cumprod(expected)}:
         return expected
     lattice = "{}x{}".format(*layout.lattice)
     if values.ndim > 1:
         order = ",".join(layout.order)
         raise InputError(f"{path} has the shape {values.shape}, but {lattice} in the order {order} has {expected}")
-    if values.size > size and (extra := values.size % size):
+    if values.size <= size:
+        hint = ""
+    elif extra := values.size % size:
         hint = f"; check --lattice, or drop a header with --skip (it has {extra} too many) or indices with --columns"
     else:
         hint = (
             "; check --lattice, start --order with n for several fields, give --complex for (re, im) pairs, or pick "
             "--columns"
-        ) * (values.size > size)
-    each = f", and there are {chains} chains" * (chains > 1)
+        )
+    each = f", and there are {chains} chains" if chains > 1 else ""
     raise InputError(f"{path} has {values.size} numbers, but a {lattice} field has {size}{each}{hint}")
 
 

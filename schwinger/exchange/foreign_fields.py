@@ -110,7 +110,7 @@ def without_repeats(fields: ForeignFields, may_drop: bool, tell: Callable[[str],
                 f"{f' ({found})' if found else ''}, which hides the autocorrelation. {cure}"
             )
     if repeats.size and not may_drop:
-        raise InputError(f"{found}, which would count twice. --drop-repeats leaves them out{f'. {cure}' * bool(cure)}")
+        raise InputError(f"{found}, which would count twice. --drop-repeats leaves them out. {cure}".removesuffix(". "))
     if repeats.size:
         tell(f"Leaving out repeats: {found}.")
     kept = np.split(order[originals < 0], np.searchsorted(labels[originals < 0], range(1, len(fields.chains))))

@@ -29,6 +29,7 @@ from schwinger.runfile.reading import Entries, Entry, check_name, validate
 from schwinger.runner import planning
 from schwinger.store import layout
 from schwinger.store.writing import ChainWriter
+from schwinger.wording import counted
 
 Steps = Iterator[tuple[Mapping[str, float], np.ndarray | None]]
 
@@ -197,8 +198,8 @@ def _foreign_files(
         check_fields(fields, chains, weights, action)
     count = sum(map(len, chains))
     plaquette = np.mean([np.cos(curl(fields.links[index])).mean() for chain in chains for index in chain])
-    counted = f"{count} field{'s' * (count > 1)}" + f" of {len(chains)} chains" * (len(chains) > 1)
-    tell(f"Read {counted} in the {file_layout}, as {settings.describe()}. Mean plaquette: {plaquette:.10f}.")
+    found = counted(count, "field") + (f" of {len(chains)} chains" if len(chains) > 1 else "")
+    tell(f"Read {found} in the {file_layout}, as {settings.describe()}. Mean plaquette: {plaquette:.10f}.")
 
     def steps(chain: np.ndarray) -> Steps:
         for index in chain:

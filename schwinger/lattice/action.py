@@ -1,13 +1,16 @@
 """The action S = S_g + S_fermion, whose weight exp(-S) every chain samples."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from schwinger.lattice.gauge import gauge_action, gauge_force
 from schwinger.lattice.operator import Dirac
+
+Signs = TypeVar("Signs", int, np.ndarray)
 
 
 class Fermion(NamedTuple):
@@ -17,6 +20,11 @@ class Fermion(NamedTuple):
     power: float
 
 
+def sign_of_power(sign: Signs, power: float) -> Signs | int:
+    """The sign of det(D)^power from that of det D. Only an odd power keeps it, since a root is taken of |det D|."""
+    return sign if power % 2 == 1 else 1
+
+
 @dataclass(frozen=True)
 class Action:
     """S_g = beta Σ (1 - cos p) and S_fermion = -Σ power · log |det D|, on a T x L lattice."""
@@ -24,6 +32,9 @@ class Action:
     shape: tuple[int, int]
     beta: float
     fermions: tuple[Fermion, ...] = ()
+
+    has_own_weight: ClassVar[bool] = False
+    """Whether a subclass replaces `signed_fermion_action`, which must then see every field of a stack."""
 
     def __post_init__(self) -> None:
         for dirac, _ in self.fermions:
@@ -53,13 +64,18 @@ class Action:
         return min(dirac.gap for dirac, _ in self.sea)
 
     @property
+    def free_gap(self) -> float:
+        """The lowest |λ| of massless free fermions that are antiperiodic in both directions."""
+        return math.hypot(*(math.pi / side for side in self.shape))
+
+    @property
     def has_force(self) -> bool:
         return all(dirac.has_force for dirac, _ in self.sea)
 
     @property
     def has_sign(self) -> bool:
         """Whether the weight is negative on some fields. Chains then sample its modulus and record its sign."""
-        return any(dirac.may_be_negative and power % 2 == 1 for dirac, power in self.sea)
+        return any(dirac.may_be_negative and sign_of_power(-1, power) < 0 for dirac, power in self.sea)
 
     @property
     def cost(self) -> float:
@@ -74,19 +90,20 @@ class Action:
         for dirac, power in self.sea:
             factor = dirac.factor(links)
             action -= power * factor.log_det
-            sign *= factor.sign if power % 2 == 1 else 1
+            sign *= sign_of_power(factor.sign, power)
         return action, sign
 
     def signed_fermion_actions(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same, bit for bit, for each of a stack of fields (n, 2, T, L)."""
-        if len(fields) > 1 and any(dirac.is_dense for dirac, _ in self.sea):  # all masses of a field, then the next
+        # A dense operator remembers only its last fields, so it takes all masses of one field before the next.
+        if len(fields) and (self.has_own_weight or any(dirac.is_dense for dirac, _ in self.sea)):
             actions, signs = zip(*map(self.signed_fermion_action, fields), strict=True)
             return np.array(actions), np.array(signs)
         action, sign = np.zeros(len(fields)), np.ones(len(fields), dtype=np.int64)
         for dirac, power in self.sea:
             log_dets, factor_signs = dirac.log_dets(fields)
             action -= power * log_dets
-            sign *= factor_signs if power % 2 == 1 else 1
+            sign *= sign_of_power(factor_signs, power)
         return action, sign
 
     def fermion_action(self, links: np.ndarray) -> float:

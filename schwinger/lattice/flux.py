@@ -9,9 +9,14 @@ from schwinger.jit import FAST_MATH, kernel
 from schwinger.lattice.gauge import plaquette_angles
 
 
+def axis_momenta(size: int) -> np.ndarray:
+    """4 sin²(k/2) for k = 2πn / size: the eigenvalues of minus the second difference along one axis."""
+    return 4 * np.sin(np.pi * np.arange(size) / size) ** 2
+
+
 def squared_momenta(shape: tuple[int, ...]) -> np.ndarray:
     """k̂² = Σ 4 sin²(k/2) of each mode of p. The constant one, which Q fixes, gets infinity, so that 1/k̂² drops it."""
-    squared = np.add.outer(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape))
+    squared = np.add.outer(*map(axis_momenta, shape))
     squared[0, 0] = np.inf
     return squared
 

@@ -83,6 +83,11 @@ def in_random_gauge(links: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return gauge_transform(links, rng.uniform(-np.pi, np.pi, links.shape[1:]))
 
 
+def generator_of(angles: np.ndarray) -> np.random.Generator:
+    """Random numbers seeded by the late digits of a field's plaquette angles, and so the same in any gauge."""
+    return np.random.default_rng(int(1e6 * np.sum(angles**2)))
+
+
 def unit_flux(shape: tuple[int, int]) -> np.ndarray:
     """Links whose every plaquette angle is 2π/V. Adding them to a smooth field raises Q by one."""
     time, space = shape

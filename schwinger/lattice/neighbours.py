@@ -11,6 +11,7 @@ from schwinger.linalg.dissection import even_sites
 EVEN, ODD = 0, 1
 
 
+@lru_cache(maxsize=8)
 def rows_by_parity(shape: tuple[int, ...], spins: int) -> np.ndarray:
     """The rows of D that belong to the even sites, and those that belong to the odd ones."""
     sites = even_sites(shape) ^ np.array([[EVEN], [ODD]])

@@ -18,6 +18,7 @@ from schwinger.errors import InputError
 from schwinger.lattice.smearing import Smearing
 from schwinger.linalg.pivoted import SMALLEST_SINGULAR_VALUE, PivotedLU
 from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
+from schwinger.wording import counted
 
 if TYPE_CHECKING:
     from schwinger.lattice.squared import DiracSquared
@@ -42,12 +43,9 @@ class Dirac(ABC):
     has_squared: ClassVar[bool] = False
     has_index: ClassVar[bool] = False
     has_pcac_mass: ClassVar[bool] = False
-    has_alternating_correlator: ClassVar[bool] = False
-    """Whether the pion correlator has a term in (-1)^t."""
     is_dense: ClassVar[bool] = False
     """Whether the whole propagator costs no more than the determinant, so that noisy sources would save nothing."""
     mass_range: ClassVar[tuple[float, float]] = (0, math.inf)
-    eigenvalue_meaning: ClassVar[str] = "singular value of D, mass included"
 
     def __post_init__(self) -> None:
         lowest, limit = self.mass_range
@@ -67,9 +65,13 @@ class Dirac(ABC):
     def name(self) -> str:
         return type(self).__name__.lower()
 
+    @property
+    def is_built_in(self) -> bool:
+        return type(self).__module__.startswith("schwinger.")
+
     def __str__(self) -> str:
         steps, rho = self.smearing
-        links = f"{steps} stout step{'s' * (steps > 1)} of rho {rho:g}" if steps else "thin links"
+        links = f"{counted(steps, 'stout step')} of rho {rho:g}" if steps else "thin links"
         return f"{self.name} fermions of mass {self.mass:g} on {links}"
 
     def with_mass(self, mass: float) -> Self:

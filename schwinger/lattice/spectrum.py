@@ -10,7 +10,11 @@ from schwinger.lattice.operator import Dirac
 
 
 def lowest_eigenvalues(links: ArrayLike, count: int, operator: float | Dirac = 0.0) -> np.ndarray:
-    """The `count` smallest eigenvalues in the sense of the operator's `eigenvalue_meaning`, rising."""
+    """The `count` smallest |λ|, rising.
+
+    Staggered and overlap fermions give those of the massless operator, once for each pair λ, λ* and each overlap zero
+    mode. Any other operator gives the singular values of D with its mass: for Wilson fermions, the |λ| of γ5 D.
+    """
     links, dirac = as_links(links), as_dirac(operator)
     size = dirac.eigenvalue_count(links[0].size)
     if not 1 <= count <= size:

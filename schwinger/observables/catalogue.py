@@ -3,12 +3,12 @@
 This module imports nothing heavy, so that `measure --list` answers at once.
 """
 
-import difflib
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from schwinger.errors import InputError
+from schwinger.wording import nearest_name
 
 MAX_EIGENVALUES = 64
 SHORTEST_FIT = 3  # last - first of a pion fit; the boson fit takes one less
@@ -47,7 +47,9 @@ class Family(NamedTuple):
         letters = [argument.letter for argument in self.arguments]
         first = self.required or 1
         inside = ",".join(letters[:first]) + "".join(f"[,{letter}]" for letter in letters[first:])
-        return self.name + (f"({inside})" if self.required else f"[({inside})]" * bool(letters))
+        if self.required:
+            return f"{self.name}({inside})"
+        return f"{self.name}[({inside})]" if letters else self.name
 
 
 class Name(NamedTuple):
@@ -57,7 +59,7 @@ class Name(NamedTuple):
     arguments: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        return self.family.name + f"({','.join(map(str, self.arguments))})" * bool(self.arguments)
+        return self.family.name + (f"({','.join(map(str, self.arguments))})" if self.arguments else "")
 
     @property
     def is_family(self) -> bool:
@@ -76,7 +78,7 @@ class Name(NamedTuple):
         for value, argument in zip(self.arguments, self.family.arguments, strict=False):
             if value not in (allowed := argument.allowed(extent)):
                 limits = f"{argument.letter} runs from {allowed[0]} to {allowed[-1]}" if allowed else "T is too small"
-                limits += f" in steps of {allowed.step}" * (allowed.step > 1)
+                limits += f" in steps of {allowed.step}" if allowed.step > 1 else ""
                 raise InputError(f"`{self}`: on a {extent.time}x{extent.space} lattice {limits}")
 
 
@@ -189,9 +191,7 @@ def parse(text: str) -> Name:
     stem, bracket, rest = text.strip().partition("(")
     stem = re.sub(r"[-\s]+", "_", stem.strip().lower())
     if stem not in FAMILIES:
-        guess = "".join(
-            f"did you mean `{FAMILIES[near].usage}`? " for near in difflib.get_close_matches(stem, FAMILIES, 1)
-        )
+        guess = f"did you mean `{FAMILIES[near].usage}`? " if (near := nearest_name(stem, FAMILIES)) else ""
         raise InputError(f"unknown observable `{text:.60}`; {guess}`schwinger measure --list` names them all")
     if bracket and not re.fullmatch(r"(\s*[+-]?[0-9]{1,9}\s*,)*\s*[+-]?[0-9]{1,9}\s*\)", rest):
         raise InputError(f"`{text:.60}`: write it as {FAMILIES[stem].usage}, with whole numbers for the letters")

@@ -84,7 +84,7 @@ def _on_fields(function: Callable[..., ArrayLike], **parameters: object) -> Fiel
 
 def _with_operators(function: Callable[..., ArrayLike], operators: Sequence[Dirac], **more: object) -> FieldFunction:
     """A row for each field, with the function's values for one operator after the other."""
-    is_ours = all(type(dirac).__module__.startswith("schwinger.") for dirac in operators)
+    is_ours = all(dirac.is_built_in for dirac in operators)
     key = f"{function.__module__}.{function.__name__}({list(operators)}, {more})"
     each = partial(_each, partial(function, **more), operators)
     return FieldFunction(each, key, is_ours, operators[0].is_dense, function.__module__ == propagator.__name__)
@@ -259,7 +259,7 @@ def _pion_correlator(context: Context, t: int) -> Measured:
     # m Σ_t C(t) is the condensate, and the small modes' share is spread over all t.
     step = _condensate(context).sector_step / (context.operators[0].topological_eigenvalue * context.action.shape[0])
     correlators = propagator.wall_correlators if context.has_errors else propagator.point_correlators
-    source, notes = _with_operators(correlators, context.operators), (NO_PION,) * (context.action.flavours < 2)
+    source, notes = _with_operators(correlators, context.operators), (NO_PION,) if context.action.flavours < 2 else ()
     return Measured(source, _column(t, len(context.operators)), step, notes=notes)
 
 
@@ -298,9 +298,8 @@ def _lowest_eigenvalues(links: np.ndarray, dirac: Dirac, count: int) -> np.ndarr
 def _dirac_eigenvalue(context: Context, k: int) -> Measured:
     """Of the lighter operator, if the masses are split."""
     count = min(math.ceil(k / EIGENVALUES_AT_ONCE) * EIGENVALUES_AT_ONCE, context.action.volume // 2)
-    # A unit of charge can close the whole gap of the free spectrum.
-    gap = math.hypot(*(math.pi / size for size in context.action.shape))
-    return Measured(_with_operators(_lowest_eigenvalues, context.operators[:1], count=count), _column(k - 1), gap)
+    source = _with_operators(_lowest_eigenvalues, context.operators[:1], count=count)
+    return Measured(source, _column(k - 1), context.action.free_gap)  # a unit of charge can close the whole gap
 
 
 def _index(context: Context) -> Measured:

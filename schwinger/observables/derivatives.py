@@ -13,6 +13,7 @@ from scipy import fft
 from schwinger.dos.slopes import Derivatives
 from schwinger.jit import FAST_MATH, kernel
 from schwinger.lattice.action import Action
+from schwinger.lattice.flux import axis_momenta, squared_momenta
 from schwinger.lattice.gauge import curl
 from schwinger.linalg.trigonometry import cos_sin, split_phases
 
@@ -25,13 +26,12 @@ _PARTS = np.cumsum([1, 1, len(METRICS), VECTOR_FIELDS])
 
 
 class Momenta:
-    """Fourier space of a lattice, as `rfft2` lays it out."""
+    """Fourier space of a lattice, as `rfft2` lays it out. Both k̂² and its `inverse` are 0 for the constant mode."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self.shape = shape
-        self.squared = np.add.outer(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape))
-        self.squared = self.squared[:, : shape[1] // 2 + 1]
-        self.inverse = np.divide(1, self.squared, out=np.zeros_like(self.squared), where=self.squared > 0)
+        self.inverse = 1 / squared_momenta(shape)[:, : shape[1] // 2 + 1]
+        self.squared = np.add.outer(*map(axis_momenta, shape))[:, : shape[1] // 2 + 1]
 
     def to_sites(self, transform: np.ndarray) -> np.ndarray:
         return fft.irfft2(transform, self.shape)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from schwinger.lattice.action import Action
+from schwinger.lattice.action import Action, sign_of_power
 from schwinger.lattice.flux import holonomy
 from schwinger.lattice.gauge import unit_flux, wrap
 from schwinger.linalg.trigonometry import split_phases
@@ -47,7 +47,7 @@ class Twins:
                 factor = dirac.factor(twins[index])
                 actions[index] -= power * factor.log_det
                 forces[index] -= power * factor.gradient()
-                signs[index] *= factor.sign if power % 2 == 1 else 1
+                signs[index] *= sign_of_power(factor.sign, power)
         jumped = (links + self._jumps[:, None]).reshape(-1, *links.shape[1:])
         up, down = self._action.signed_fermion_actions(jumped)[0].reshape(2, *actions.shape)
         pairs = -np.logaddexp.reduce(-np.stack([up, actions, down], axis=-1))

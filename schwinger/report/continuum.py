@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from schwinger.ensembles.extrapolation import Extrapolation
-from schwinger.observables.catalogue import parse
 from schwinger.report.figures import new_figure, plain
 from schwinger.report.numbers import cell, rounded, with_error
 from schwinger.report.plots import HOLLOW_NOTE, draw_points
+from schwinger.report.results import with_unit
 from schwinger.report.tables import TextTable
 
 COLUMNS = 3  # of panels
@@ -19,7 +19,7 @@ FAINTEST_FIT = 0.02  # a fit of less weight is not drawn
 
 
 def _in_units(found: Extrapolation) -> str:
-    return found.observable + ["", " / g", " / g²"][parse(found.observable).family.dimension]
+    return with_unit(found.observable, found.line.ensembles[0])
 
 
 def _physics(found: Extrapolation) -> str:

@@ -22,7 +22,7 @@ def _outer_loops(ensemble: Ensemble) -> list[str]:
 
 def histories_figure(ensemble: Ensemble) -> Figure:
     """A long history is drawn as the range of each block of steps, which keeps every spike in view."""
-    names = [*_outer_loops(ensemble), "charge", *["log_weight"] * ensemble.is_audited]
+    names = [*_outer_loops(ensemble), "charge", *(["log_weight"] if ensemble.is_audited else [])]
     figure, panels = new_figure(len(names), 1, (6.4, 4.4), sharex=True)
     for axes, name in zip(panels, names, strict=True):
         for number, chain in enumerate(ensemble.histories(name)[:MOST_CHAINS]):

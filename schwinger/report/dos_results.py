@@ -14,7 +14,7 @@ from schwinger.report.tables import TextTable, problem_lines
 
 def densities_table(result: Densities) -> TextTable:
     ensemble = result.request.ensemble
-    unit = " / g" * (ensemble.view.units == "g")
+    unit = " / g" if ensemble.view.units == "g" else ""
     potentials = {f"V({r},{t}){unit}": each for (r, t), each in result.potentials.items()}
     entries = {with_unit(name, ensemble): each for name, each in result.observables.items()} | potentials
     rows = [
@@ -32,7 +32,7 @@ def densities_table(result: Densities) -> TextTable:
     elif result.check:
         lead.append(_check_line(result.check, not ensemble.settings.is_quenched))
     notes = ["gain: the plain error over that of best"]
-    notes += ["V(r,t) = log W(r,t)/W(r,t+1)"] * bool(potentials)
+    notes += ["V(r,t) = log W(r,t)/W(r,t+1)"] if potentials else []
     for name, each in entries.items():
         match each.best.details:
             case {"fit_range": [first, last]}:

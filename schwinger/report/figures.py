@@ -25,7 +25,7 @@ def new_figure(
 
 def plain(text: str) -> str:
     """A user's text as a label: matplotlib reads $...$ as a formula, and legends skip labels that start with _."""
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
 def figure_format(path: Path) -> str:

@@ -27,5 +27,9 @@ def cell(result: "Estimate | None") -> str:
     return UNKNOWN if result is None else with_error(result.mean, result.error)
 
 
+def starred(result: "Estimate") -> str:
+    return cell(result) if result.reliable else f"{cell(result)}*"
+
+
 def rounded(value: float | None, form: str) -> str:
     return UNKNOWN if value is None else format(value, form)

@@ -58,7 +58,7 @@ def loops_figure(ensembles: Mapping[str, Ensemble], comparisons: Sequence[Compar
         comparison = by_name.get(label)
         draw_points(axes, x, points, series, plain(label) + (f": {comparison.verdict}" if comparison else ""))
         if comparison:
-            faults = (Problem("inconclusive", "see the table"),) * (comparison.verdict == "inconclusive")
+            faults = (Problem("inconclusive", "see the table"),) if comparison.verdict == "inconclusive" else ()
             rows = comparison.observables.values()
             differences = [Estimate(row["difference"], row["difference_error"], faults=faults) for row in rows]
             draw_points(lower, x, differences, series)
@@ -164,7 +164,7 @@ def charge_figure(ensemble: Ensemble) -> Figure:
         draw_points(axes, list(seen), list(seen.values()), 0)
     axes.set(xlabel="Q", ylabel="P(Q)", yscale="log")
     hollow = not all(each.reliable for each in seen.values())
-    axes.set_title("The topological sectors" + f"; {HOLLOW_NOTE}" * hollow, fontsize=10)
+    axes.set_title("The topological sectors" + (f"; {HOLLOW_NOTE}" if hollow else ""), fontsize=10)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure
 

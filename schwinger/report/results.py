@@ -7,12 +7,17 @@ import numpy as np
 from schwinger.ensembles.ensemble import Ensemble
 from schwinger.ensembles.results import Results, varying_keys
 from schwinger.observables.catalogue import parse
-from schwinger.report.numbers import cell, rounded, with_error
+from schwinger.report.numbers import cell, rounded, starred, with_error
 from schwinger.report.tables import TextTable, problem_lines
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import Estimate
+from schwinger.wording import counted
 
 _POWERS = ["", " / g", " / g²", " / g³"]
+_DETAIL_NOTES = {
+    "fit_range": "[first, last] are the time slices that were used",
+    "imaginary_mean": "these are real parts; --json has the imaginary ones",
+}
 
 
 def result_tables(results: Sequence[Results]) -> list[TextTable]:
@@ -24,7 +29,7 @@ def result_tables(results: Sequence[Results]) -> list[TextTable]:
 
 
 def with_unit(name: str, ensemble: Ensemble) -> str:
-    return name + _POWERS[parse(name).family.dimension] * (ensemble.view.units == "g")
+    return name + _POWERS[parse(name).family.dimension] if ensemble.view.units == "g" else name
 
 
 def keys_text(keys: Mapping[str, object]) -> str:
@@ -56,7 +61,7 @@ def _own_table(results: Results) -> TextTable:
         ]
         for name, result in estimates.items()
     ]
-    run = f"{ensemble.steps} step{'s' * (ensemble.steps != 1)}"
+    run = counted(ensemble.steps, "step")
     if ensemble.acceptance is not None:
         run += f", acceptance {100 * ensemble.acceptance:.1f} %, {ensemble.sampling_seconds:.1f} s of sampling"
     if ensemble.chosen_methods:
@@ -65,7 +70,7 @@ def _own_table(results: Results) -> TextTable:
         run += ", rare sectors weighed back"
     if "sign" in ensemble.health.steps.recorded:
         run += f", {np.mean(np.concatenate(ensemble.histories('sign')) < 0):.2%} of the signs negative"
-    header = ["observable", "mean", *["raw mean"] * bool(raw), "tau_int", "reliable"]
+    header = ["observable", "mean", *(["raw mean"] if raw else []), "tau_int", "reliable"]
     details = [f"{name}: {text}" for name, result in estimates.items() if (text := _details(result))]
     notes = details + _notes(results) + problem_lines(estimates)
     return TextTable(ensemble.name, [*_action_lines(ensemble), run], header, rows, notes)
@@ -104,12 +109,7 @@ def _rows_table(results: Sequence[Results]) -> TextTable:
         judged |= {f"{name} of {place}": result for name, result in estimates.items()}
     lead = _action_lines(first)
     lead[0] = f"first row: {lead[0]}"
-    notes = ["[first, last] are the time slices that were used"] * any(
-        "fit_range" in each.details for each in judged.values()
-    )
-    notes += ["these are real parts; --json has the imaginary ones"] * any(
-        "imaginary_mean" in each.details for each in judged.values()
-    )
+    notes = [note for key, note in _DETAIL_NOTES.items() if any(key in each.details for each in judged.values())]
     notes += _notes(*results) + [f"* {line}" for line in problem_lines(judged)]
     header = ["ensemble", *keys, *(with_unit(name, first) for name in names)]
     return TextTable("Results (* is not reliable)", lead, header, rows, notes, repeated=1 + len(keys))
@@ -119,4 +119,4 @@ def _marked(result: Estimate | None) -> str:
     if result is None:
         return ""
     window = f" {result.details['fit_range']}" if "fit_range" in result.details and result.mean is not None else ""
-    return cell(result) + "*" * (not result.reliable) + window
+    return starred(result) + window

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from schwinger.dos import Improved
-from schwinger.report.numbers import cell, rounded
+from schwinger.report.numbers import cell, rounded, starred
 from schwinger.report.tables import TextTable, problem_lines
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import estimate
@@ -47,11 +47,12 @@ def _table(title: str, lead: list[str], points: Sequence[Point]) -> TextTable:
     rows, results = [], {}
     for point in points:
         row = [f"{point.r:.4g}", str(point.tau)]
+        place = "r = {}, τ = {}".format(*row)
         for kind, each in point.estimates.items():
-            results[f"{'flowed ' * (kind == 'flowed')}r = {row[0]}, τ = {row[1]}"] = each
-            row.append(cell(each) + "*" * (not each.reliable))
+            results[f"flowed {place}" if kind == "flowed" else place] = each
+            row.append(starred(each))
         if isinstance(point.unflowed, Improved):
             row.append(rounded(point.unflowed.error_ratios["best"], ".1f"))
         rows.append(row)
-    header = ["r", "τ", *points[0].estimates, *["gain"] * isinstance(points[0].unflowed, Improved)]
+    header = ["r", "τ", *points[0].estimates, *(["gain"] if isinstance(points[0].unflowed, Improved) else [])]
     return TextTable(title, lead, header, rows, [f"* {line}" for line in problem_lines(results)])

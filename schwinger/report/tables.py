@@ -78,7 +78,7 @@ def comparison_table(comparison: "Comparison") -> TextTable:
             f"scatter by {audit['log_weight_scatter']:.2g}, "
             f"which keeps {100 * audit['effective_share']:.1f} % of the sample"
         )
-    header = ["observable", "raw mean", "reference", "σ apart", *["bias"] * bool(audit)]
+    header = ["observable", "raw mean", "reference", "σ apart", *(["bias"] if audit else [])]
     return TextTable(verdict_line(comparison), [], header, rows, notes)
 
 

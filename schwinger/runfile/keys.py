@@ -66,7 +66,7 @@ def lattice_sizes(value: Any, dimensions: int, max_sites: int, even: bool = True
     if len(sizes) != dimensions:
         raise ValueError(f"needs one size or {dimensions}, time first, not {len(sizes)}")
     if any(size < 2 or (even and size % 2) for size in sizes):
-        raise ValueError(f"every size must be {'even and ' * even}at least 2, not {sizes!s:.60}")
+        raise ValueError(f"every size must be {'even and ' if even else ''}at least 2, not {sizes!s:.60}")
     if math.prod(sizes) > max_sites:
         raise ValueError(f"{sizes!s:.60} is past the limit of {max_sites} sites")
     return tuple(sizes)

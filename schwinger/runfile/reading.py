@@ -189,7 +189,7 @@ def _flatten(mapping: Any, model: type[RunSettings], what: str, origin: str, pre
         if isinstance(value, str) and value and f"{key}.method" in _keys(model):
             raise InputError(f"{where}: {key} is a section; write `{key}: {{method: {value:.40}}}`")
         found = _flatten(value, model, key, where, key + ".") if _keys(model)[key] else {key: Entry(value, where)}
-        for repeated in found.keys() & entries.keys():
+        if repeated := min(found.keys() & entries.keys(), default=None):
             raise InputError(f"{found[repeated].where}: the key `{repeated}` is repeated ({entries[repeated].where})")
         entries |= found
     return entries
@@ -290,7 +290,7 @@ def _scan_points(scan: Entries, variants: int) -> list[Entries]:
 def _ensemble_name(variant: str, point: Entries, settings: RunSettings) -> str:
     """From the values as read and the keys in sorted order, so that retyping a scan renames nothing."""
     values = dotted(settings.model_dump(mode="json"))
-    parts = [str(variant)] * bool(variant) + [f"{key}={value_text(values[key])}" for key in sorted(point)]
+    parts = ([str(variant)] if variant else []) + [f"{key}={value_text(values[key])}" for key in sorted(point)]
     return "_".join(parts) or ONLY_ENSEMBLE
 
 

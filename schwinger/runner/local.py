@@ -62,7 +62,7 @@ def run_ensembles(
             failures = [*map(str, plan.faults)] + [failure for _, failure in outcomes if failure]
         stop.check()
     if failures:
-        lines = failures[:10] + [f"and {len(failures) - 10} more chains"] * (len(failures) > 10)
+        lines = failures[:10] + ([f"and {len(failures) - 10} more chains"] if len(failures) > 10 else [])
         raise SchwingerError("\n".join(lines) + "\nAny other chains are finished")
 
 

@@ -197,7 +197,7 @@ def _fit(folder: Path, model: str, ensembles: Mapping[str, RunSettings], content
             done = layout.read_progress(layout.chain_folder(folder / name, number))
             needed += disk_bytes(settings, max(0, settings.steps - done.steps), done)
     if changes:
-        listed = "\n".join(changes[:20] + ["  ..."] * (len(changes) > 20))
+        listed = "\n".join(changes[:20] + (["  ..."] if len(changes) > 20 else []))
         raise InputError(
             f"{folder} holds results made with other settings:\n{listed}\nNothing was changed. "
             "Only `steps`, `chains` and `save_every` may differ; for the rest, choose another --out"

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from schwinger.errors import InputError, SchwingerError
 from schwinger.store import layout
-from schwinger.store.chunks import DamageError, read_head
+from schwinger.store.chunks import read_head
 from schwinger.store.files import is_locked
-from schwinger.store.reading import StoredEnsemble, list_store, walk_chunks
+from schwinger.store.reading import StoredEnsemble, first_damage, list_store
 
 State = Literal["waiting", "warming up", "sampling", "stopped", "unfinished", "finished", "damaged", "unreadable"]
 
@@ -50,7 +49,7 @@ def _chains(ensemble: StoredEnsemble) -> Iterator[ChainStatus]:
         pace = progress.seconds_per_step
         left = None if pace is None else pace * max(0, target - progress.steps)
         status = ChainStatus(ensemble.name, number, "finished", progress.steps, target, progress.acceptance, left)
-        if damage := _first_damage(chain, record.identity):
+        if damage := first_damage(chain, record.identity, read_head):  # short of the arrays' checksums
             cure = "The `run` command that made it will regenerate it"
             if record.imported:
                 cure = f"Delete {ensemble.folder} and import the fields again"
@@ -63,15 +62,3 @@ def _chains(ensemble: StoredEnsemble) -> Iterator[ChainStatus]:
             yield status._replace(state="warming up" if progress.notes is None else "sampling")
         else:
             yield status._replace(state="stopped" if os.path.exists(chain / layout.PROGRESS) else "waiting")
-
-
-def _first_damage(chain: Path, identity: str) -> DamageError | None:
-    """What `measure` would refuse, short of the checksums of the arrays."""
-    if not os.path.lexists(chain):
-        return DamageError(chain, "is missing")
-    try:
-        for _ in walk_chunks(chain, identity, read_head):
-            pass
-    except DamageError as damage:
-        return damage
-    return None

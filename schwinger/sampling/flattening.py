@@ -18,23 +18,23 @@ def weighing_stage(action: Action, sectors: int) -> Stage:
     """The direct density is normalised in each sector, so the mean weight of its draws there is the sector's Z."""
     pieces, size = in_pieces(action, effort(action, 200, 10) * (sectors + 1))
 
+    def density(tuning: Tuning) -> DirectDensity:
+        return DirectDensity(action, direct_guide(action, tuning), 1.0 * (np.arange(action.volume // 2) <= sectors))
+
     def advance(work: WarmUp, piece: int) -> None:
-        guide = direct_guide(action, work.tuning)
-        density = DirectDensity(action, guide, 1.0 * (np.arange(action.volume // 2) <= sectors))
-        at = density.draw_coordinates(size, work.rng)
-        links, _, offsets = density.fields(at)
-        work.rows += list(np.column_stack([np.abs(at.charges), -offsets - action.signed_fermion_actions(links)[0]]))
-        if piece + 1 < pieces:
-            return
-        charges, log_weights = np.transpose(work.rows)
+        charges, log_weights = density(work.tuning).draw_weights(size, work.rng)
+        work.rows += list(np.column_stack([np.abs(charges), log_weights]))
+
+    def conclude(tuning: Tuning, rows: np.ndarray) -> None:
+        charges, log_weights = rows.T
         measured = np.array([np.logaddexp.reduce(log_weights[charges == charge]) for charge in range(sectors + 1)])
         measured -= np.log(np.maximum(1, np.bincount(charges.astype(int), minlength=sectors + 1)))
-        guessed = density.log_guide_shares[: sectors + 1]
+        guessed = density(tuning).log_guide_shares[: sectors + 1]
         known = np.flatnonzero(np.isfinite(measured))
         gains = np.interp(np.arange(sectors + 1), known, (measured - guessed)[known])
-        _flatten(work.tuning, gains - gains[0], guessed)
+        _flatten(tuning, gains - gains[0], guessed)
 
-    return Stage("sector weights", advance, pieces, pieces * size)
+    return Stage("sector weights", advance, pieces, pieces * size, conclude)
 
 
 def refining_stages(action: Action, sectors: int) -> list[Stage]:
@@ -51,15 +51,15 @@ def refining_stages(action: Action, sectors: int) -> list[Stage]:
         for _ in range(max(1, size // 2)):
             work.state, _ = update.step(work.state, work.rng)
             work.rows.append(np.array([abs(work.state.charge)]))
-        if piece + 1 < pieces:
-            return
+
+    def conclude(tuning: Tuning, rows: np.ndarray) -> None:
         log_shares = DirectDensity(action, direct_guide(action, tuning)).log_guide_shares[: sectors + 1]
-        seen = np.bincount(np.ravel(work.rows).astype(int), minlength=sectors + 1)[: sectors + 1]
-        expected, doubt = len(work.rows) * np.exp(log_shares), 10 + len(work.rows) / (20 * sectors)
+        seen = np.bincount(rows.ravel().astype(int), minlength=sectors + 1)[: sectors + 1]
+        expected, doubt = len(rows) * np.exp(log_shares), 10 + len(rows) / (20 * sectors)
         gains = tuning.sector_gains + np.log((seen + doubt) / (expected + doubt))
         _flatten(tuning, gains - gains[0], log_shares - tuning.sector_gains - tuning.charge_bias)
 
-    return [Stage(f"sector visits {number}", advance, pieces, pieces * size) for number in range(_REFINEMENTS)]
+    return [Stage(f"sector visits {n}", advance, pieces, pieces * size, conclude) for n in range(_REFINEMENTS)]
 
 
 def _flatten(tuning: Tuning, gains: np.ndarray, guessed: np.ndarray) -> None:

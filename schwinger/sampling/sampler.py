@@ -111,6 +111,8 @@ class Sampler:
         has_ended = stage.advance(work, self._piece)
         self._piece += 1
         if has_ended or self._piece == stage.pieces:
+            if stage.conclude:
+                stage.conclude(work.tuning, np.array(work.rows))
             self._stage, self._piece, work.rows = self._stage + 1, 0, []
         costs = [each.determinants / self.method.cost(self.target, self.tuning) for each in self._stages]
         return sum(costs[: self._stage]) + (self._piece and costs[self._stage] * self._piece / stage.pieces), sum(costs)

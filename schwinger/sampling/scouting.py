@@ -46,20 +46,13 @@ def scouting_stages(action: Action) -> list[Stage]:
 
     def draw(work: WarmUp) -> None:
         """Rows of the kind -1, with log w of q's own draws."""
-        density = direct_density(action, work.tuning)
-        at = density.draw_coordinates(draws, work.rng)
-        links, _, offsets = density.fields(at)
-        biases = [work.target.bias(charge) for charge in at.charges]
-        work.rows += [np.array([-1, 0, each]) for each in biases - action.signed_fermion_actions(links)[0] - offsets]
+        charges, log_weights = direct_density(action, work.tuning).draw_weights(draws, work.rng)
+        work.rows += [np.array([-1, 0, each]) for each in log_weights + list(map(work.target.bias, charges))]
 
     def advance(work: WarmUp, piece: int) -> None:
-        if piece < pieces:
-            return scout(work, piece)
-        draw(work)
-        if piece + 1 == pieces + draw_pieces:
-            _conclude(work.tuning, np.array(work.rows))
+        return scout(work, piece) if piece < pieces else draw(work)
 
-    return [Stage("blind spot", advance, pieces + draw_pieces, 2 * pieces * rounds + draw_pieces * draws)]
+    return [Stage("blind spot", advance, pieces + draw_pieces, 2 * pieces * rounds + draw_pieces * draws, _conclude)]
 
 
 def _conclude(tuning: Tuning, rows: np.ndarray) -> None:

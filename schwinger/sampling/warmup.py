@@ -68,6 +68,8 @@ class Stage(NamedTuple):
     pieces: int
     determinants: float
     """About how many the whole stage costs, for showing progress."""
+    conclude: Callable[[Tuning, np.ndarray], None] | None = None
+    """Turns the rows that all the pieces have measured into tuning."""
 
 
 def effort(action: Action, usual: int, least: int) -> int:

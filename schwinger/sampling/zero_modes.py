@@ -7,7 +7,7 @@ condensate stayed rare. So a chain with `flatten_charge` gives the zero modes a 
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import hypot, log, pi, sqrt
+from math import log, sqrt
 
 import numpy as np
 
@@ -21,11 +21,12 @@ class LiftedAction(Action):
     """The weight is multiplied by exp(`lift`), which counts up to `sectors` zero modes."""
 
     sectors: int = 0
+    has_own_weight = True
 
     @cached_property
     def _lift_per_mode(self) -> float:
         """At m = 1/ΣV, the index ±1 is about as likely as 0. In a small box the free gap takes the place of 1/ΣV."""
-        mass = min(sqrt(self.beta) / (_CONDENSATE * self.volume), hypot(*(pi / side for side in self.shape)) / 2)
+        mass = min(sqrt(self.beta) / (_CONDENSATE * self.volume), self.free_gap / 2)
         return sum(power * log(max(1.0, mass / dirac.mass)) for dirac, power in self.sea)
 
     def lift(self, links: np.ndarray) -> float:
@@ -34,10 +35,6 @@ class LiftedAction(Action):
     def signed_fermion_action(self, links: np.ndarray) -> tuple[float, int]:
         action, sign = super().signed_fermion_action(links)
         return action - self.lift(links), sign
-
-    def signed_fermion_actions(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        actions, signs = zip(*map(self.signed_fermion_action, fields), strict=True)
-        return np.array(actions), np.array(signs)
 
 
 def with_lifted_zero_modes(action: Action, sectors: int) -> Action:

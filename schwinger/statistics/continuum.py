@@ -32,7 +32,7 @@ class Form(NamedTuple):
     """If not zero, theory gives the last term's coefficient as 0 ± this, which the fit takes as one more datum."""
 
     def __str__(self) -> str:
-        return " + ".join(self.terms) + " (bounded)" * bool(self.bound)
+        return " + ".join(self.terms) + (" (bounded)" if self.bound else "")
 
     @property
     def free_terms(self) -> int:

@@ -51,7 +51,8 @@ def boson_mass(
         shifts = [shift]
     fit = _Fit(errors, window, free_constant)
     trial = fit.trial(means)
-    cure = "start later or " * (window.first < latest) + "use a longer lattice in time, and check that Q moves freely"
+    cure = "use a longer lattice in time, and check that Q moves freely"
+    cure = f"start later or {cure}" if window.first < latest else cure
     result = judged_fit(fit.estimate(correlator), window, trial.p_value, cure)
     if first is None and window.first == 1:
         seen = "the fit has to start at t = 1, where the contact term still moves the mass by several percent"

@@ -57,8 +57,8 @@ class StoredEnsemble:
     def chains(self) -> list[StoredChain]:
         """The chains that have steps, each once, also if its folder was copied under another number."""
         numbers = layout.chain_numbers(self.folder)
-        for missing in sorted(set(range(self.settings["chains"])) - set(numbers)):
-            raise DamageError(layout.chain_folder(self.folder, missing), "is missing")
+        if missing := set(range(self.settings["chains"])) - set(numbers):
+            raise DamageError(layout.chain_folder(self.folder, min(missing)), "is missing")
         chains: dict[int, StoredChain] = {}
         for number in numbers:
             chunks = list(walk_chunks(layout.chain_folder(self.folder, number), self.record.identity, read_chunk))
@@ -82,6 +82,17 @@ def walk_chunks(chain: Path, identity: str, read: Callable[[Path], H]) -> Iterat
             raise DamageError(chunk.path, "does not follow the chunk before it")
         previous = chunk.digest
         yield chunk
+
+
+def first_damage(chain: Path, identity: str, read: Callable[[Path], Head]) -> DamageError | None:
+    if not os.path.lexists(chain):
+        return DamageError(chain, "is missing")
+    try:
+        for _ in walk_chunks(chain, identity, read):
+            pass
+    except DamageError as damage:
+        return damage
+    return None
 
 
 class Contents(NamedTuple):
@@ -127,8 +138,8 @@ def list_store(folder: str | os.PathLike[str]) -> Contents:
 def open_store(folder: str | os.PathLike[str]) -> dict[str, StoredEnsemble]:
     """All ensembles, or the error of the first whose record cannot be read."""
     ensembles, unreadable = list_store(folder)
-    for error in unreadable.values():
-        raise error
+    if unreadable:
+        raise next(iter(unreadable.values()))
     return ensembles
 
 

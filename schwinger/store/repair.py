@@ -8,7 +8,7 @@ from pathlib import Path
 from schwinger.store import layout
 from schwinger.store.chunks import Chunk, DamageError, read_chunk, read_head
 from schwinger.store.files import write_errors
-from schwinger.store.reading import walk_chunks
+from schwinger.store.reading import first_damage, walk_chunks
 
 SET_ASIDE = "set-aside"
 
@@ -39,12 +39,8 @@ def last_good_chunk(
 
 def needs_repair(chain: Path, identity: str) -> bool:
     """Whether readers would refuse the chain, or its last repair is unfinished."""
-    try:
-        for _ in walk_chunks(chain, identity, lambda path: read_chunk(path, thorough=True)):
-            pass
-    except DamageError:
-        return True
-    return layout.read_progress(chain).steps < layout.steps_to_regain(chain)
+    damage = first_damage(chain, identity, lambda path: read_chunk(path, thorough=True))
+    return damage is not None or layout.read_progress(chain).steps < layout.steps_to_regain(chain)
 
 
 def note_loss(chain: Path, steps: int) -> None:

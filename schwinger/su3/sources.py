@@ -74,7 +74,7 @@ class FieldFiles:
                     progress(len(measured), len(self.paths))
         values, fingerprints = zip(*(measured[index] for index in sorted(measured)), strict=True)
         originals = find_repeats(np.array(fingerprints), np.zeros(len(values)), np.arange(len(values)))
-        for copy in np.flatnonzero(originals >= 0):
+        if originals[copy := np.argmax(originals >= 0)] >= 0:
             raise InputError(f"{self.paths[originals[copy]]} and {self.paths[copy]} hold the same field; give it once")
         return [np.array(values)]
 
@@ -117,8 +117,8 @@ def open_fields(
         raise InputError("give either --beta, for the Wilson action, or --forces, for any other, and not both")
     if not paths:
         raise InputError("no files were given")
-    for missing in (path for path in paths if not os.path.exists(path)):
-        raise InputError(f"{missing}: there is no such file or folder")
+    if missing := [path for path in paths if not os.path.exists(path)]:
+        raise InputError(f"{missing[0]}: there is no such file or folder")
     if not any(path.is_dir() for path in paths):
         return FieldFiles(paths, beta, None if forces is None else Path(forces), stated_lattice(lattice))
     if len(paths) > 1 or forces is not None:

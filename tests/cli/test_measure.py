@@ -201,15 +201,22 @@ def test_an_unreadable_ensemble_is_named_and_the_others_are_shown(tmp_path):
         ensembles["hurt"]
 
 
-def test_damage_that_only_measuring_finds_spares_the_others(tmp_path):
-    for name in ("hurt", "sound"):
-        toy_run(tmp_path, name, steps=5)
+@pytest.mark.parametrize("command", [["measure", "-o", "polyakov_loop"], ["dos", "--json"], ["report"]])
+def test_damage_that_only_measuring_finds_spares_the_others(tmp_path, command):
+    keys = {"lattice": 4, "beta": 2, "staggered_fields": 0, "steps": 20, "seed": 1, "proposal": {"method": "direct"}}
+    schwinger.run(keys | {"variants": {"hurt": {}, "sound": {}}}, tmp_path, jobs=1)
     chunk = tmp_path / "hurt" / "chain-0000" / "000000.npz"
-    data = bytearray(chunk.read_bytes())
+    data, written = bytearray(chunk.read_bytes()), chunk.stat().st_mtime
     data[data.index(b"fields.npy") + 500] ^= 1
     chunk.write_bytes(data)
-    result = CliRunner().invoke(app, ["measure", str(tmp_path), "-o", "polyakov_loop"])
-    assert "sound" in result.stdout and "hurt was left out" in str(result.exception)
+    os.utime(chunk, (written, written))  # a disk fault leaves the time alone, so opening does not notice
+    assert list(schwinger.load(tmp_path)) == ["hurt", "sound"]
+
+    result = CliRunner().invoke(app, [*command, str(tmp_path), "--jobs", "1"])
+    shown = (tmp_path / "report.html").read_text() if command == ["report"] else result.stdout
+    assert "sound" in shown and "hurt was left out" in str(result.exception)
+    alone = CliRunner().invoke(app, [*command, str(tmp_path / "hurt"), "--jobs", "1"])
+    assert "is damaged" in str(alone.exception) and not alone.stdout
 
 
 def test_the_summary_compares_no_ensemble_with_its_copy(tmp_path, capsys):

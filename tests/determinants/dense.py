@@ -4,7 +4,7 @@ import numpy as np
 
 from schwinger.lattice.action import Action, Fermion
 from schwinger.lattice.gauge import unit_flux
-from schwinger.lattice.staggered.hopping import sites_by_parity
+from schwinger.lattice.neighbours import rows_by_parity
 from schwinger.lattice.staggered.operator import Staggered
 from tests.lattice.dense import dense_dirac, dense_operator
 
@@ -26,7 +26,7 @@ def dense_log(links, mass):
 
 
 def block(matrix, shape, parity):
-    sites = sites_by_parity(shape)[parity]
+    sites = rows_by_parity(shape, 1)[parity]
     return matrix[np.ix_(sites, sites)]
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import schwinger
-from schwinger.ensembles.densities.flux import SharpFlux, sharp_boson_mass, sharp_flux_correlator
+from schwinger.ensembles.densities.flux import SharpFlux, sharp_boson_mass
+from schwinger.ensembles.densities.results import Request, densities
 from tests.ensembles.test_dos import invoke, restated, run
 
 QUENCHED = {"lattice": [8, 6], "beta": 5, "staggered_fields": 0}
@@ -19,6 +20,10 @@ def quenched_correlator(beta, time, space):
     shares = f ** (time * space - 2) / np.sum(f ** (time * space))
     same, apart = np.sum(shares * second * f).real, np.sum(shares * first**2).real
     return space * apart + (same - apart) * (np.arange(time // 2 + 1) == 0)
+
+
+def sharp_flux_correlator(ensemble):
+    return [each.best for each in densities(Request.of(ensemble, ["flux_correlator"])).observables.values()]
 
 
 def numbers(estimates):
@@ -50,8 +55,9 @@ def test_a_biased_identity_would_miss_the_closed_form(tmp_path, monkeypatch):
 def test_fields_of_another_action_are_not_sharpened(tmp_path):
     fields = run(tmp_path / "run", **QUENCHED, steps=300).fields()[:]
     ensemble = restated(tmp_path, fields, **QUENCHED | {"lattice": "8x6", "beta": 6})
-    result = sharp_flux_correlator(ensemble)[1]
-    assert result.mean == ensemble.result("flux_correlator(1)").mean
+    assert densities(Request.of(ensemble, ["flux_correlator"])).refusal.kind == "wrong action"
+    result = sharp_boson_mass(ensemble)
+    assert result.mean == ensemble.result("boson_mass").mean
     assert "wrong action" in " ".join(result.problems)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from schwinger.determinants.estimator import Exact
 from schwinger.lattice.action import Action
-from schwinger.lattice.gauge import plaquette_angles
+from schwinger.lattice.gauge import generator_of, plaquette_angles
 from schwinger.linalg.trigonometry import split_phases
 from schwinger.observables.derivatives import METRICS, VECTOR_FIELDS, LoopDerivatives, Momenta
 from schwinger.observables.flux_modes import MODE_FIELDS, FluxModes
@@ -89,8 +89,8 @@ class FieldMeasurement(ABC):
     def _lump_flows(
         self, links: np.ndarray, angles: np.ndarray, charges: np.ndarray, own: PairedFermions
     ) -> np.ndarray:
-        """The late digits of the plaquettes seed the offer, so that a field gives the same row in any gauge."""
-        rngs = [np.random.default_rng(int(seed)) for seed in 1e6 * np.sum(angles**2, axis=(1, 2))]
+        """The field seeds the offer, so that it always gives the same row."""
+        rngs = list(map(generator_of, angles))
         kinds = [1 + int(rng.random() * (len(LUMP_SCALES) - 1)) for rng in rngs]
         jumped, new_charges, changes = map(np.array, zip(*map(self._lumps.propose, links, kinds, rngs), strict=True))
         rates = np.exp(np.minimum(0, own.own_actions - self.action.signed_fermion_actions(jumped)[0] - changes))

@@ -27,7 +27,6 @@ from schwinger.statistics.blocks import Chains
 from schwinger.statistics.estimate import Estimate
 from schwinger.statistics.flux_fit import boson_mass
 from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
-from schwinger.statistics.problems import Problem
 
 
 class SharpFlux:
@@ -41,10 +40,8 @@ class SharpFlux:
 
     def correlator(self, t: int) -> Estimate:
         t = min(t, self._ensemble.settings.lattice[0] - t)
-        plain, step = (
-            self._ensemble.result(self._names[t]),
-            cast(Measured, self._ensemble.define(self._names[t])).sector_step,
-        )
+        plain = self._ensemble.result(self._names[t])
+        step = cast(Measured, self._ensemble.define(self._names[t])).sector_step
         inherited = [*plain.faults, *self._sectors.faults]
         return self._rows.judged(self._slices[t], inherited, _spread(plain, self._ensemble), step)
 
@@ -149,30 +146,20 @@ def improved_flux(rows: Rows, names: Sequence[str]) -> dict[str, Improved]:
     return results
 
 
-def sharp_flux_correlator(ensemble: Ensemble) -> list[Estimate]:
-    """For t = 0 to T/2, in lattice units. Where nothing can be sharpened, these are the plain estimates."""
-    ensemble, (flux, faults) = ensemble.viewed(units="lattice"), _checked(ensemble)
-    names = ensemble.names(["flux_correlator"])
-    return [flux.correlator(t) if flux else ensemble.result(name).with_faults(faults) for t, name in enumerate(names)]
-
-
 def sharp_boson_mass(ensemble: Ensemble, first: int | None = None, last: int | None = None) -> Estimate:
     """In lattice units. It is the plain estimate where that is better."""
-    plain, (flux, faults) = _plain_boson_mass(ensemble, first, last), _checked(ensemble)
-    return _sharper(flux.boson_mass(first, last), plain) if flux else plain.with_faults(faults)
+    plain = _plain_boson_mass(ensemble, first, last)
+    if missing_force(ensemble.settings) or ensemble.view.at or not _has_errors(ensemble):
+        return plain
+    rows = Rows(ensemble, FluxMeasurement(ensemble.settings.action))
+    if not (check := check_action(rows)).passed:
+        return plain.with_faults([wrong_action(check, ensemble)])
+    return _sharper(SharpFlux(rows, Sectors(rows)).boson_mass(first, last), plain)
 
 
 def _plain_boson_mass(ensemble: Ensemble, first: int | None, last: int | None) -> Estimate:
     window = ",".join(str(end) for end in (first or (last and 1), last) if end)
     return ensemble.viewed(units="lattice").result(f"boson_mass({window})" if window else "boson_mass")
-
-
-def _checked(ensemble: Ensemble) -> tuple[SharpFlux | None, list[Problem]]:
-    if missing_force(ensemble.settings) or ensemble.view.at or not _has_errors(ensemble):
-        return None, []
-    rows = Rows(ensemble, FluxMeasurement(ensemble.settings.action))
-    check = check_action(rows)
-    return (SharpFlux(rows, Sectors(rows)), []) if check.passed else (None, [wrong_action(check, ensemble)])
 
 
 def _has_errors(ensemble: Ensemble) -> bool:

@@ -16,15 +16,9 @@ from schwinger.statistics.estimate import log_ratio
 class SharpLoops:
     def __init__(self, rows: Rows, measurement: LoopMeasurement, metric: str) -> None:
         self._rows, self._loops, self._metric, self._sectors = rows, measurement.loops, metric, Sectors(rows)
-        if self._sectors.rare:
-            parts = ["neutral"]
-        else:
-            parts = [
-                "probes",
-                "identities",
-                "neutral",
-                *["flows", "jumps", "charged_jumps"] * self._sectors.jumps_are_sound,
-            ]
+        parts = ["neutral"] if self._sectors.rare else ["probes", "identities", "neutral"]
+        if self._sectors.jumps_are_sound and not self._sectors.rare:
+            parts += ["flows", "jumps", "charged_jumps"]
         self._controls = rows.split(np.hstack([rows[part] for part in parts]))
         self.loop: Callable[[Loop], Improved] = cache(self._loop)
 

@@ -12,7 +12,6 @@ from schwinger.ensembles.steps import obs_name
 from schwinger.observables.definitions import FieldFunction
 from schwinger.statistics.blocks import Chains
 from schwinger.statistics.estimate import Estimate, estimate
-from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
 from schwinger.statistics.problems import Problem
 
 
@@ -59,7 +58,5 @@ class Rows:
         result = replace(result, faults=own).with_faults(inherited)
         if result.obs is None or result.mean is None:
             return replace(result, faults=self.ensemble.health.faults).with_faults(result.faults)
-        steps = [at if len(at) >= SHORTEST_CHAIN else at[:0] for at in self.ensemble.saved_steps]
-        deltas = iter(fluctuations(result.obs))
-        values = [result.mean + next(deltas) if len(at) else np.empty(0) for at in steps]
-        return self.ensemble.health.judge(result, Samples(values, None, steps, sector_step, spread))
+        samples = Samples.of_function(result, self.ensemble.saved_steps, sector_step, spread)
+        return self.ensemble.health.judge(result, samples)

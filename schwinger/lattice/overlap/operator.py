@@ -29,7 +29,6 @@ class Overlap(Dirac):
     has_index: ClassVar[bool] = True
     is_dense: ClassVar[bool] = True
     mass_range: ClassVar[tuple[float, float]] = (0, 2)
-    eigenvalue_meaning: ClassVar[str] = "|λ| of the massless operator, once for each zero mode and each pair λ, λ*"
 
     def check_lattice(self, shape: tuple[int, ...]) -> None:
         if math.prod(shape) > LARGEST_VOLUME:

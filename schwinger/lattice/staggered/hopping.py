@@ -13,18 +13,12 @@ import numpy as np
 
 from schwinger.jit import kernel
 from schwinger.lattice.gauge import plaquette_angles
+from schwinger.lattice.neighbours import rows_by_parity
 from schwinger.lattice.squared import DiracSquared
 from schwinger.lattice.staggered.stencil import gradient_from_inverse, split_hops
-from schwinger.linalg.dissection import FORWARD_STEPS, even_sites, neighbours
+from schwinger.linalg.dissection import FORWARD_STEPS, neighbours
 from schwinger.linalg.krylov import rotate
 from schwinger.linalg.lanes import Lanes, load, store
-
-
-@lru_cache(maxsize=4)
-def sites_by_parity(shape: tuple[int, int]) -> np.ndarray:
-    """The flat indices t L + x of the even and of the odd sites, shape (2, V/2)."""
-    even = even_sites(shape)
-    return np.stack([even, even ^ 1])
 
 
 @lru_cache(maxsize=4)
@@ -99,7 +93,7 @@ class StaggeredSquared(DiracSquared):
         self._links, self._hops = links, split_hops(links)
         sideways, seam, phases = _to_temporal_gauge(self._hops)
         super().__init__(TemporalGauge(sideways, seam), mass, phases, halo=len(seam))
-        self.shape, self.blocks = links.shape[1:], sites_by_parity(links.shape[1:])
+        self.shape, self.blocks = links.shape[1:], rows_by_parity(links.shape[1:], 1)
 
     def gradient(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
         """The formula for d log det M = Tr M⁻¹ dM, with Σ v v† in the place of M⁻¹."""

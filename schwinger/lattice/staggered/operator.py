@@ -53,8 +53,6 @@ class Staggered(Dirac):
     has_force: ClassVar[bool] = True
     lightest_force_mass: ClassVar[float] = 2 * math.sqrt(SMALLEST_SAFE_EIGENVALUE)
     has_squared: ClassVar[bool] = True
-    has_alternating_correlator: ClassVar[bool] = True
-    eigenvalue_meaning: ClassVar[str] = "λ ≥ 0 among the massless operator's pairs ±iλ"
 
     def cost(self, shape: tuple[int, ...]) -> float:
         return super().cost(shape) / 30

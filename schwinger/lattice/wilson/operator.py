@@ -33,7 +33,6 @@ class Wilson(Dirac):
     has_squared: ClassVar[bool] = True
     has_pcac_mass: ClassVar[bool] = True
     mass_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
-    eigenvalue_meaning: ClassVar[str] = "|eigenvalue| of γ5 D, mass included"
 
     def __post_init__(self) -> None:
         super().__post_init__()

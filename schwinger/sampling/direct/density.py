@@ -51,7 +51,7 @@ class _Tables(NamedTuple):
 class DirectDensity:
     def __init__(self, action: Action, guide: Guide, shares: np.ndarray | None = None) -> None:
         """`shares` are the probabilities of |Q| = 0, 1, ..., in the place of the guide's own."""
-        self._shape, pointwise = action.shape, pointwise_map(guide.harmonics, action.beta)
+        self._action, pointwise = action, pointwise_map(guide.harmonics, action.beta)
         amplitudes = 1 / np.sqrt(np.maximum(1 + guide.kernels * pointwise.variance, 0.2))
         charged_volume = float(np.log(amplitudes[1] / amplitudes[0]).sum())
         amplitudes[:, 0, 0] = 0
@@ -73,16 +73,8 @@ class DirectDensity:
         with np.errstate(divide="ignore"):
             self.log_shares = np.log(shares / shares.sum())
         log_sectors = self.log_shares - np.where(charges, charged_volume + log(2), 0)
-        time, space = map(hartley_matrix, action.shape)
-        self._tables = _Tables(
-            float(action.beta),
-            time,
-            space,
-            amplitudes,
-            pointwise,
-            log_sectors,
-            np.log(cells / cells.mean()),
-        )
+        (time, space), log_cells = map(hartley_matrix, action.shape), np.log(cells / cells.mean())
+        self._tables = _Tables(float(action.beta), time, space, amplitudes, pointwise, log_sectors, log_cells)
 
     def draw_coordinates(self, count: int, rng: np.random.Generator) -> Coordinates:
         for_charge, for_sign, for_cell = rng.random((3, count))
@@ -90,14 +82,20 @@ class DirectDensity:
         corners = np.stack(np.divmod(self._cells[:-1].searchsorted(for_cell, side="right"), HOLONOMY_CELLS), axis=1)
         turns = rng.random((count, 2))
         turns = np.where(charges[:, None], turns, (corners + turns) / HOLONOMY_CELLS)
-        return Coordinates(rng.standard_normal((count, *self._shape)), charges, 2 * pi * turns)
+        return Coordinates(rng.standard_normal((count, *self._action.shape)), charges, 2 * pi * turns)
 
     def fields(self, at: Coordinates) -> Draws:
         return Draws(*_fields(*at, self._tables))
 
+    def draw_weights(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The charges of new draws, and the logarithms of their weights exp(-S) / q."""
+        at = self.draw_coordinates(count, rng)
+        links, _, offsets = self.fields(at)
+        return at.charges, -offsets - self._action.signed_fermion_actions(links)[0]
+
     def field(self, noise: np.ndarray, charge: int, phases: np.ndarray) -> tuple[np.ndarray, float]:
         """The links at one set of coordinates, and their offset."""
-        return _field(noise, charge, phases, self._tables, np.empty(self._shape))
+        return _field(noise, charge, phases, self._tables, np.empty(self._action.shape))
 
     def locate(self, links: np.ndarray, charge: int) -> tuple[np.ndarray, np.ndarray, float]:
         """The way back from any field: its noise, its holonomy and its offset."""

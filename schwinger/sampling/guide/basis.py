@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from schwinger.lattice.action import Action
-from schwinger.lattice.flux import squared_momenta
+from schwinger.lattice.flux import axis_momenta, squared_momenta
 from schwinger.sampling.direct.pointwise import pointwise_map
 from schwinger.sampling.guide.tables import (
     HOLONOMY_CELLS,
@@ -152,7 +152,7 @@ def _smooth_kernels(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     squared = squared_momenta(shape)
     nodes = np.geomspace(squared.min(), 8, 2 + int(np.log(8 / squared.min())))
     hats = [np.interp(np.log(squared), np.log(nodes), unit) / squared for unit in np.eye(nodes.size)]
-    product = np.outer(*(4 * np.sin(np.pi * np.arange(size) / size) ** 2 for size in shape))
+    product = np.outer(*map(axis_momenta, shape))
     return nodes, np.array([*hats, product / squared**2, product / 16])
 
 

@@ -7,6 +7,7 @@ sweeps, is fitted to S_fermion. A large lattice takes both from a smaller one, a
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import log, sqrt
 
 import numpy as np
@@ -58,10 +59,8 @@ def fitting_stages(action: Action, flattened_sectors: int) -> list[Stage]:
 
         def advance(work: WarmUp, piece: int) -> None:
             work.rows += list(measure(on, work.tuning, size, work.rng))
-            if piece + 1 == pieces:
-                conclude(on, work.tuning, np.array(work.rows))
 
-        return Stage(name, advance, pieces, count * on.cost / action.cost)
+        return Stage(name, advance, pieces, count * on.cost / action.cost, partial(conclude, on))
 
     def carry_over(work: WarmUp, piece: int) -> None:
         tuning = work.tuning

@@ -1,7 +1,6 @@
 """The two forms in which the determinants enter a trajectory."""
 
 from dataclasses import replace
-from math import log1p, pi
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +19,9 @@ class Fermions(Protocol):
 
     def gradient(self, links: np.ndarray) -> np.ndarray: ...
 
+    def stiffness(self, mass: float) -> float:
+        """The curvature that this form of the action adds to every mode of the links, at the effective `mass`."""
+
 
 def cheaper_fermions(action: Action) -> Fermions:
     """Pseudofermions where they are the faster way to an independent field, by analysis/benchmarks/hmc_actions.py.
@@ -34,17 +36,6 @@ def cheaper_fermions(action: Action) -> Fermions:
     return ExactFermions(action)
 
 
-def stiffness(fermions: Fermions, action: Action, mass: float) -> float:
-    """The curvature that pseudofermions add to every mode of the links, since a fixed φ breaks gauge invariance.
-
-    Without a gauge field it is Tr (M⁻¹ dM/dA)² / V for a constant link A, which is close to this for each φ. If the
-    dynamics ignored it, the longest waves would swing in a time of order 1/L, and set the step size.
-    """
-    if not isinstance(fermions, Pseudofermions):
-        return 0.0
-    return sum(field_counts(action)) * log1p(1 / (4 * mass * mass)) / pi
-
-
 class ExactFermions:
     """S_fermion itself. Its cost does not depend on the mass, and its force has no noise."""
 
@@ -55,3 +46,6 @@ class ExactFermions:
 
     def refresh(self, links: np.ndarray, rng: np.random.Generator) -> float:
         return self.action(links)
+
+    def stiffness(self, mass: float) -> float:
+        return 0.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from schwinger.lattice.gauge import gauge_action, topological_charge, wrap
 from schwinger.sampling.hmc.dynamics import Dynamics
-from schwinger.sampling.hmc.fermions import Fermions, cheaper_fermions, stiffness
+from schwinger.sampling.hmc.fermions import Fermions, cheaper_fermions
 from schwinger.sampling.step import Info, State, Target, metropolis
 
 # A quarter period takes a harmonic mode to an independent point. The spread keeps any mode from resonating.
@@ -20,7 +20,7 @@ class Trajectory:
     def __init__(self, target: Target, mass: float, step_size: float, fermions: Fermions | None = None) -> None:
         self._target, self._step_size = target, step_size
         self._fermions = fermions or cheaper_fermions(target.action)
-        self.stiffness = stiffness(self._fermions, target.action, mass)
+        self.stiffness = self._fermions.stiffness(mass)
         self._dynamics = Dynamics(target.action, mass, self.stiffness)
 
     def step(self, state: State, rng: np.random.Generator) -> tuple[State, Info]:

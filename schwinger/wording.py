@@ -1,0 +1,14 @@
+"""Phrases that many messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def counted(count: float, thing: str) -> str:
+    """Such as "1 field" or "0.5 fields"."""
+    return f"1 {thing}" if count == 1 else f"{count:.12g} {thing}s"
+
+
+def nearest_name(name: str, known: Iterable[str]) -> str | None:
+    """The known name that a misspelt one most likely stands for, if any is close."""
+    return next(iter(difflib.get_close_matches(name, known, 1)), None)
