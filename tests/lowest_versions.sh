@@ -31,5 +31,5 @@ schwinger report out
 schwinger export out --format csv --format pyerrors --format npy --format hdf5
 schwinger import out/export/exact.fields.h5 --dataset links --order n,mu,t,x --beta 2 --mass 0.2 --staggered-fields 1
 cd "$root"
-python -m pytest -q -p no:cacheprovider tests/runner/test_cluster.py tests/runner/test_folders.py
+python -m pytest -q -p no:cacheprovider tests/runner/test_cluster.py tests/runner/test_folders.py tests/test_jit.py
 echo "The lowest versions work:" $(cat "$folder/lowest.txt")

@@ -3,7 +3,8 @@
     git worktree add ../release COMMIT
     python analysis/benchmarks/against_checkout.py ../release [JOB...]
 
-Each checkout has a process of its own, and the two take turns. Commands read results that the other checkout stored.
+Each checkout has a process of its own, and the two take turns. Commands read results that their own checkout
+stored, except in the job `measure, their 100 ensembles`.
 """
 
 import os
@@ -73,12 +74,13 @@ def command(*words):
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def stored(name):
+def stored(name, owner=None):
     import schwinger
 
-    if not Path(name).exists():
-        schwinger.run(STORED[name], out=name)
-    return name
+    folder = f"{name} {owner or os.getpid()}"
+    if not Path(folder).exists():
+        schwinger.run(STORED[name], out=folder)
+    return folder
 
 
 def su3_run():
@@ -93,6 +95,7 @@ JOBS = {
     **{f"steps, {name}": partial(steps, name, Path(f"{name} {os.getpid()}")) for name in RUNS},
     "measure, 200,000 steps": lambda: command("measure", stored("long")),
     "measure, 100 ensembles": lambda: command("measure", stored("many")),
+    "measure, their 100 ensembles": lambda: command("measure", stored("many", "first")),  # they go first
     "measure, fermions": lambda: command("measure", stored("one"), "-o", "condensate", "-o", "pion_mass"),
     "dos": lambda: command("dos", stored("one")),
     "su3 run": su3_run,
@@ -124,7 +127,7 @@ def main(other, *wanted):
             ratios = sorted(new / old for old, new in rounds)
             old, new = np.median(rounds, axis=0)
             spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-            print(f"{job:24}{old:10.3g} s {new:10.3g} s {np.median(ratios):6.2f} x ({spread})", flush=True)
+            print(f"{job:30}{old:10.3g} s {new:10.3g} s {np.median(ratios):6.2f} x ({spread})", flush=True)
 
 
 if __name__ == "__main__":

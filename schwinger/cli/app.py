@@ -1,5 +1,6 @@
 """The command's entry point. Commands import what they need when they run, which keeps `--help` quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -29,6 +30,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Show the v
 
 def main() -> None:
     os.environ.pop("MPLBACKEND", None)  # a notebook passes on its own, which need not be installed here
+    gc.set_threshold(20_000)  # imports make 10⁵ lasting objects, which the default of 700 would scan again and again
     try:
         app()
     except SchwingerError as error:

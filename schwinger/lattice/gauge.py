@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from schwinger.errors import InputError
 from schwinger.jit import kernel
+from schwinger.linalg.trigonometry import split_phases
 
 
 def as_links(links: ArrayLike) -> np.ndarray:
@@ -60,12 +61,12 @@ def plaquette_angles(links: np.ndarray) -> np.ndarray:
 
 def gauge_action(links: ArrayLike, beta: float) -> float:
     """S_g = beta Σ (1 - cos p)."""
-    return float(2 * beta * np.sum(np.sin(plaquette_angles(as_links(links)) / 2) ** 2))
+    return float(2 * beta * np.sum(split_phases(plaquette_angles(as_links(links)) / 2, 1.0)[1] ** 2))
 
 
 def gauge_force(links: np.ndarray, beta: float) -> np.ndarray:
     """∂S_g / ∂links."""
-    return curl_adjoint(beta * np.sin(curl(links)))
+    return curl_adjoint(split_phases(curl(links), float(beta))[1])
 
 
 def topological_charge(links: ArrayLike) -> int:
