@@ -34,7 +34,7 @@ def dos(
         Texts,
         observables(
             "plaquette, wilson_loop(r,t), polyakov_correlator(r), flux_correlator or boson_mass; may be repeated. "
-            "Default: the square loops.",
+            "Default: the square loops."
         ),
     ] = None,
     potential: Annotated[

@@ -6,13 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from schwinger.cli.options import (
-    DiscardOption,
-    FolderArgument,
-    JobsOption,
-    ObservableOption,
-    Texts,
-)
+from schwinger.cli.options import DiscardOption, FolderArgument, JobsOption, ObservableOption, Texts
 from schwinger.cli.output import messages
 from schwinger.errors import InputError
 

@@ -5,15 +5,7 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.options import (
-    DiscardOption,
-    FoldersArgument,
-    JobsOption,
-    JsonOption,
-    Texts,
-    key_values,
-    observables,
-)
+from schwinger.cli.options import DiscardOption, FoldersArgument, JobsOption, JsonOption, Texts, key_values, observables
 from schwinger.cli.output import print_json, results, save_plot
 from schwinger.errors import InputError
 

@@ -31,13 +31,13 @@ def measure(
     at: Annotated[
         Texts,
         key_values(
-            "Reweight to another theta, beta, mass, kappa or count. A list, as 0,1,pi or 0:pi:9, draws a curve.",
+            "Reweight to another theta, beta, mass, kappa or count. A list, as 0,1,pi or 0:pi:9, draws a curve."
         ),
     ] = None,
     valence: Annotated[
         Texts,
         key_values(
-            "Measure with other fermions and the same weights, as mass=0.1, operator=overlap or smearing.steps=1.",
+            "Measure with other fermions and the same weights, as mass=0.1, operator=overlap or smearing.steps=1."
         ),
     ] = None,
     units: UnitsOption = Units.lattice,

@@ -6,11 +6,7 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.options import (
-    FileArgument,
-    JsonOption,
-    SetOption,
-)
+from schwinger.cli.options import FileArgument, JsonOption, SetOption
 from schwinger.cli.output import print_json, results, save_plot
 
 commands = typer.Typer()

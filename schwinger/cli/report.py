@@ -5,13 +5,7 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli.options import (
-    DiscardOption,
-    FolderArgument,
-    JobsOption,
-    Texts,
-    observables,
-)
+from schwinger.cli.options import DiscardOption, FolderArgument, JobsOption, Texts, observables
 from schwinger.cli.output import messages
 from schwinger.errors import InputError
 
@@ -21,10 +15,7 @@ commands = typer.Typer()
 @commands.command()
 def report(
     folder: FolderArgument,
-    observable: Annotated[
-        Texts,
-        observables("Add this to the default observables. May be repeated."),
-    ] = None,
+    observable: Annotated[Texts, observables("Add this to the default observables. May be repeated.")] = None,
     discard: DiscardOption = 0,
     out: Annotated[Path | None, typer.Option(help="The page's file. Default: DIR/report.html.")] = None,
     jobs: JobsOption = None,

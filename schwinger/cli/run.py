@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from schwinger.cli.options import (
-    FileArgument,
-    JobsOption,
-    JsonOption,
-    SetOption,
-    Texts,
-)
+from schwinger.cli.options import FileArgument, JobsOption, JsonOption, SetOption, Texts
 from schwinger.cli.output import messages, print_json, results
 from schwinger.errors import InputError, SchwingerError
 

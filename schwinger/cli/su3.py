@@ -5,11 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from schwinger.cli.options import (
-    JobsOption,
-    JsonOption,
-    Texts,
-)
+from schwinger.cli.options import JobsOption, JsonOption, Texts
 from schwinger.cli.output import print_json, results
 from schwinger.cli.run import Model, run_command
 

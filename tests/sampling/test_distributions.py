@@ -88,6 +88,17 @@ def test_quenched_closed_form(lattice, beta, proposal):
     assert largest_pull(columns, expected) < LIMIT
 
 
+@pytest.mark.parametrize("proposal", [{"method": "direct"}, {"sweeps": 100}])
+def test_a_guide_from_a_smaller_lattice_is_exact_and_still_good(proposal, monkeypatch):
+    """The largest lattices get their guide in this way."""
+    monkeypatch.setattr("schwinger.sampling.guide.fitting._LARGEST_FITTED_VOLUME", 12**2)
+    monkeypatch.setattr("schwinger.sampling.guide.fitting._SMALLER_SIDE", 12)
+    physics = {"lattice": 16, "beta": 5, "mass": 0.1, "staggered_fields": 1}
+    columns = histories(5000, **physics, proposal=proposal, determinant={"method": "exact"})
+    assert columns["accepted"].mean() > 0.7
+    assert largest_pull(columns, reference_observables(*physics.values())) < LIMIT
+
+
 def test_partial_refresh_is_exact(monkeypatch):
     monkeypatch.setattr("schwinger.sampling.direct.tuning.ACCEPTANCE", 0.8)
     assert small_point_pull(20_000, proposal={"method": "direct"}, determinant={"method": "exact"}) < LIMIT
