@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 def counted(count: float, thing: str) -> str:
     """Such as "1 field" or "0.5 fields"."""
-    return f"1 {thing}" if count == 1 else f"{count:.12g} {thing}s"
+    number = f"{count:g}" if isinstance(count, float) else str(count)
+    return f"{number} {thing}" if count == 1 else f"{number} {thing}s"
 
 
 def nearest_name(name: str, known: Iterable[str]) -> str | None:

@@ -4,7 +4,7 @@
     python analysis/benchmarks/against_checkout.py ../release [JOB...]
 
 Each checkout has a process of its own, and the two take turns. Commands read results that their own checkout
-stored, except in the job `measure, their 100 ensembles`.
+stored, except in two jobs: `measure, their 100 ensembles`, and `su3 correlator`, which needs `su3 run` before it.
 """
 
 import os

@@ -1,6 +1,7 @@
 """`dos`: densities of states and sharper means from stored fields."""
 
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -50,18 +51,16 @@ def dos(
 ) -> None:
     """Densities of states and means with smaller errors, from derivatives on the stored fields."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.densities.results import Densities, Request, densities
+    from schwinger.ensembles.densities.results import Request, densities
     from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
     from schwinger.report import dos_results, tables
 
-    def measure() -> list[Densities]:
-        views = [ensemble.viewed(units=units.value) for ensemble in ensembles.values()]
-        requests = [Request.of(view, observable or (), potential or ()) for view in views]  # these refuse bad names
-        return [densities(request, metric.value) for request in requests]
-
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
-        found = sparing_the_rest(measure, ensembles)
+        views = [ensemble.viewed(units=units.value) for ensemble in ensembles.values()]
+        requests = {view.name: Request.of(view, observable or (), potential or ()) for view in views}
+        answer = cache(lambda name: densities(requests[name], metric.value))  # kept if the work starts again
+        found = sparing_the_rest(lambda: list(map(answer, ensembles)), ensembles)
     for result in found:
         if not (as_json or result.refusal):
             tables.show(results, [dos_results.densities_table(result)])

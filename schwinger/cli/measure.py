@@ -61,7 +61,7 @@ def measure(
 
     from schwinger.cli.points import read_points
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import Ensemble, open_ensembles, sparing_the_rest
+    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
     from schwinger.ensembles.results import measure_all
     from schwinger.ensembles.views import View, combinations
     from schwinger.report import curves, figures, plots, tables
@@ -80,11 +80,10 @@ def measure(
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
         key = plot and plots.scan_key(plot, ensembles.values())
-
-        def views() -> list[Ensemble]:
-            return [ensemble.viewed(*point, units.value) for ensemble in ensembles.values() for point in points]
-
-        measured = sparing_the_rest(lambda: measure_all(views(), observable or ()), ensembles)
+        views = [ensemble.viewed(*point, units.value) for ensemble in ensembles.values() for point in points]
+        measured = sparing_the_rest(
+            lambda: measure_all([view for view in views if view.name in ensembles], observable or ()), ensembles
+        )
     if as_json:
         print_json({"ensembles": [each.as_json() for each in measured]})
     else:

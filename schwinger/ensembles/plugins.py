@@ -59,7 +59,6 @@ class PluginAction(Action):
     settings: Settings = field(kw_only=True)
     function: Callable[[np.ndarray, Settings], float] = field(kw_only=True)
 
-    has_own_weight = True
     is_quenched = has_force = has_sign = False
 
     def signed_fermion_action(self, links: np.ndarray) -> tuple[float, int]:

@@ -33,7 +33,7 @@ _THETA = (
 )
 
 
-def _known(built_in: tuple[str, ...], name: str, info: ValidationInfo) -> str:
+def _known(name: str, built_in: tuple[str, ...], info: ValidationInfo) -> str:
     """Only the run-file reader passes a context. Stored settings have none, so results open without their plug-ins."""
     if info.context is None:
         return name
@@ -46,13 +46,13 @@ def _known(built_in: tuple[str, ...], name: str, info: ValidationInfo) -> str:
 
 
 class Proposal(Section):
-    method: Annotated[Name, AfterValidator(lambda name, info: _known(PROPOSALS, name, info))] = "local"
+    method: Annotated[Name, AfterValidator(lambda name, info: _known(name, PROPOSALS, info))] = "local"
     sweeps: WholeNumber = Field(default=10_000, ge=1, le=10**8)
     guide: bool = True
 
 
 class Determinant(Section):
-    method: Annotated[Name, AfterValidator(lambda name, info: _known(DETERMINANTS, name, info))] = "order_statistic"
+    method: Annotated[Name, AfterValidator(lambda name, info: _known(name, DETERMINANTS, info))] = "order_statistic"
     samples: WholeNumber = Field(default=40, ge=2, le=MAX_SAMPLES)
     noise_reduction: bool = True
 
@@ -78,7 +78,7 @@ class Settings(Physics, RunSettings):
     @field_validator("fermion_action")
     @classmethod
     def _plugin(cls, name: str | None, info: ValidationInfo) -> str | None:
-        return name and _known((), name, info)
+        return name and _known(name, (), info)
 
     @model_validator(mode="after")
     def _across_keys(self) -> Self:

@@ -130,5 +130,7 @@ class Weights:
 
 def _log_suppression(action: Action) -> float:
     """Of one unit of charge by the fermions, at most: each flavour has a mode that falls from the free gap."""
-    falls = (min(1, dirac.topological_eigenvalue / action.free_gap) for dirac, _ in action.sea)
-    return sum(power * dirac.flavours * math.log(fall) for (dirac, power), fall in zip(action.sea, falls, strict=True))
+    gap = action.free_gap
+    return sum(
+        power * dirac.flavours * math.log(min(1, dirac.topological_eigenvalue / gap)) for dirac, power in action.sea
+    )

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,9 +32,6 @@ class Action:
     shape: tuple[int, int]
     beta: float
     fermions: tuple[Fermion, ...] = ()
-
-    has_own_weight: ClassVar[bool] = False
-    """Whether a subclass replaces `signed_fermion_action`, which must then see every field of a stack."""
 
     def __post_init__(self) -> None:
         for dirac, _ in self.fermions:
@@ -95,8 +92,9 @@ class Action:
 
     def signed_fermion_actions(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same, bit for bit, for each of a stack of fields (n, 2, T, L)."""
+        is_overridden = type(self).signed_fermion_action is not Action.signed_fermion_action
         # A dense operator remembers only its last fields, so it takes all masses of one field before the next.
-        if len(fields) and (self.has_own_weight or any(dirac.is_dense for dirac, _ in self.sea)):
+        if len(fields) and (is_overridden or any(dirac.is_dense for dirac, _ in self.sea)):
             actions, signs = zip(*map(self.signed_fermion_action, fields), strict=True)
             return np.array(actions), np.array(signs)
         action, sign = np.zeros(len(fields)), np.ones(len(fields), dtype=np.int64)

@@ -259,7 +259,8 @@ def _pion_correlator(context: Context, t: int) -> Measured:
     # m Σ_t C(t) is the condensate, and the small modes' share is spread over all t.
     step = _condensate(context).sector_step / (context.operators[0].topological_eigenvalue * context.action.shape[0])
     correlators = propagator.wall_correlators if context.has_errors else propagator.point_correlators
-    source, notes = _with_operators(correlators, context.operators), (NO_PION,) if context.action.flavours < 2 else ()
+    source = _with_operators(correlators, context.operators)
+    notes = (NO_PION,) if context.action.flavours < 2 else ()
     return Measured(source, _column(t, len(context.operators)), step, notes=notes)
 
 

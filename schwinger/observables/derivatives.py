@@ -13,7 +13,7 @@ from scipy import fft
 from schwinger.dos.slopes import Derivatives
 from schwinger.jit import FAST_MATH, kernel
 from schwinger.lattice.action import Action
-from schwinger.lattice.flux import axis_momenta, squared_momenta
+from schwinger.lattice.flux import squared_momenta
 from schwinger.lattice.gauge import curl
 from schwinger.linalg.trigonometry import cos_sin, split_phases
 
@@ -30,8 +30,8 @@ class Momenta:
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self.shape = shape
-        self.inverse = 1 / squared_momenta(shape)[:, : shape[1] // 2 + 1]
-        self.squared = np.add.outer(*map(axis_momenta, shape))[:, : shape[1] // 2 + 1]
+        squared = squared_momenta(shape)[:, : shape[1] // 2 + 1]
+        self.squared, self.inverse = np.where(np.isinf(squared), 0, squared), 1 / squared
 
     def to_sites(self, transform: np.ndarray) -> np.ndarray:
         return fft.irfft2(transform, self.shape)

@@ -21,7 +21,6 @@ class LiftedAction(Action):
     """The weight is multiplied by exp(`lift`), which counts up to `sectors` zero modes."""
 
     sectors: int = 0
-    has_own_weight = True
 
     @cached_property
     def _lift_per_mode(self) -> float:

@@ -74,7 +74,8 @@ class FieldFiles:
                     progress(len(measured), len(self.paths))
         values, fingerprints = zip(*(measured[index] for index in sorted(measured)), strict=True)
         originals = find_repeats(np.array(fingerprints), np.zeros(len(values)), np.arange(len(values)))
-        if originals[copy := np.argmax(originals >= 0)] >= 0:
+        if (copies := np.flatnonzero(originals >= 0)).size:
+            copy = copies[0]
             raise InputError(f"{self.paths[originals[copy]]} and {self.paths[copy]} hold the same field; give it once")
         return [np.array(values)]
 
