@@ -10,7 +10,7 @@ import tempfile
 import numpy as np
 
 import schwinger
-from schwinger.ensembles.settings import Settings
+from schwinger.model.settings import Settings
 from tests.reference import REFERENCE
 
 EXACT, UNREDUCED = {"method": "exact"}, {"noise_reduction": False}

@@ -9,7 +9,7 @@ import numpy as np
 import schwinger
 from analysis import small_systems as systems
 from schwinger.dos import improve
-from schwinger.ensembles.densities.results import Request, densities
+from schwinger.results.densities.results import Request, densities
 from tests.reference import quenched_loop
 
 ESTIMATES = ("plain", "dos", "best")

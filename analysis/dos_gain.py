@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 import schwinger
-from schwinger.ensembles.densities.results import Request, densities
 from schwinger.report.dos_results import densities_figures
 from schwinger.report.figures import save_figure
 from schwinger.report.numbers import with_error
+from schwinger.results.densities.results import Request, densities
 from tests.reference import reference_observables
 
 PHYSICS = {"lattice": [16, 16], "beta": 5, "mass": 0.01, "staggered_fields": 2}

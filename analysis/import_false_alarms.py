@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
 from schwinger.exchange import action_check
 from schwinger.exchange.field_files import Layout
 from schwinger.exchange.foreign_fields import ForeignFields, without_repeats
+from schwinger.model.settings import Settings
 
 POINTS = {
     "quenched": [

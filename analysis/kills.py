@@ -19,9 +19,9 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from schwinger.ensembles.running import start_chain
-from schwinger.ensembles.settings import MODEL, Settings
 from schwinger.errors import SchwingerError
+from schwinger.model.settings import MODEL, Settings
+from schwinger.results.running import start_chain
 from schwinger.runfile.reading import read_run_file
 from schwinger.runner import advance
 from schwinger.runner.local import run_ensembles

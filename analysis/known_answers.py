@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import schwinger
-from schwinger.ensembles.extrapolation import Extrapolation, extrapolate
 from schwinger.report.continuum import draw_limit
 from schwinger.report.figures import new_figure, save_figure
 from schwinger.report.numbers import cell, with_error
+from schwinger.results.extrapolation import Extrapolation, extrapolate
 
 COMMON = {"proposal": {"method": "auto"}, "determinant": {"method": "exact"}, "save_every": 1, "seed": 1}
 SMEARED = {"smearing": {"steps": 1}}

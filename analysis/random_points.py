@@ -13,8 +13,8 @@ import numpy as np
 
 import schwinger
 from schwinger.determinants.estimator import Exact
-from schwinger.ensembles.chain import SchwingerChain
-from schwinger.ensembles.settings import MODEL, Settings
+from schwinger.model.chain import SchwingerChain
+from schwinger.model.settings import MODEL, Settings
 from schwinger.runner.local import run_ensembles
 from schwinger.sampling.direct.redraw import diffusion
 from schwinger.sampling.hmc.trajectory import Trajectory

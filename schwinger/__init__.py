@@ -7,10 +7,10 @@ from schwinger.lazy import lazy_names
 from schwinger.version import __version__
 
 _HOMES = {
-    "extrapolate": "ensembles.extrapolation",
-    "run": "ensembles.running",
-    "load": "ensembles.ensemble",
-    "compare": "ensembles.comparison",
+    "extrapolate": "results.extrapolation",
+    "run": "results.running",
+    "load": "results.ensemble",
+    "compare": "results.comparison",
     "Staggered": "lattice.staggered.operator",
     "Wilson": "lattice.wilson.operator",
     "Overlap": "lattice.overlap.operator",

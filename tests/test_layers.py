@@ -8,7 +8,8 @@ import pytest
 ROOT = Path(__file__).parents[1] / "schwinger"
 LAYERS = [
     *("version", "errors", "wording", "lazy", "jit", "statistics", "dos", "linalg", "lattice", "determinants"),
-    *("observables", "sampling", "runfile", "store", "runner", "ensembles", "exchange", "su3", "report", "cli"),
+    *("observables", "sampling", "runfile", "store", "runner", "model", "measurement", "results"),
+    *("exchange", "su3", "report", "cli"),
 ]
 
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import schwinger
-from schwinger.ensembles.settings import Settings
+from schwinger.model.settings import Settings
 from schwinger.runfile.reading import read_run_file
 
 ROOT = Path(__file__).parents[1]

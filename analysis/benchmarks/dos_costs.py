@@ -9,10 +9,10 @@ from splu_unit import smooth_field, splu_unit
 from timing import seconds_per_call
 
 import schwinger
-from schwinger.ensembles.densities.fields import LoopMeasurement
-from schwinger.ensembles.densities.results import Request, densities
-from schwinger.ensembles.settings import Settings
 from schwinger.jit import processor_seconds
+from schwinger.model.settings import Settings
+from schwinger.results.densities.fields import LoopMeasurement
+from schwinger.results.densities.results import Request, densities
 
 PHYSICS = {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 2, "seed": 1}
 DIRECT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}

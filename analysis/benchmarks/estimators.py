@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from schwinger.ensembles.chain import make_chain
-from schwinger.ensembles.settings import Settings
 from schwinger.jit import processor_seconds
+from schwinger.model.chain import make_chain
+from schwinger.model.settings import Settings
 from schwinger.report.numbers import with_error
 from schwinger.statistics.estimate import estimate
 

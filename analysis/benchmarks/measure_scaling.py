@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from schwinger.ensembles.settings import MODEL, Settings
+from schwinger.model.settings import MODEL, Settings
 from schwinger.runner.chain import Step
 from schwinger.runner.local import run_ensembles
 

@@ -13,8 +13,8 @@ from splu_unit import splu_unit
 from threadpoolctl import threadpool_limits
 from timing import seconds_per_call
 
-from schwinger.ensembles.chain import make_chain
-from schwinger.ensembles.settings import Settings
+from schwinger.model.chain import make_chain
+from schwinger.model.settings import Settings
 from schwinger.sampling.methods import suitable_method
 from schwinger.statistics.estimate import estimate
 from schwinger.statistics.guards import count_changes

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from timing import seconds_per_call
 
-from schwinger.ensembles.settings import Settings
+from schwinger.model.settings import Settings
 from schwinger.runner.chain import Step
 from schwinger.runner.local import run_ensembles
 

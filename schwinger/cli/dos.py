@@ -51,9 +51,9 @@ def dos(
 ) -> None:
     """Densities of states and means with smaller errors, from derivatives on the stored fields."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.densities.results import Request, densities
-    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
     from schwinger.report import dos_results, tables
+    from schwinger.results.densities.results import Request, densities
+    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
 
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)

@@ -55,8 +55,8 @@ def export(
 ) -> None:
     """Write results as CSV, histories as pyerrors JSON, or fields as npy or HDF5."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import open_ensembles
     from schwinger.exchange import exporting, field_export
+    from schwinger.results.ensemble import open_ensembles
     from schwinger.store.files import write_errors
 
     out, names, kinds = out or folder / "export", observable or [], dict.fromkeys(formats or [Format.CSV])
@@ -140,11 +140,11 @@ def import_(
     weights: Annotated[Path | None, _file("A file with a positive weight for each field.")] = None,
 ) -> None:
     """Make an ensemble of fields from another program, or from `export --format npy`, which needs no options."""
-    from schwinger.ensembles.physics import Physics
-    from schwinger.ensembles.settings import Settings
     from schwinger.exchange.field_files import Arrangement
     from schwinger.exchange.importing import Description, import_fields
     from schwinger.exchange.number_files import Encoding
+    from schwinger.model.physics import Physics
+    from schwinger.model.settings import Settings
     from schwinger.runfile.reading import option_entries
 
     keys = {key: context.params.get(key) for key in Physics.model_fields} | {"smearing.rho": smearing_rho}

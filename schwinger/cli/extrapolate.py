@@ -28,10 +28,10 @@ def extrapolate(
     """The continuum limit in units of g, along each line of constant physics."""
     from schwinger.cli.points import read_points
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import open_ensembles
-    from schwinger.ensembles.extrapolation import extrapolations
-    from schwinger.ensembles.views import combinations
+    from schwinger.measurement.views import combinations
     from schwinger.report import continuum, figures, tables
+    from schwinger.results.ensemble import open_ensembles
+    from schwinger.results.extrapolation import extrapolations
 
     points = combinations(read_points("--at", at or ()), {})
     if out is not None:

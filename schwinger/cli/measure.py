@@ -61,11 +61,11 @@ def measure(
 
     from schwinger.cli.points import read_points
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
-    from schwinger.ensembles.results import measure_all
-    from schwinger.ensembles.views import View, combinations
+    from schwinger.measurement.views import View, combinations
     from schwinger.report import curves, figures, plots, tables
     from schwinger.report.results import result_tables
+    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
+    from schwinger.results.measured import measure_all
 
     points = combinations(read_points("--at", at or ()), read_points("--valence", valence or ()))
     curve = None if plot else curves.curve_key([View(*point) for point in points])
@@ -117,9 +117,9 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Test each raw chain's loops against the exact ensemble with the same physics. Exit code 1 unless all agree."""
-    from schwinger.ensembles import comparison
-    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
     from schwinger.report import tables
+    from schwinger.results import comparison
+    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
 
     opened = [open_ensembles(folder, discard) for folder in folders]
     try:
@@ -140,11 +140,11 @@ def compare(
 
 def summarise(folder: Path) -> None:
     """Print the table of results and, where an exact ensemble has others at its point, their comparison and figure."""
-    from schwinger.ensembles.comparison import compare_within
-    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
-    from schwinger.ensembles.results import measure_all
     from schwinger.report import figures, plots, tables
     from schwinger.report.results import result_tables
+    from schwinger.results.comparison import compare_within
+    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
+    from schwinger.results.measured import measure_all
 
     ensembles = open_ensembles(folder)
     tables.show(results, result_tables(sparing_the_rest(lambda: measure_all(ensembles.values()), ensembles)))

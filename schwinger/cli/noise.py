@@ -21,8 +21,8 @@ def noise(
 ) -> None:
     """Show how the stochastic determinant behaves at a run's parameters, and how many samples are enough."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.noise import survey_points
-    from schwinger.ensembles.settings import Settings
+    from schwinger.model.noise import survey_points
+    from schwinger.model.settings import Settings
     from schwinger.report import figures, noise_plots, noise_tables, tables
     from schwinger.runfile.reading import read_run_file
 

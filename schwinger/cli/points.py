@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from schwinger.ensembles.views import MOST_POINTS
 from schwinger.errors import InputError
+from schwinger.measurement.views import MOST_POINTS
 from schwinger.runfile.keys import canonical, dotted, number, whole_number
 from schwinger.runfile.yaml_text import parse_yaml
 

@@ -22,8 +22,8 @@ def report(
 ) -> None:
     """Write one self-contained HTML page: verdicts and problems, settings, tables and plots."""
     from schwinger.cli.progress import progress_bar
-    from schwinger.ensembles.ensemble import open_ensembles, sparing_the_rest
     from schwinger.report.html import render_report
+    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
     from schwinger.store.files import write_file
 
     if out is not None and out.suffix.lower() not in (".html", ".htm"):

@@ -83,8 +83,8 @@ def run_command(load_model: Callable[[], Model]) -> Callable[..., None]:
 @run_command
 def _schwinger_model() -> Model:
     from schwinger.cli.measure import summarise
-    from schwinger.ensembles.running import start_chain
-    from schwinger.ensembles.settings import MODEL, Settings
+    from schwinger.model.settings import MODEL, Settings
+    from schwinger.results.running import start_chain
 
     return Model(MODEL, Settings, start_chain, summarise)
 
@@ -100,7 +100,7 @@ def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path
     file = file / "run.yaml" if file.is_dir() else file
     if file.exists():
         raise InputError(f"{file} exists already; give another name")
-    write_file(files("schwinger.ensembles").joinpath("template.yaml").read_bytes(), file)
+    write_file(files("schwinger.model").joinpath("template.yaml").read_bytes(), file)
     messages.print(f"Wrote {file}. Next: schwinger run {shlex.quote(str(file))}")
 
 

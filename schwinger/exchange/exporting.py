@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from schwinger.ensembles.ensemble import Ensemble
-from schwinger.ensembles.results import measure_all
-from schwinger.ensembles.steps import obs_name
 from schwinger.errors import InputError
+from schwinger.measurement.steps import obs_name
 from schwinger.observables.definitions import Derived
+from schwinger.results.ensemble import Ensemble
+from schwinger.results.measured import measure_all
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations, load_pyerrors, make_obs

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schwinger.ensembles.ensemble import Ensemble
 from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Manifest, manifest_path
 from schwinger.lattice.gauge import gauge_action, in_random_gauge, topological_charge, wrap
+from schwinger.results.ensemble import Ensemble
 from schwinger.runfile.keys import dotted
 from schwinger.runner.measuring import Progress
 from schwinger.runner.planning import free_bytes

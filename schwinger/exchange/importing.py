@@ -13,8 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import ValidationError
 
-from schwinger.ensembles.physics import COUNT_KEYS, Physics
-from schwinger.ensembles.settings import IMPORTED, MODEL, Proposal, Settings
 from schwinger.errors import InputError
 from schwinger.exchange.action_check import BOUNDARIES, with_boundary_sign
 from schwinger.exchange.field_files import Arrangement, Layout, find_layout, read_fields
@@ -23,6 +21,8 @@ from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, M
 from schwinger.exchange.number_files import Encoding, open_numbers
 from schwinger.exchange.repeats import by_numbers
 from schwinger.lattice.gauge import curl
+from schwinger.model.physics import COUNT_KEYS, Physics
+from schwinger.model.settings import IMPORTED, MODEL, Proposal, Settings
 from schwinger.observables.recorded import recorded
 from schwinger.runfile.keys import MAX_CHAINS
 from schwinger.runfile.reading import Entries, Entry, check_name, validate

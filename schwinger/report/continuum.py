@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from schwinger.ensembles.extrapolation import Extrapolation
 from schwinger.report.figures import new_figure, plain
 from schwinger.report.numbers import cell, rounded, with_error
 from schwinger.report.plots import HOLLOW_NOTE, draw_points
 from schwinger.report.results import with_unit
 from schwinger.report.tables import TextTable
+from schwinger.results.extrapolation import Extrapolation
 
 COLUMNS = 3  # of panels
 FAINTEST_FIT = 0.02  # a fit of less weight is not drawn

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from schwinger.ensembles.results import Results, measure_all
-from schwinger.ensembles.views import View
+from schwinger.measurement.views import View
 from schwinger.report.figures import plain
 from schwinger.report.plots import LONGEST_LEGEND, add_legend, draw_points, observable_panels
 from schwinger.report.results import keys_text
+from schwinger.results.measured import Results, measure_all
 
 THETAS = np.linspace(0, np.pi, 9).tolist()
 

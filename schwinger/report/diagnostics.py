@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from schwinger.ensembles.ensemble import Ensemble
 from schwinger.lattice.gauge import plaquette_angles, topological_charge
 from schwinger.observables.recorded import loop_names
 from schwinger.report.figures import new_figure
+from schwinger.results.ensemble import Ensemble
 
 MOST_CHAINS = 4
 MOST_POINTS = 1000

@@ -5,11 +5,11 @@ import math
 from matplotlib.figure import Figure
 
 from schwinger.dos import ActionCheck
-from schwinger.ensembles.densities.results import Densities
 from schwinger.report.dos_plots import densities_figure, potential_figure
 from schwinger.report.numbers import cell, rounded
 from schwinger.report.results import with_unit
 from schwinger.report.tables import TextTable, problem_lines
+from schwinger.results.densities.results import Densities
 
 
 def densities_table(result: Densities) -> TextTable:

@@ -7,14 +7,14 @@ from itertools import islice
 import jinja2
 from matplotlib.figure import Figure
 
-from schwinger.ensembles.comparison import compare_within
-from schwinger.ensembles.densities import results as dos
-from schwinger.ensembles.ensemble import Ensemble, Ensembles
-from schwinger.ensembles.results import Results, measure_all
 from schwinger.report import diagnostics, dos_results, plots, tables
 from schwinger.report.figures import figure_bytes
 from schwinger.report.numbers import UNKNOWN
 from schwinger.report.results import result_tables
+from schwinger.results.comparison import compare_within
+from schwinger.results.densities import results as dos
+from schwinger.results.ensemble import Ensemble, Ensembles
+from schwinger.results.measured import Results, measure_all
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
 from schwinger.version import __version__

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from schwinger.determinants.stochastic import TOLERANCE
 from schwinger.determinants.survey import MOST_BIAS_SPREAD, MOST_SCATTER, Survey
-from schwinger.ensembles.noise import PointNoise
+from schwinger.model.noise import PointNoise
 from schwinger.report.figures import MARKERS, new_figure
 from schwinger.report.noise_tables import label
 

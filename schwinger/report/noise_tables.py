@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from schwinger.determinants.survey import MOST_BIAS_SPREAD, MOST_SCATTER, Survey
-from schwinger.ensembles.noise import PointNoise
+from schwinger.model.noise import PointNoise
 from schwinger.report.numbers import UNKNOWN, with_error
 from schwinger.report.tables import TextTable
 

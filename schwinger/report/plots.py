@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from schwinger.ensembles.comparison import Comparison
-from schwinger.ensembles.ensemble import Ensemble
-from schwinger.ensembles.results import Results, varying_keys
 from schwinger.errors import InputError
 from schwinger.observables.catalogue import parse
 from schwinger.observables.recorded import loop_names
 from schwinger.report.figures import MARKERS, new_figure, plain
 from schwinger.report.results import with_unit
+from schwinger.results.comparison import Comparison
+from schwinger.results.ensemble import Ensemble
+from schwinger.results.measured import Results, varying_keys
 from schwinger.runfile.keys import canonical, dotted
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import Estimate

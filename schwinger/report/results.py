@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from schwinger.ensembles.ensemble import Ensemble
-from schwinger.ensembles.results import Results, varying_keys
 from schwinger.observables.catalogue import parse
 from schwinger.report.numbers import cell, rounded, starred, with_error
 from schwinger.report.tables import TextTable, problem_lines
+from schwinger.results.ensemble import Ensemble
+from schwinger.results.measured import Results, varying_keys
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import Estimate
 from schwinger.wording import counted

@@ -15,7 +15,7 @@ from schwinger.report.numbers import rounded, with_error
 from schwinger.statistics.problems import Problem
 
 if TYPE_CHECKING:  # `measure --list` needs none of these, and they are slow to import
-    from schwinger.ensembles.comparison import Comparison
+    from schwinger.results.comparison import Comparison
     from schwinger.statistics.estimate import Judged
 
 

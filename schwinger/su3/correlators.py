@@ -10,8 +10,8 @@ from typing import cast
 import numpy as np
 
 from schwinger import dos
-from schwinger.ensembles.steps import obs_name
 from schwinger.errors import InputError, SchwingerError
+from schwinger.measurement.steps import obs_name
 from schwinger.runfile.keys import number
 from schwinger.runner.measuring import Progress
 from schwinger.statistics.estimate import Estimate, check_discard, derive, estimate, log_ratio

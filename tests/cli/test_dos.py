@@ -5,10 +5,10 @@ import sys
 import pytest
 
 import schwinger
-from schwinger.ensembles.densities.results import Request, densities, last_densities
 from schwinger.errors import InputError
-from tests.ensembles.test_dos import invoke, run
-from tests.ensembles.toy import toy_run
+from schwinger.results.densities.results import Request, densities, last_densities
+from tests.results.test_dos import invoke, run
+from tests.results.toy import toy_run
 
 
 def strict(text):

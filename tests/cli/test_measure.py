@@ -17,7 +17,7 @@ from schwinger.observables.catalogue import FAMILIES
 from schwinger.report.tables import problem_lines
 from schwinger.statistics.estimate import unknown
 from schwinger.statistics.problems import Problem
-from tests.ensembles.toy import Toy, toy_run
+from tests.results.toy import Toy, toy_run
 
 ODD_NAME = "_<img src=x onerror=f()>[bold]$x^$ é"
 

@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 from schwinger.cli.app import app
 from schwinger.determinants import survey
-from schwinger.ensembles import noise
 from schwinger.errors import InputError
+from schwinger.model import noise
 
 RUN = "lattice: 4\nbeta: 1\nmass: 0.1\nstaggered_fields: 2\nsteps: 10\n"
 

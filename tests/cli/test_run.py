@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 import schwinger
-from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
+from schwinger.model.settings import Settings
 from schwinger.runfile.reading import read_run_file
 from tests.cli.test_measure import invoke
 from tests.runner.toy import bits

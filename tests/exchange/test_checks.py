@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
 from schwinger.exchange.action_check import find_misfit, with_boundary_sign
 from schwinger.exchange.repeats import find_repeats
 from schwinger.lattice.flux import links_from_flux
 from schwinger.lattice.gauge import gauge_transform, unit_flux
+from schwinger.model.settings import Settings
 from tests.exchange.test_import import imported
 
 

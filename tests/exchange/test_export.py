@@ -15,7 +15,7 @@ from schwinger.lattice.gauge import plaquette_angles
 from schwinger.runner.chain import Step
 from schwinger.statistics.gamma import load_pyerrors
 from tests.cli.test_measure import invoke
-from tests.ensembles.toy import Toy, ToyChain, toy_run
+from tests.results.toy import Toy, ToyChain, toy_run
 from tests.runner.toy import bits
 
 pyerrors = load_pyerrors()

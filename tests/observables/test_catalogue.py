@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import schwinger
-from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
 from schwinger.lattice.gauge import plaquette_angles
+from schwinger.model.settings import Settings
 from schwinger.observables import definitions
 from schwinger.observables.catalogue import FAMILIES, Extent, parse
 from schwinger.statistics.estimate import Estimate
-from tests.ensembles.toy import WIDTH, Toy, measured, toy_run
 from tests.reference import FIXED_MASS, FIXED_VALUES, REFERENCE, fixed_field, reference_observables
+from tests.results.toy import WIDTH, Toy, measured, toy_run
 
 SETTINGS = Settings(lattice=[6, 8], beta=1, mass=FIXED_MASS, staggered_fields=1, steps=1)
 

@@ -1,9 +1,9 @@
 import pytest
 
 import schwinger
-from schwinger.ensembles.results import measure_all
 from schwinger.report import plots
-from tests.ensembles.toy import toy_run
+from schwinger.results.measured import measure_all
+from tests.results.toy import toy_run
 
 
 def measured(folder):

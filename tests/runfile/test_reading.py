@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from schwinger.ensembles.settings import Settings
 from schwinger.errors import InputError
+from schwinger.model.settings import Settings
 from schwinger.runfile.keys import Number, RunSettings
 from schwinger.runfile.reading import read_run_file
 

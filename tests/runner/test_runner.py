@@ -379,7 +379,7 @@ def test_sampling_seconds_leave_out_warm_up_and_add_up_over_resumes(tmp_path, mo
 
 
 def test_ignored_keys_do_not_define_a_chain():
-    from schwinger.ensembles.settings import Settings
+    from schwinger.model.settings import Settings
 
     def defining(**keys):
         base = {"lattice": 4, "beta": 2, "mass": 0.1, "staggered_fields": 2, "steps": 1}

@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from schwinger.ensembles.chain import make_chain
-from schwinger.ensembles.settings import Settings
 from schwinger.errors import NumericalError
 from schwinger.lattice.action import Action
+from schwinger.model.chain import make_chain
+from schwinger.model.settings import Settings
 from schwinger.sampling import heavy_fields, step
 from schwinger.sampling.direct import density
 from schwinger.sampling.sampler import Sampler

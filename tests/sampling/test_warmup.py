@@ -4,8 +4,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from schwinger.ensembles.chain import make_chain
-from schwinger.ensembles.settings import Settings
+from schwinger.model.chain import make_chain
+from schwinger.model.settings import Settings
 
 PHYSICS = {"lattice": (4, 6), "beta": 1, "mass": 0.1, "staggered_fields": 1, "steps": 1}
 

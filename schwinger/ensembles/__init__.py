@@ -1,1 +1,0 @@
-"""The Schwinger model's settings and stored ensembles."""

@@ -1,0 +1,1 @@
+"""From stored steps to one judged result."""

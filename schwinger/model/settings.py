@@ -1,0 +1,168 @@
+"""The keys of a run file for the Schwinger model: those of the action, and how to sample it."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from schwinger.errors import InputError
+from schwinger.model.physics import RIVAL_KEYS, Physics
+from schwinger.runfile.keys import CountOrAuto, Name, RunSettings, Section, WholeNumber, canonical, dotted
+from schwinger.runfile.reading import Entry, validate
+from schwinger.wording import nearest_name
+
+MODEL = "schwinger"
+PROPOSALS = ("local", "direct", "hmc", "auto")
+DETERMINANTS = ("order_statistic", "exact", "penalty", "pseudofermion", "kentucky")
+IMPORTED = "imported"  # the proposal.method of fields that another program made
+
+Plugins = Mapping[str, Callable[..., Any]]  # a user's functions, by the names that a run file gives them
+
+MAX_SAMPLES = 10_000
+MAX_SITES_TIMES_SAMPLES = 2**28
+
+_FLAVOURS = (
+    "a number of flavours is ambiguous, so give `wilson_flavours`, `overlap_flavours` or `staggered_fields`, the power "
+    "of det D. One staggered field is two continuum flavours: `staggered_fields: 1` is the two-flavour model of most "
+    "papers, and 2 is the weight det(D†D)"
+)
+_THETA = (
+    "runs sample theta = 0, and `schwinger measure DIR --at theta=VALUE` reweights them to any angle. "
+    "`flatten_charge` helps by visiting the rare sectors"
+)
+
+
+def _known(name: str, built_in: tuple[str, ...], info: ValidationInfo) -> str:
+    """Only the run-file reader passes a context. Stored settings have none, so results open without their plug-ins."""
+    if info.context is None:
+        return name
+    known = [*built_in, *map(canonical, info.context.get("plugins", ()))]
+    if name not in known:
+        guess = f"did you mean `{near}`? " if (near := nearest_name(name, known)) else ""
+        choices = f"The methods are {', '.join(known)}" if built_in else "It must name a plug-in of `schwinger.run`"
+        raise ValueError(f"unknown method `{name:.40}`; {guess}{choices}")
+    return name
+
+
+class Proposal(Section):
+    method: Annotated[Name, AfterValidator(lambda name, info: _known(name, PROPOSALS, info))] = "local"
+    sweeps: WholeNumber = Field(default=10_000, ge=1, le=10**8)
+    guide: bool = True
+
+
+class Determinant(Section):
+    method: Annotated[Name, AfterValidator(lambda name, info: _known(name, DETERMINANTS, info))] = "order_statistic"
+    samples: WholeNumber = Field(default=40, ge=2, le=MAX_SAMPLES)
+    noise_reduction: bool = True
+
+
+class Settings(Physics, RunSettings):
+    """One ensemble."""
+
+    explanations: ClassVar[dict[str, str]] = {
+        prefix + word: _FLAVOURS
+        for prefix in ("", "n", "n_", "num_", "number_of_")
+        for word in ("flavors", "flavours", "flavor", "flavour")
+    } | {"nf": _FLAVOURS, "n_f": _FLAVOURS, "theta": _THETA}
+    first_keys: ClassVar[set[str]] = RunSettings.first_keys | {
+        *("lattice", "beta", "mass", "warmup", "proposal", "determinant")
+    }
+    rival_keys: ClassVar[list[set[str]]] = RIVAL_KEYS
+
+    warmup: CountOrAuto = "auto"
+    proposal: Proposal = Proposal()
+    determinant: Determinant = Determinant()
+    flatten_charge: WholeNumber = Field(default=0, ge=0, le=100)
+
+    @field_validator("fermion_action")
+    @classmethod
+    def _plugin(cls, name: str | None, info: ValidationInfo) -> str | None:
+        return name and _known(name, (), info)
+
+    @model_validator(mode="after")
+    def _across_keys(self) -> Self:
+        volume = math.prod(self.lattice)
+        if self.flatten_charge >= volume // 2:
+            raise ValueError(f"flatten_charge: on {volume} sites |Q| is at most {volume // 2 - 1}")
+        if self.proposal.method == "hmc" and (self.overlap_flavours or self.fermion_action):
+            fermions = "a plug-in action" if self.fermion_action else "overlap fermions"
+            raise ValueError(
+                f"proposal.method: hmc needs a force, and there is none for {fermions}; use auto or direct"
+            )
+        if not self.is_exact and (reason := self._why_no_estimator()):
+            if "method" in self.determinant.model_fields_set:
+                raise ValueError(f"determinant.method: {reason}; use `exact`")
+            self.__dict__["determinant"] = self.determinant.model_copy(update={"method": "exact"})
+        if not self.is_exact and volume * self.determinant.samples > MAX_SITES_TIMES_SAMPLES:
+            raise ValueError(f"determinant.samples: sites x samples is past the limit of {MAX_SITES_TIMES_SAMPLES}")
+        return self
+
+    def _why_no_estimator(self) -> str | None:
+        if self.fermion_action:
+            return "a plug-in action is taken as it is, with no estimate"
+        if self.determinant.method not in DETERMINANTS:
+            return None
+        if self.overlap_flavours:
+            return "overlap fermions have no stochastic determinant"
+        # One pseudofermion field stands for one staggered field, or for two Wilson flavours.
+        fields = self.count / len(self.masses) / (2 if self.wilson_flavours else 1)
+        if self.determinant.method == "pseudofermion" and fields % 1:
+            return (
+                "each mass needs whole staggered fields, or an even number of Wilson flavours, for its pseudofermions"
+            )
+        return None
+
+    @property
+    def is_quenched(self) -> bool:
+        return not self.count and not self.fermion_action
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the chain samples the weight with no estimate of the determinant."""
+        return self.is_quenched or self.proposal.method == "hmc" or self.determinant.method == "exact"
+
+    @property
+    def plugin_names(self) -> list[str]:
+        """Those of the user's functions that the chain calls."""
+        names = [self.fermion_action, self.proposal.method, None if self.is_exact else self.determinant.method]
+        return [name for name in names if name and name not in (*PROPOSALS, *DETERMINANTS, IMPORTED)]
+
+    def with_physics(self, changes: Mapping[str, object], where: str = "the settings") -> Self:
+        """These settings with some keys of the action replaced. What is not named keeps its value in lattice units."""
+        new = {canonical(key): value for key, value in dotted(dict(changes)).items()}
+        keys = dotted(Physics.model_construct(lattice=self.lattice).model_dump())
+        allowed = [key for key in keys if key not in ("lattice", "fermion_action")]
+        if fixed := new.keys() - set(allowed):
+            raise InputError(f"{where}: `{min(fixed):.60}` cannot be changed; the keys are {', '.join(allowed)}")
+        replaced = {key for rivals in RIVAL_KEYS if rivals & new.keys() for key in rivals}
+        if self.count_key in replaced - new.keys():
+            replaced.add("twisted_mass")  # it belongs to the operator that is given up
+        kept = {key: value for key, value in self.physics.items() if key not in replaced | {"fermion_action"}}
+        entries = {key: Entry(value, where) for key, value in (kept | new).items()}
+        changed = validate(Settings, entries | {"steps": Entry(1, where)}, where)
+        physics = {key: getattr(changed, key) for key in Physics.model_fields if key != "fermion_action"}
+        return self.model_copy(update=physics)
+
+    def field_bytes(self) -> int:
+        return 2 * math.prod(self.lattice) * 8
+
+    def memory_bytes(self) -> int:
+        noise = 0 if self.is_exact else 128 * math.prod(self.lattice) * self.determinant.samples
+        return 2**30 + 400 * self.field_bytes() + noise + 2**29 * bool(self.overlap_flavours)
+
+    def history_bytes(self) -> int:
+        """Up to 16 numbers, and the flux correlator."""
+        return 8 * (16 + self.lattice[0] // 2 + 1)
+
+    def ignored_keys(self) -> set[str]:
+        ignored = set() if self.smearing.steps else {"smearing.rho"}
+        if self.proposal.method in ("direct", "hmc", "auto"):
+            ignored.add("proposal.sweeps")
+        if self.proposal.method == "hmc" or self.is_quenched:
+            ignored |= {"proposal.guide", "determinant.method"}
+        if self.is_exact:
+            ignored |= {"determinant.samples", "determinant.noise_reduction"}
+        elif self.determinant.method == "pseudofermion" and not self.determinant.noise_reduction:
+            ignored.add("determinant.samples")
+        return ignored

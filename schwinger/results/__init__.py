@@ -1,0 +1,1 @@
+"""What users hold and combine: ensembles, comparisons, continuum limits and densities of states."""

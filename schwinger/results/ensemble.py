@@ -1,0 +1,295 @@
+"""A stored ensemble of the Schwinger model: its histories, fields and estimates."""
+
+import copy
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import ValidationError
+
+from schwinger.errors import InputError, SchwingerError
+from schwinger.lattice.operator import Dirac
+from schwinger.measurement.estimating import Estimator
+from schwinger.measurement.health import Health
+from schwinger.measurement.steps import Fields, Steps
+from schwinger.measurement.views import Keys, Point, View
+from schwinger.model.settings import MODEL, Settings
+from schwinger.observables.catalogue import parse
+from schwinger.observables.definitions import Derived, FieldFunction, Measured, extent
+from schwinger.observables.recorded import loop_names
+from schwinger.runner.measuring import Progress
+from schwinger.statistics.estimate import Estimate, Estimates, check_discard
+from schwinger.store.chunks import DamageError
+from schwinger.store.reading import StoredEnsemble, open_readable
+
+if TYPE_CHECKING:
+    from pyerrors import Obs
+
+Observable = str | Callable[[np.ndarray], ArrayLike]
+Result = TypeVar("Result")
+
+
+class Ensemble:
+    """An observable is a name from `schwinger measure --list` or a function of one field's links.
+
+    What the chains recorded is known at every step, and anything else at the saved steps. The first `discard` steps
+    of each chain are left out of everything. `settings` are those that the chains ran with, whatever the `view`.
+    """
+
+    def __init__(
+        self, stored: StoredEnsemble, discard: int = 0, jobs: int | None = None, progress: Progress | None = None
+    ) -> None:
+        self.stored, self.name, self.discard = stored, stored.name, discard
+        self.settings = Settings.model_validate(stored.settings)
+        self._steps = Steps(stored, discard, jobs, progress)
+        self._estimator = Estimator(self._steps, self.settings, View())
+
+    def __repr__(self) -> str:
+        return f"<Ensemble {self.name!r}: {self.steps} steps in {len(self.stored.chains)} chains>"
+
+    @property
+    def view(self) -> View:
+        return self._estimator.view
+
+    def viewed(self, at: Keys | None = None, valence: Keys | Dirac | None = None, units: str | None = None) -> Self:
+        """The same fields, reweighted to the keys in `at`, measured with another operator, or in units of "g"."""
+        view = View({**self.view.at, **(at or {})}, valence or self.view.valence, units or self.view.units)
+        other = copy.copy(self)
+        other._estimator = self._estimator.viewed(view)
+        return other
+
+    @property
+    def point(self) -> Point:
+        return self._estimator.point
+
+    @property
+    def steps(self) -> int:
+        return sum(map(len, self._steps.all))
+
+    @property
+    def sampling_seconds(self) -> float:
+        return sum(chain.sampling_seconds for chain in self.stored.chains)
+
+    @property
+    def acceptance(self) -> float | None:
+        accepted = self._steps.recorded.get("accepted")
+        return float(np.concatenate(accepted).mean()) if accepted else None
+
+    @property
+    def chosen_methods(self) -> list[str]:
+        """What the chains' warm-up chose, if `proposal.method` is `auto`."""
+        chosen = (chain.notes.get("method") for chain in self.stored.chains if self.settings.proposal.method == "auto")
+        return list(dict.fromkeys(filter(None, chosen)))
+
+    @property
+    def weight_kinds(self) -> list[str]:
+        """The factors of the weights, as `weights.py` names them."""
+        return self._estimator.weights.kinds
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.weight_kinds)
+
+    @property
+    def is_audited(self) -> bool:
+        """Whether the chains recorded the reweighting factors that remove a stochastic determinant's bias."""
+        return "audit" in self.weight_kinds
+
+    @property
+    def health(self) -> Health:
+        return self._estimator.health
+
+    @property
+    def saved_steps(self) -> list[np.ndarray]:
+        """For each chain, the steps whose fields were saved, as indices into its histories."""
+        return self._steps.saved
+
+    def histories(self, observable: Observable) -> list[np.ndarray]:
+        """Each chain's values at full length, unweighted and in lattice units. A recorded diagnostic is a name too."""
+        if isinstance(observable, str) and observable in self._steps.recorded:
+            return self._steps.recorded[observable]
+        if isinstance(observable, str) and parse(observable).is_family:
+            members = zip(*map(self.histories, self.names(observable)), strict=True)
+            return [np.column_stack(chain) for chain in members]
+        return self._estimator.values(self._measured(observable))
+
+    def history(self, observable: Observable) -> np.ndarray:
+        """The same as (chains, steps), cut to the shortest chain."""
+        return _stack(self.histories(observable))
+
+    def steps_of(self, observable: Observable) -> list[np.ndarray]:
+        """For each chain, the numbers of the steps that `histories` has values for, evenly spaced."""
+        recorded = observable in self._steps.recorded or isinstance(self._measured(observable).source, str)
+        return self._steps.numbers(self._steps.all if recorded else self._steps.saved)
+
+    def step_weights(self) -> list[np.ndarray]:
+        """Each chain's weights at all steps, with the mean modulus 1."""
+        if self._estimator.weights.sources and sum(map(len, self.saved_steps)) < self.steps:
+            raise InputError(f"{self.name}: these weights need the fields, so only saved_weights() has them")
+        return self._weights(self._steps.all)
+
+    def weights(self) -> np.ndarray:
+        """The same as (chains, steps), cut to the shortest chain. They are all 1 for a plain, exact chain."""
+        return _stack(self.step_weights())
+
+    def saved_weights(self) -> list[np.ndarray]:
+        """Each chain's weights at its saved steps, in the order of `fields`."""
+        return self._weights(self.saved_steps)
+
+    def fields(self) -> Fields:
+        return self._steps.fields()
+
+    def on_fields(self, source: FieldFunction) -> list[np.ndarray]:
+        """For each chain, the function's values at the saved steps."""
+        return self._steps.on_fields(source)
+
+    def result(self, name: str, raw: bool = False) -> Estimate:
+        """One named mean with its error and problems. `raw` leaves the audit's weights out."""
+        return self._estimator.named(parse(name), raw)
+
+    def estimate(self, observable: Observable, raw: bool = False) -> Estimate | Estimates:
+        """As `result`, but a family's name or a function that returns an array gives an array of results."""
+        if not isinstance(observable, str):
+            return self._estimator.of_function(observable, raw)
+        if parse(observable).is_family:
+            return Estimates([self.result(name, raw) for name in self.names(observable)])
+        return self.result(observable, raw)
+
+    def obs(self, observable: Observable, raw: bool = False) -> "Obs | np.ndarray":
+        """The mean as a `pyerrors.Obs`, or an array of them. It does not carry the guards' verdict: `estimate` does."""
+
+        def copied(result: Estimate) -> "Obs":
+            if result.obs is None:
+                raise InputError(f"{self.name}: {observable} has no error to propagate. {'. '.join(result.problems)}")
+            return result.obs * 1  # for the caller to analyse in their own way
+
+        found = self.estimate(observable, raw)
+        return copied(found) if isinstance(found, Estimate) else np.frompyfunc(copied, 1, 1)(found.entries)
+
+    def curve(self, name: str, key: str, values: Iterable[float]) -> Estimates:
+        """One observable, reweighted to each value of `theta` or of a key of the action."""
+        points = [self.viewed(at={key: value}) for value in values]
+        measure_together(dict.fromkeys(points, (name,)))
+        return Estimates([point.result(name) for point in points])
+
+    def names(self, names: Iterable[str] = ()) -> list[str]:
+        """The default observables, or those asked for with a family's name standing for its usual members."""
+        asked = [names] if isinstance(names, str) else list(names)
+        if not asked:
+            asked = [*loop_names(self.settings.lattice), "charge_squared"]
+            asked += ["charge_cumulant(4)", "vacuum_energy"] if self.view.has_theta else []
+        limits = extent(self.settings.lattice, self._largest_charge)
+        return list(dict.fromkeys(str(member) for name in asked for member in parse(name).members(limits)))
+
+    def measure(self, names: Iterable[str] = ()) -> dict[str, Estimate]:
+        measure_together({self: (names := self.names(names))})
+        return {name: self.result(name) for name in names}
+
+    def define(self, name: str) -> Measured | Derived:
+        return self._estimator.define(parse(name))
+
+    @cached_property
+    def _largest_charge(self) -> int:
+        return int(max((np.abs(chain).max(initial=0) for chain in self._steps.recorded.get("charge", ())), default=0))
+
+    def _measured(self, observable: Observable) -> Measured:
+        definition = self.define(observable) if isinstance(observable, str) else Measured(FieldFunction(observable))
+        if isinstance(definition, Derived):
+            raise InputError(f"`{observable}` is a function of means, so it has no history; use estimate() or obs()")
+        return definition
+
+    def _weights(self, steps: list[np.ndarray]) -> list[np.ndarray]:
+        return self._estimator.weights.factors(steps).product or [np.ones(len(chain)) for chain in steps]
+
+
+def measure_together(wanted: Mapping[Ensemble, Sequence[str]]) -> None:
+    """A dense operator's eigenvectors serve every mass and observable, so these are measured in one pass."""
+    sources = defaultdict(list)
+    for ensemble, names in wanted.items():
+        definitions = map(ensemble.define, names)
+        parts = [part for each in definitions for part in (each.parents if isinstance(each, Derived) else [each])]
+        for source in [*ensemble._estimator.weights.sources, *(part.source for part in parts)]:
+            if isinstance(source, FieldFunction) and source.is_dense:
+                sources[ensemble._steps].append(source)
+    for steps, shared in sources.items():
+        steps.measure_together(shared)
+
+
+class Ensembles(dict[str, Ensemble]):
+    """By name. `unreadable` holds the error of each ensemble in the folder that could not be opened."""
+
+    def __init__(self, unreadable: Mapping[str, SchwingerError] | None = None) -> None:
+        self.unreadable = dict(unreadable or {})
+
+    def __missing__(self, name: str) -> Ensemble:
+        raise self.unreadable.get(name) or KeyError(f"no ensemble {name!r}; there are {', '.join(self):.500}")
+
+    def raise_unreadable(self) -> None:
+        """A command ends with this, once it has shown the healthy ensembles."""
+        if self.unreadable:
+            raise SchwingerError("\n".join(f"{name} was left out: {error}" for name, error in self.unreadable.items()))
+
+
+def sparing_the_rest(work: Callable[[], Result], *folders: Ensembles) -> Result:
+    """Damage to fields may show only once they are read. That ensemble becomes unreadable, and `work` starts again."""
+    while True:
+        try:
+            return work()
+        except DamageError as error:
+            owners = {each.stored.folder: (folder, name) for folder in folders for name, each in folder.items()}
+            if len(owners) == 1:
+                raise
+            ensembles, name = owners[error.path.parents[1]]  # the path is ensemble/chain/chunk
+            ensembles.unreadable[name] = error
+            del ensembles[name]
+
+
+def open_ensembles(
+    folder: str | os.PathLike[str], discard: int = 0, jobs: int | None = None, progress: Progress | None = None
+) -> Ensembles:
+    """As `load`, for callers that report unreadable ensembles themselves."""
+    readable, unreadable = open_readable(folder, MODEL)
+    check_discard(discard, (chain.steps for stored in readable.values() for chain in stored.chains), "steps")
+    ensembles = Ensembles(unreadable)
+    for name, stored in readable.items():
+        try:
+            ensembles[name] = Ensemble(stored, discard, jobs, progress)
+        except ValidationError:
+            cause = f"{stored.folder} has settings that this version does not know; schwinger {stored.version} wrote it"
+            ensembles.unreadable[name] = InputError(cause)
+    if not ensembles:
+        ensembles.raise_unreadable()
+    return ensembles
+
+
+def load(
+    folder: str | os.PathLike[str],
+    discard: int = 0,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+    *,
+    at: Keys | None = None,
+    valence: Keys | Dirac | None = None,
+    units: str = "lattice",
+) -> Ensembles:
+    """The ensembles in a results folder as they stand now, also while a run is adding to them.
+
+    `at`, `valence` and `units` are those of `Ensemble.viewed`.
+    """
+    ensembles = open_ensembles(folder, discard, jobs, progress)
+    ensembles.update({name: ensemble.viewed(at, valence, units) for name, ensemble in ensembles.items()})
+    for name, error in ensembles.unreadable.items():
+        warnings.warn(f"{name} was left out: {error}", stacklevel=2)
+    return ensembles
+
+
+def _stack(chains: list[np.ndarray]) -> np.ndarray:
+    """Chains with nothing left after the discarded steps are left out."""
+    chains = [chain for chain in chains if len(chain)]
+    shortest = min(map(len, chains), default=0)
+    return np.stack([chain[:shortest] for chain in chains]) if chains else np.empty((0, 0))

@@ -1,0 +1,173 @@
+"""`schwinger.extrapolate`: an observable in the continuum, in units of g."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from schwinger.errors import InputError, NumericalError
+from schwinger.observables.catalogue import Name, parse
+from schwinger.results.densities.flux import sharp_boson_mass
+from schwinger.results.ensemble import Ensemble, open_ensembles
+from schwinger.results.lines import Line, Quantity, lines_of
+from schwinger.statistics.continuum import (
+    EVEN_POWERS,
+    LINEAR,
+    WITH_LOGARITHM,
+    Fit,
+    Form,
+    continuum_limit,
+    with_bounded_logarithm,
+)
+from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.problems import Problem
+
+# The observables that have a limit worth taking. The others are at a distance in lattice units, or diverge.
+OF_THE_GAUGE_FIELD = (
+    *("boson_mass", "topological_susceptibility", "charge", "charge_squared", "charge_histogram", "charge_cumulant"),
+    *("vacuum_energy", "polyakov_loop", "creutz_ratio"),
+)
+OF_FERMIONS = ("subtracted_condensate", "condensate", "pion_mass", "pcac_mass", "dirac_eigenvalue")
+# On thin links, staggered tastes lift the zero modes of a charged field to about this many a g², which acts as a mass.
+# A stout step multiplies the link modes that cause it by 1 - 4 rho.
+TASTE_SPLITTING = 0.1
+
+Source = str | os.PathLike[str] | Mapping[str, Ensemble] | Iterable[Ensemble]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extrapolation(Estimate):
+    """The limit along one line of constant physics, with the values and fits that it rests on."""
+
+    observable: str
+    line: Line = field(repr=False)
+    values: tuple[Estimate, ...] = field(repr=False)
+    """One for each ensemble of the line."""
+    fits: tuple[Fit, ...] = field(repr=False)
+    weights: tuple[float, ...] = field(repr=False)
+
+    def as_json(self) -> dict[str, object]:
+        summary = {key: value for key, value in super().as_json().items() if key != "tau_int"}
+        physics = {
+            key: (list(value.numbers) if key == "box" else value.numbers[0]) if isinstance(value, Quantity) else value
+            for key, value in self.line.physics.items()
+        }
+        points = [
+            {"name": ensemble.name, "lattice": ensemble.settings.lattice, "spacing": spacing, **value.as_json()}
+            for ensemble, spacing, value in zip(self.line.ensembles, self.line.spacings, self.values, strict=True)
+        ]
+        fits = [
+            {"form": str(fit.form), "dropped": fit.dropped, "mean": fit.limit.value, "error": fit.limit.dvalue}
+            | {"chi_squared": fit.chi_squared, "freedom": fit.freedom, "p_value": fit.p_value, "weight": weight}
+            for fit, weight in zip(self.fits, self.weights, strict=True)
+        ]
+        return {"observable": self.observable, **summary, "units": "g", "physics": physics} | {
+            "ensembles": points,
+            "fits": fits,
+        }
+
+
+def extrapolate(source: Source, observable: str, *, discard: int = 0, jobs: int | None = None) -> Extrapolation:
+    """The continuum limit of a results folder, or of ensembles from `load`, which must be one line of constant physics.
+
+    `discard` and `jobs` apply to a folder.
+    """
+    if isinstance(source, str | os.PathLike):
+        source = open_ensembles(source, discard, jobs)
+        source.raise_unreadable()
+    first, *others = extrapolations(source.values() if isinstance(source, Mapping) else source, observable)
+    if others:
+        lines = "; ".join(", ".join(each.name for each in found.line.ensembles) for found in (first, *others))
+        raise InputError(f"these are {len(others) + 1} lines of constant physics, so pass one of them: {lines:.600}")
+    return first
+
+
+def extrapolations(ensembles: Iterable[Ensemble], observable: str) -> list[Extrapolation]:
+    """One for each line of constant physics."""
+    name, viewed = parse(observable), [ensemble.viewed(units="g") for ensemble in ensembles]
+    if not viewed:
+        raise InputError("there are no ensembles to extrapolate")
+    if any(ensemble.view.valence for ensemble in viewed):
+        raise InputError("a continuum limit is taken with the ensembles' own fermions, so leave `valence` out")
+    lines = lines_of(viewed, name.family.name not in OF_THE_GAUGE_FIELD)
+    for line in lines:
+        _check_has_limit(name, line.ensembles[0])
+        for ensemble in line.ensembles:
+            ensemble.define(str(name))  # refuses before anything is measured
+    return [_extrapolation(name, line) for line in lines]
+
+
+def _check_has_limit(name: Name, ensemble: Ensemble) -> None:
+    family, settings = name.family.name, ensemble.point.settings
+    if family not in (*OF_THE_GAUGE_FIELD, *OF_FERMIONS):
+        raise InputError(
+            f"`{name}` has no continuum limit to take: it diverges, is trivial there, or is at a distance that shrinks "
+            f"with the spacing. These have one: {', '.join(OF_THE_GAUGE_FIELD + OF_FERMIONS)}"
+        )
+    if name.is_family:
+        raise InputError(f"`{name}`: name one member, as in {name.family.usage}")
+    if family == "creutz_ratio" and not settings.is_quenched:
+        raise InputError("`creutz_ratio` is the string tension only without fermions, which screen it at a distance")
+    if family.endswith("condensate") and ensemble.point.operators[0].has_pcac_mass:
+        raise InputError(f"`{name}` has no continuum limit with Wilson fermions, which break chiral symmetry")
+
+
+def _extrapolation(name: Name, line: Line) -> Extrapolation:
+    values = [_measured(name, ensemble) for ensemble in line.ensembles]
+    result, fits, weights = continuum_limit(line.spacings, values, _forms(name, line))
+    faults = [*result.faults, *_divergence(name, line, result), *_inherited(line, values)]
+    notes = [*dict.fromkeys(note for value in values for note in value.notes)]
+    if "pcac_mass/g" in line.physics and name.family.name != "pcac_mass":
+        # Mistuning moves the quark mass of the limit, in about the way that it moves the observable.
+        masses = [ensemble.result("pcac_mass") for ensemble in line.ensembles]
+        mass = continuum_limit(line.spacings, masses, LINEAR).result
+        notes.append(f"this is the limit at pcac_mass/g = {mass.mean:.4f} ± {mass.error:.4f}")
+        faults += _inherited(line, masses)
+    result = replace(result, notes=tuple(notes)).with_faults(faults)
+    return Extrapolation(**vars(result), observable=str(name), line=line, values=(*values,), fits=fits, weights=weights)
+
+
+def _measured(name: Name, ensemble: Ensemble) -> Estimate:
+    if name.family.name == "boson_mass":
+        with suppress(NumericalError):  # The identities visit other sectors, where a tiny mass can make D singular.
+            return sharp_boson_mass(ensemble, *name.arguments).scaled(1 / ensemble.point.unit)
+    return ensemble.result(str(name))
+
+
+def _forms(name: Name, line: Line) -> tuple[Form, ...]:
+    """The artefacts that the action allows in this observable."""
+    coarsest = line.ensembles[0]
+    settings, dirac = coarsest.point.settings, coarsest.point.operators[0]
+    if settings.is_quenched and name.family.name in OF_THE_GAUGE_FIELD:
+        return EVEN_POWERS  # the exact solution is a series in 1/beta
+    if dirac.has_pcac_mass or settings.fermion_action:
+        return LINEAR
+    steps, rho = dirac.smearing
+    splitting = TASTE_SPLITTING * abs(1 - 4 * rho) ** steps / settings.beta if dirac.flavours > 1 else 0
+    if splitting and (name.family.name == "dirac_eigenvalue" or settings.masses[0] < splitting):
+        return WITH_LOGARITHM + LINEAR
+    if name.family.name == "boson_mass":
+        # The anomaly fixes the massless value, so the logarithm comes in only by renormalising the quark mass. A stout
+        # step acts as a Thirring coupling 2 rho a² g², which gives the coefficient e^γ (2 rho/π) m/g ≈ 0.3 m/g.
+        return with_bounded_logarithm(max(1, steps) * settings.masses[-1] / coarsest.point.unit)
+    return WITH_LOGARITHM
+
+
+def _divergence(name: Name, line: Line, result: Estimate) -> list[Problem]:
+    """Each flavour adds (m/π) ln(1/am) to the condensate."""
+    finest = line.ensembles[-1].point
+    mass = finest.settings.mass
+    term = finest.operators[0].flavours * mass / finest.unit / math.pi * math.log(math.e + 1 / mass) if mass else 0
+    if name.family.name != "condensate" or term < (result.error or math.inf) / 2:
+        return []
+    seen = f"the condensate has a term in m ln a, of about {term:.2g} here, which grows without limit"
+    return [Problem("divergent", seen, "use subtracted_condensate")]
+
+
+def _inherited(line: Line, values: list[Estimate]) -> list[Problem]:
+    return [
+        replace(fault, seen=f"in {ensemble.name}, {fault.seen}")
+        for ensemble, value in zip(line.ensembles, values, strict=True)
+        for fault in value.faults
+    ]
