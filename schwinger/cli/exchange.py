@@ -56,7 +56,8 @@ def export(
     """Write results as CSV, histories as pyerrors JSON, or fields as npy or HDF5."""
     from schwinger.cli.progress import progress_bar
     from schwinger.exchange import exporting, field_export
-    from schwinger.results.ensemble import open_ensembles
+    from schwinger.results.ensemble import Ensembles, open_ensembles, sparing_the_rest
+    from schwinger.store.chunks import DamageError
     from schwinger.store.files import write_errors
 
     out, names, kinds = out or folder / "export", observable or [], dict.fromkeys(formats or [Format.CSV])
@@ -72,24 +73,33 @@ def export(
         stored = open_ensembles(folder, discard, jobs, progress)
         if unknown := set(ensemble or ()) - stored.keys() - stored.unreadable.keys():
             raise InputError(f"{folder} has no ensemble `{min(unknown)}`; there are {', '.join(stored):.500}")
-        chosen = [stored[name] for name in dict.fromkeys(ensemble or stored)]
-        for empty in (item for item in chosen if not item.steps):
-            messages.print(f"{empty.name} has no steps yet, and is left out.")
-        if not (chosen := [item for item in chosen if item.steps]):
+        wanted = dict.fromkeys(ensemble or [*stored, *stored.unreadable])
+        chosen = Ensembles({name: error for name, error in stored.unreadable.items() if name in wanted})
+        for item in (stored[name] for name in wanted if name in stored):
+            if item.steps:
+                chosen[item.name] = item
+            else:
+                messages.print(f"{item.name} has no steps yet, and is left out.")
+        if not chosen:
+            chosen.raise_unreadable()
             raise InputError(f"{folder} has nothing to export yet")
         with write_errors(out):
             out.mkdir(parents=True, exist_ok=True)
         writers = {
-            Format.CSV: lambda: [exporting.write_results(chosen, names, out)],
-            Format.PYERRORS: lambda: (exporting.write_histories(item, names, out) for item in chosen),
-            Format.NPY: lambda: (field_export.write_npy(item, out, options, progress) for item in chosen),
-            Format.HDF5: lambda: (field_export.write_hdf5(item, out, options, progress) for item in chosen),
+            Format.PYERRORS: lambda item: exporting.write_histories(item, names, out),
+            Format.NPY: lambda item: field_export.write_npy(item, out, options, progress),
+            Format.HDF5: lambda item: field_export.write_hdf5(item, out, options, progress),
         }
-        for kind in kinds:
-            for path in writers[kind]():
-                messages.print(f"Wrote {path}")
-    if not ensemble:
-        stored.raise_unreadable()
+        if Format.CSV in kinds:
+            table = sparing_the_rest(lambda: exporting.write_results(chosen.values(), names, out), chosen)
+            messages.print(f"Wrote {table}")
+        for name, item in chosen.items():
+            try:
+                for write in (writers[kind] for kind in kinds if kind != Format.CSV):
+                    messages.print(f"Wrote {write(item)}")
+            except DamageError as error:  # damage to fields may show only once they are read
+                chosen.unreadable[name] = error
+    chosen.raise_unreadable()
 
 
 def _key(description: str, *flags: str, metavar: str = "NUMBER") -> typer.models.OptionInfo:

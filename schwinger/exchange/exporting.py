@@ -4,10 +4,12 @@ import csv
 import gzip
 import json
 import math
+import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unittest.mock import patch
 
 import numpy as np
 
@@ -88,7 +90,9 @@ def write_histories(ensemble: Ensemble, names: Sequence[str], folder: Path) -> P
     }
     path = folder / f"{ensemble.name}.histories.json.gz"
     with write_errors(path), tempfile.NamedTemporaryFile(dir=folder, prefix=TEMPORARY, suffix=".json") as file:
-        load_pyerrors().input.json.dump_dict_to_json(content, file.name, description, indent=None, gz=False)
+        # pyerrors asks for the user's name, which a container may lack. The name is left out of the file anyway.
+        with patch.dict(os.environ, LOGNAME="anonymous"):
+            load_pyerrors().input.json.dump_dict_to_json(content, file.name, description, indent=None, gz=False)
         document = {key: value for key, value in json.load(file).items() if key not in ("who", "host")}
     return write_file(gzip.compress(json.dumps(document).encode(), compresslevel=6), path)
 

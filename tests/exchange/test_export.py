@@ -1,6 +1,8 @@
 import csv
 import gzip
 import json
+import os
+import pwd
 import resource
 import subprocess
 import sys
@@ -16,6 +18,7 @@ from schwinger.runner.chain import Step
 from schwinger.statistics.gamma import load_pyerrors
 from tests.cli.test_measure import invoke
 from tests.results.toy import Toy, ToyChain, toy_run
+from tests.runner.test_runner import flip_a_field_bit
 from tests.runner.toy import bits
 
 pyerrors = load_pyerrors()
@@ -219,3 +222,42 @@ def test_an_unreadable_ensemble_is_named_after_the_others_are_written(tmp_path):
     with pytest.raises(SchwingerError, match="a was left out"):
         invoke("export", tmp_path)
     assert "\nb,plaquette" in (tmp_path / "export" / "results.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "written"),
+    [
+        (["-o", "polyakov_loop"], {"results.csv"}),
+        (["-o", "polyakov_loop", "--format=pyerrors"], {"b.histories.json.gz"}),
+        (["--format=npy", "--format=hdf5"], {"b.fields.npy", "b.fields.json", "b.fields.h5"}),
+        (["--format=hdf5", "--ensemble=a", "--ensemble=b"], {"b.fields.h5"}),
+    ],
+)
+def test_damage_that_shows_only_in_the_fields_spares_the_others(tmp_path, options, written):
+    for name in "abc":
+        toy_run(tmp_path, name, steps=40)
+    for chunk in tmp_path.glob("[ac]/chain-0000/000000.npz"):
+        date = chunk.stat().st_mtime
+        flip_a_field_bit(chunk)
+        os.utime(chunk, (date, date))
+    assert set(schwinger.load(tmp_path)) == set("abc")
+    with pytest.raises(SchwingerError, match="a was left out") as refusal:
+        invoke("export", tmp_path, *options)
+    assert ("c was left out" in str(refusal.value)) == ("--ensemble=a" not in options)
+    assert {path.name for path in (tmp_path / "export").iterdir()} == written
+    if "results.csv" in written:
+        with open(tmp_path / "export" / "results.csv") as file:
+            assert {row["ensemble"] for row in csv.DictReader(file)} == {"b"}
+
+
+def test_the_pyerrors_export_needs_no_user_name(results, tmp_path, monkeypatch):
+    def unknown_user(number):
+        raise KeyError(f"getpwuid(): uid not found: {number}")
+
+    monkeypatch.setattr(pwd, "getpwuid", unknown_user)
+    for variable in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(variable, raising=False)
+    invoke("export", results, "--format=pyerrors", "--ensemble=exact", "--out", tmp_path)
+    plaquette = read_back(tmp_path / "exact.histories.json.gz")["plaquette"]
+    assert plaquette.value == pytest.approx(schwinger.load(results)["exact"].history("plaquette").mean())
+    assert "LOGNAME" not in os.environ
