@@ -12,6 +12,7 @@ from schwinger.lattice.flux import squared_momenta
 from schwinger.lattice.gauge import curl_adjoint, plaquette_angles, unit_flux, wrap
 from schwinger.lattice.squared import DiracSquared
 from schwinger.linalg.conjugate_gradient import root_times, solve
+from schwinger.linalg.counts import COUNTS
 
 ACTION_TOLERANCE = 1e-10
 # The force may be rough, because any function of the links gives a reversible, area-preserving update.
@@ -51,6 +52,7 @@ class Pseudofermions:
 
     def gradient(self, links: np.ndarray) -> np.ndarray:
         """dS = -Σ X† dM X, with X = M⁻¹ φ."""
+        COUNTS.forces += len(self._diracs)
         total = np.zeros(links.shape)
         for dirac, squared, fields in zip(self._diracs, self._squares(links), self._fields, strict=True):
             solutions = [solve(squared, field, FORCE_TOLERANCE) for field in fields]

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from schwinger.errors import InputError
 from schwinger.lattice.smearing import Smearing
+from schwinger.linalg.counts import COUNTS
 from schwinger.linalg.pivoted import SMALLEST_SINGULAR_VALUE, PivotedLU
 from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 from schwinger.wording import counted
@@ -111,6 +112,7 @@ class Dirac(ABC):
         """D, built from `self.stout.apply(links)`."""
 
     def factor(self, links: np.ndarray) -> "Factor":
+        COUNTS.determinants += 1
         return Factor(self, links)
 
     def log_dets(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -200,6 +202,7 @@ class Factor:
         """d log |det D| / d links."""
         if not self.dirac.has_force:
             raise InputError(f"{self.dirac.name} fermions have no force")
+        COUNTS.forces += 1
         return self.dirac.stout.pull_back(self.links, self._smeared_gradient())
 
     @property

@@ -11,10 +11,10 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from numba import types
-from numba.extending import overload_method
+from numba.extending import overload
 
 from schwinger.jit import kernel
+from schwinger.linalg.counts import COUNTS
 from schwinger.linalg.lanes import WIDTH, Lanes, load, spread, store, zero_rows
 
 _BATCH_ENTRIES = 2**17
@@ -27,9 +27,14 @@ class Stencil(Protocol):
         """x[side] ← 2K x[other side] + keep x[side]. Returns its squared norm."""
 
 
-@overload_method(types.BaseNamedTuple, "hop", strict=False, jit_options={"fastmath": {"contract"}, "forceinline": True})
-def _compile_hop(self: Any, side: Any, work: Any, keep: Any) -> Any:
-    return self.instance_class.hop
+def hop(stencil: Stencil, side: int, work: np.ndarray, keep: Lanes) -> Lanes:
+    """How kernels call `stencil.hop`. numba could give that method only to all named tuples, a user's included."""
+    return stencil.hop(side, work, keep)
+
+
+@overload(hop, strict=False, jit_options={"fastmath": {"contract"}, "forceinline": True})
+def _compile_hop(stencil: Any, side: Any, work: Any, keep: Any) -> Any:
+    return stencil.instance_class.hop
 
 
 class SquaredOperator:
@@ -65,6 +70,7 @@ class SquaredOperator:
         If the number of steps is even, `last` can receive the final vectors.
         """
         self.passes += -(-len(vectors) // WIDTH) * len(gains)
+        COUNTS.add_hops(len(vectors) * len(gains))
         vectors, last = np.ascontiguousarray(vectors, complex), np.empty((0, 0), complex) if last is None else last
         return _recur(self.stencil, self.work, self.halo, self.phases[0], vectors, gains, keeps, last)
 
@@ -123,7 +129,7 @@ def _recur(
         for step in range(len(gains) + 1):
             if step:
                 following = factor * gains[step - 1] / 2
-                norm = stencil.hop(step % 2, work, spread(keeps[step - 1] * previous / following))
+                norm = hop(stencil, step % 2, work, spread(keeps[step - 1] * previous / following))
                 previous, factor = factor, following
             for lane in range(lanes):
                 norms[first + lane, step] = factor * factor * norm[lane]

@@ -6,7 +6,8 @@ import numpy as np
 
 from schwinger.errors import InputError, NumericalError
 from schwinger.jit import kernel
-from schwinger.linalg.krylov import SquaredOperator, Stencil, rescale, start
+from schwinger.linalg.counts import COUNTS
+from schwinger.linalg.krylov import SquaredOperator, Stencil, hop, rescale, start
 from schwinger.linalg.lanes import WIDTH, Lanes, load, spread, store, zero_rows
 
 # Rounding moves the eigenvalues of K by about 1e-15, which a lighter mass would not hide where K has a zero mode.
@@ -38,13 +39,14 @@ def log_forms(operator: SquaredOperator, vectors: np.ndarray, tolerance: float, 
     roots, weights = rational_log(operator.mass)
     space = operator.work, side, operator.halo, operator.phases[side]
     rule = np.log(operator.mass**2), roots, weights, zero_rows(2 * len(roots))
-    values, passes = _lanczos(operator.stencil, space, rule, vectors, tolerance, limit)
+    values, passes, hops = _lanczos(operator.stencil, space, rule, vectors, tolerance, limit)
     if passes < 0:
         raise NumericalError(
             f"Lanczos quadrature did not reach an error of {tolerance:.1g} in {limit} steps; "
             "use a heavier mass or the exact determinant"
         )
     operator.passes += passes
+    COUNTS.add_hops(hops)
     return values
 
 
@@ -92,7 +94,7 @@ def _keep_in_range(work: np.ndarray, norm: Lanes) -> Lanes:
 @kernel()
 def _lanczos(
     stencil: Stencil, space: tuple, rule: tuple, vectors: np.ndarray, tolerance: float, step_limit: int
-) -> tuple[np.ndarray, int]:
+) -> tuple[np.ndarray, int, int]:
     """v† [offset + Σ_j weights[j] K² / (roots[j]² + K²)] v for each vector v, to within `tolerance`.
 
     Lanczos on K has no diagonal coefficients, and its β² are the levels of the continued fraction of
@@ -100,10 +102,11 @@ def _lanczos(
     at zero. They lie on either side of the truth, so the Gauss rule errs by at most the gap between them. This
     needs no knowledge of the lowest eigenvalue.
 
-    Also returns the number of passes of the stencil, or -1 if some vector needed more than `step_limit`.
+    Also returns the number of passes of the stencil, or -1 if some vector needed more than `step_limit`, and
+    the number of products of K with one vector.
     """
     (work, side, halo, phases), (offset, roots, weights, fractions) = space, rule
-    values, passes = np.empty(len(vectors)), 0
+    values, passes, hops = np.empty(len(vectors)), 0, 0
     for first in range(0, len(vectors), WIDTH):
         norm = start(work, side * (len(work) // 2) + halo, phases, vectors[first:])
         for node in range(len(roots)):
@@ -113,7 +116,7 @@ def _lanczos(
         unfinished = len(roots)  # the fractions of large roots converge early
         for step in range(1, step_limit + 1):
             previous_norm = norm + 1e-300  # an exhausted Krylov space gives zeros from here on
-            norm = stencil.hop((side + step) % 2, work, -1.0 * ratio)
+            norm = hop(stencil, (side + step) % 2, work, -1.0 * ratio)
             ratio = norm / previous_norm
             gap = _extend_fractions(roots, unfinished, fractions, 0.25 * ratio)
             total = total + gap if step % 2 else total - gap
@@ -123,8 +126,9 @@ def _lanczos(
                 unfinished -= 1
             norm = _keep_in_range(work, norm)
         else:
-            return values, -1
+            return values, -1, hops
         for lane in range(min(WIDTH, len(vectors) - first)):
             values[first + lane] = total[lane] + (0.0 if step % 2 else gap[lane])
+            hops += step
         passes += step
-    return values, passes
+    return values, passes, hops

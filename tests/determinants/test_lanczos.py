@@ -1,3 +1,6 @@
+from typing import NamedTuple
+
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, strategies
@@ -84,3 +87,10 @@ def test_a_nan_never_counts_as_converged():
 def test_rows_of_lanes_start_on_cache_lines():
     arrays = [zero_rows(count) for count in range(1, 20)]
     assert all(rows.ctypes.data % 64 == 0 and rows.shape == (count, WIDTH) for count, rows in enumerate(arrays, 1))
+
+
+def test_a_named_tuple_of_a_user_keeps_its_own_field_hop():
+    class Parameters(NamedTuple):
+        hop: float
+
+    assert numba.njit(lambda parameters: 2 * parameters.hop)(Parameters(0.25)) == 0.5

@@ -16,6 +16,7 @@ from schwinger.errors import InputError, NumericalError
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.overlap.sign import kernel_sign
 from schwinger.lattice.wilson.stencil import GAMMA5
+from schwinger.linalg.counts import COUNTS
 
 LARGEST_VOLUME = 1024
 # D0 is good to 1e-13. Above these limits the eigenvalues of D†D keep seven digits, and the singular values of D five.
@@ -44,6 +45,7 @@ class Overlap(Dirac):
         return sparse.csr_array(self._massless(links).matrix(self.mass))
 
     def factor(self, links: np.ndarray) -> Factor:
+        COUNTS.determinants += 1
         return _DenseFactor(self, links, self._massless(links))
 
     def index(self, links: np.ndarray) -> int:
@@ -74,7 +76,8 @@ class _Massless:
     """D0 on one field."""
 
     def __init__(self, links: np.ndarray) -> None:
-        self._sign = kernel_sign(links)
+        with COUNTS.as_part_of_one_determinant():
+            self._sign = kernel_sign(links)
         self.index = round(np.trace(self._sign).real / 2)
         # The zero modes have negative chirality if the index is positive, and this is the other one.
         self._spin = 0 if self.index >= 0 else 1

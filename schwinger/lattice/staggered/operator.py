@@ -19,6 +19,7 @@ from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.smearing import smeared
 from schwinger.lattice.staggered.hopping import StaggeredSquared
 from schwinger.lattice.staggered.stencil import forward_couplings, gradient_from_inverse, split_hops
+from schwinger.linalg.counts import COUNTS
 from schwinger.linalg.dissection import even_sites
 from schwinger.linalg.ldu import LDU, Plan, factorise
 from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
@@ -88,6 +89,7 @@ class Staggered(Dirac):
 
     def _safe_log_dets(self, fields: np.ndarray, ldu: LDU) -> np.ndarray:
         """log det M, or NaN where squaring D into M would cost too many digits."""
+        COUNTS.determinants += len(fields)
         squared = self.mass * self.mass
         if squared >= SMALLEST_SAFE_EIGENVALUE:
             return self._factorise(fields, squared, ldu)

@@ -12,6 +12,7 @@ from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.paths import link_hops
 from schwinger.lattice.smearing import smeared
 from schwinger.lattice.wilson.stencil import GAMMA5, SpinTable, forward_couplings, gradient_from_inverse, hopping
+from schwinger.linalg.counts import COUNTS
 from schwinger.linalg.ldu import LDU, Plan, error_growth, factorise
 from schwinger.linalg.tiles import TILE
 
@@ -75,6 +76,7 @@ class Schur:
         return log_dets, signs.astype(np.int64)
 
     def _factorise(self, fields: np.ndarray, ldu: LDU) -> np.ndarray:
+        COUNTS.determinants += len(fields)
         fields, probes = np.ascontiguousarray(fields), _probes(len(ldu.plan[0]) if self.dirac.gap < SAFE_GAP else 0)
         return _factorise_each(fields, *self.dirac.smearing, *self.table, probes, ldu.tiles, ldu.plan)
 
