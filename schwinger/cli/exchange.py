@@ -148,9 +148,12 @@ def import_(
     chain_per_file: Annotated[bool, _file("Each file is a chain of its own.", "--chain-per-file")] = False,
     boundary_sign: Annotated[Text, _file("Take this boundary's factor -1 out of the links.", metavar="t|x|t,x")] = None,
     weights: Annotated[Path | None, _file("A file with a positive weight for each field.")] = None,
+    log_weights: Annotated[Path | None, _file("Or one with the logarithms of the weights.")] = None,
+    log_q: Annotated[Path | None, _file("Or one with the log density of the model that drew each field.")] = None,
 ) -> None:
     """Make an ensemble of fields from another program, or from `export --format npy`, which needs no options."""
     from schwinger.exchange.field_files import Arrangement
+    from schwinger.exchange.field_weights import Meaning, WeightFile
     from schwinger.exchange.importing import Description, import_fields
     from schwinger.exchange.number_files import Encoding
     from schwinger.model.physics import Physics
@@ -160,11 +163,15 @@ def import_(
     keys = {key: context.params.get(key) for key in Physics.model_fields} | {"smearing.rho": smearing_rho}
     if smearing is not None and ":" not in smearing:
         keys["smearing.steps"] = keys.pop("smearing")
+    paths: dict[Meaning, Path | None] = {"weight": weights, "log weight": log_weights, "log q": log_q}
+    weight_files = [WeightFile(path, meaning) for meaning, path in paths.items() if path]
+    if len(weight_files) > 1:
+        raise InputError("--weights, --log-weights and --log-q each settle the weights; give only one of them")
     description = Description(
         option_entries(keys, Settings),
         Encoding(kind, dataset, dtype, skip, columns),
         Arrangement(order, first_direction, pairs, chains),
-        weights,
+        weight_files[0] if weight_files else None,
         chain_per_file,
         boundary_sign,
         drop_repeats,

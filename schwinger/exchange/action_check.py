@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, i0e, i1e, stdtrit
+from scipy.special import chdtri, i0e, i1e, softmax, stdtrit
 
 from schwinger.dos import action_check
 from schwinger.errors import NumericalError
@@ -50,23 +50,29 @@ class _Means(NamedTuple):
     degrees_of_freedom: int
 
 
-def find_misfit(links: np.ndarray, chains: Sequence[np.ndarray], weights: np.ndarray, action: Action) -> Misfit | None:
-    """`chains` index `links` and `weights`. The first third of each chain may still be thermalising."""
-    sample = _sample(links, [chain[len(chain) // 3 :] for chain in chains], weights, action)
+def find_misfit(
+    links: np.ndarray, chains: Sequence[np.ndarray], log_weights: np.ndarray, action: Action
+) -> Misfit | None:
+    """`chains` index `links` and `log_weights`. The first third of each chain may still be thermalising."""
+    sample = _sample(links, [chain[len(chain) // 3 :] for chain in chains], log_weights, action)
     angles = np.array(list(map(plaquette_angles, sample.links)))
     plaquettes = _means(np.cos(angles), sample)
     if finding := _plaquette_misfit(plaquettes, action) or _identity_misfit(angles, sample, action):
         return Misfit(finding, odd_slice=_odd_slice(plaquettes, action.shape))
-    return None if action.is_quenched else _boundary_misfit(_sample(links, chains, weights, action), action)
+    return None if action.is_quenched else _boundary_misfit(_sample(links, chains, log_weights, action), action)
 
 
-def _sample(links: np.ndarray, chains: Sequence[np.ndarray], weights: np.ndarray, action: Action) -> _Sample:
+def _sample(links: np.ndarray, chains: Sequence[np.ndarray], log_weights: np.ndarray, action: Action) -> _Sample:
+    """If there are too many fields, each is picked as often as its weight says, which favours those that count."""
     limit = max(4, min(MOST_FIELDS, MOST_SITES // action.volume, int(MOST_COST / action.cost)))
     labels = np.repeat(np.arange(len(chains)), list(map(len, chains)))
     stages = np.concatenate([STAGES * np.arange(len(chain)) // len(chain) for chain in chains])
-    kept = np.unique(np.linspace(0, len(labels) - 1, min(limit, len(labels))).round().astype(int))
-    fields = np.concatenate(chains)[kept]
-    return _Sample(np.asarray(links[fields]), Chains(np.bincount(labels[kept]).tolist(), weights[fields]), stages[kept])
+    fields = np.concatenate(chains)
+    kept, weights = np.arange(len(fields)), len(fields) * softmax(log_weights[fields])
+    if len(fields) > limit:
+        picks = np.searchsorted(np.cumsum(weights), np.linspace(0.5, len(fields) - 0.5, limit))
+        kept, weights = np.unique(picks, return_counts=True)
+    return _Sample(np.asarray(links[fields[kept]]), Chains(np.bincount(labels[kept]).tolist(), weights), stages[kept])
 
 
 def _means(values: np.ndarray, sample: _Sample) -> _Means:

@@ -18,20 +18,16 @@ def are_pairs(links: np.ndarray, layout: Layout) -> bool:
 
 
 def likeliest_cause(misfit: Misfit, fields: np.ndarray, layout: Layout, action: Action) -> str:
-    """`fields` are a few from the whole chain. Each usual mistake is undone in turn, to see if the plaquette heals."""
+    """`fields` are a few from the whole chain."""
     if misfit.boundary_sign:
         cause = (
             "the links have the fermions' boundary sign built in, or the fermions were not antiperiodic in time and "
             f"periodic in space; --boundary-sign {misfit.boundary_sign} takes the sign out"
         )
         return f"t and x are exchanged, or {cause}" if misfit.boundary_sign == "t,x" else cause
-    found, expected = _plaquette(fields), quenched_plaquette(action.beta)
-    if found < expected:
-        healed = {cause: _plaquette(reread) for cause, reread in _other_readings(fields, layout)}
-        cause = min(healed, key=lambda cause: round(abs(healed[cause] - expected), 9))
-        is_likely = action.volume * plaquette_surprise(np.array([healed[cause]]), action)[0] < 8
-        if is_likely and abs(healed[cause] - expected) < (expected - found) / 2:
-            return f"{cause}, which gives the plaquette {healed[cause]:.3f}"
+    if reading := better_reading(fields, layout, action):
+        return reading
+    found = _plaquette(fields)
     if misfit.odd_slice:
         return f"the boundary is open or twisted, since the plaquette at {misfit.odd_slice} differs from the others"
     if found > 1 - 1e-9:
@@ -39,6 +35,19 @@ def likeliest_cause(misfit: Misfit, fields: np.ndarray, layout: Layout, action: 
     betas = np.geomspace(1e-3, 1e7, 4000)
     fitted = np.interp(found, quenched_plaquette(betas), betas)
     return f"another beta, gauge action, mass or number of flavours; quenched, this plaquette means beta = {fitted:.2g}"
+
+
+def better_reading(fields: np.ndarray, layout: Layout, action: Action) -> str | None:
+    """Each usual mistake in reading is undone in turn, to see if the plaquette heals."""
+    found, expected = _plaquette(fields), quenched_plaquette(action.beta)
+    if found >= expected:
+        return None
+    healed = {cause: _plaquette(reread) for cause, reread in _other_readings(fields, layout)}
+    cause = min(healed, key=lambda cause: round(abs(healed[cause] - expected), 9))
+    is_likely = action.volume * plaquette_surprise(np.array([healed[cause]]), action)[0] < 8
+    if is_likely and abs(healed[cause] - expected) < (expected - found) / 2:
+        return f"{cause}, which gives the plaquette {healed[cause]:.3f}"
+    return None
 
 
 def _plaquette(fields: np.ndarray) -> float:

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 
 from schwinger.errors import InputError
 from schwinger.exchange.action_check import find_misfit
-from schwinger.exchange.causes import are_pairs, likeliest_cause
+from schwinger.exchange.causes import are_pairs, better_reading, likeliest_cause
 from schwinger.exchange.field_files import Layout
 from schwinger.exchange.repeats import find_repeats, interleaved_chains
 from schwinger.lattice.action import Action
 from schwinger.lattice.gauge import plaquette_angles
+from schwinger.statistics.guards import uneven_weights
 from schwinger.store.files import write_errors
 
 FINGERPRINT_SIZE, FINGERPRINT_SITES = 8, 1024
@@ -117,13 +119,30 @@ def without_repeats(fields: ForeignFields, may_drop: bool, tell: Callable[[str],
     return [chain for chain in kept if len(chain)]
 
 
-def check_fields(fields: ForeignFields, chains: list[np.ndarray], weights: np.ndarray, action: Action) -> None:
+def check_fields(
+    fields: ForeignFields,
+    chains: list[np.ndarray],
+    log_weights: np.ndarray,
+    action: Action,
+    tell: Callable[[str], None],
+) -> None:
+    """Uneven weights cannot bring a poor model's fields to the action. Those stay, so that the model can be scored."""
     layout = fields.layout
     if are_pairs(fields.links[0], layout):
         raise InputError(f"{fields.files[0]} holds (re, im) pairs of modulus 1, and not angles; give --complex")
-    if misfit := find_misfit(fields.links, chains, weights, action):
-        few = fields.links[-1 - _spread(2 + 4096 // action.volume, len(weights) - len(weights) // 3)]
-        raise InputError(
-            f"read in the {layout}, the fields do not match the stated action: {misfit.finding}. The likeliest cause: "
-            f"{likeliest_cause(misfit, few, layout, action)}. If all is right, give --unchecked"
+    if not (misfit := find_misfit(fields.links, chains, log_weights, action)):
+        return
+    few = fields.links[-1 - _spread(2 + 4096 // action.volume, len(log_weights) - len(log_weights) // 3)]
+    weights = softmax(log_weights[np.concatenate(chains)])
+    if uneven_weights(weights, None, weights) and not better_reading(few, layout, action):
+        tell(
+            f"Warning: even with their weights, the fields do not match the stated action: {misfit.finding}. Weights "
+            f"as uneven as these can cause that: the {len(weights)} fields are worth {1 / np.sum(weights**2):.1f}."
         )
+        return
+    cause = likeliest_cause(misfit, few, layout, action)
+    raise InputError(
+        f"read in the {layout}, the fields do not match the stated action: {misfit.finding}. The likeliest cause: "
+        f"{cause}{'; or the weights are not those of these fields' if np.ptp(log_weights) else ''}. "
+        "If all is right, give --unchecked"
+    )

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from schwinger.errors import InputError
 from schwinger.exchange.action_check import BOUNDARIES, with_boundary_sign
 from schwinger.exchange.field_files import Arrangement, Layout, find_layout, read_fields
+from schwinger.exchange.field_weights import WeightFile, weight_columns
 from schwinger.exchange.foreign_fields import check_fields, collect, without_repeats
 from schwinger.exchange.manifest import CONVENTION, FIELDS_SUFFIX, ChainNotes, Manifest, manifest_path
 from schwinger.exchange.number_files import Encoding, open_numbers
@@ -40,7 +41,7 @@ class Description(NamedTuple):
     action: Entries  # the lattice and the other keys of a run file, as typed
     encoding: Encoding = Encoding()
     arrangement: Arrangement = Arrangement()
-    weights: Path | None = None
+    weights: WeightFile | None = None
     chain_per_file: bool = False
     boundary_sign: str | None = None
     drop_repeats: bool = False
@@ -192,10 +193,10 @@ def _foreign_files(
     fields = collect(files, read, file_layout, description.chain_per_file, scratch)
     if len(fields.chains) > MAX_CHAINS:
         raise InputError(f"{len(fields.chains)} chains are past the limit of {MAX_CHAINS}")
-    weights = _weights(description.weights, len(fields.links), scratch)
     chains = without_repeats(fields, description.drop_repeats, tell)
+    columns = weight_columns(description.weights, fields.links, action, scratch, tell)
     if not description.unchecked:
-        check_fields(fields, chains, weights, action)
+        check_fields(fields, chains, columns.get("log_weight", np.zeros(len(fields.links))), action, tell)
     count = sum(map(len, chains))
     plaquette = np.mean([np.cos(curl(fields.links[index])).mean() for chain in chains for index in chain])
     found = counted(count, "field") + (f" of {len(chains)} chains" if len(chains) > 1 else "")
@@ -204,24 +205,9 @@ def _foreign_files(
     def steps(chain: np.ndarray) -> Steps:
         for index in chain:
             links = np.array(fields.links[index])
-            history = recorded(links)
-            history |= {"log_weight": np.log(weights[index])} if description.weights else {}
-            history |= {"sign": action.signed_fermion_action(links)[1]} if action.has_sign else {}
-            yield history, links
+            yield recorded(links) | {name: column[index] for name, column in columns.items()}, links
 
     sizes = {"steps": max(map(len, chains)), "chains": len(chains)}
     settings = settings.model_copy(update=sizes | {"proposal": Proposal(method=IMPORTED)})
     numbered = ((ChainNotes(number=number), steps(chain)) for number, chain in enumerate(chains))
     return _Source(IMPORTED, layout.identity(MODEL, fields.digests, settings.physics), settings, numbered, count)
-
-
-def _weights(path: Path | None, fields: int, scratch: Path) -> np.ndarray:
-    if path is None:
-        return np.ones(fields)
-    values = open_numbers(path, Encoding(), scratch)
-    if values.dtype.kind == "c" or values.size != fields:
-        raise InputError(f"{path} has {values.size} numbers of type {values.dtype}, for {fields} real weights")
-    weights = np.array(values, float).ravel()
-    if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))).size:
-        raise InputError(f"{path}: the weight of field {bad[0]} is {weights[bad[0]]}; weights are positive and finite")
-    return weights

@@ -54,8 +54,8 @@ def dynamical(count, seed=0, **keys):
     return np.array(chain), action
 
 
-def misfit(links, action, weights=None):
-    return find_misfit(links, [np.arange(len(links))], np.ones(len(links)) if weights is None else weights, action)
+def misfit(links, action, log_weights=0.0):
+    return find_misfit(links, [np.arange(len(links))], np.zeros(len(links)) + log_weights, action)
 
 
 @pytest.fixture
@@ -145,8 +145,8 @@ def test_the_boundary_sign_can_be_taken_out(take):
 
 def test_the_check_uses_the_weights():
     links, action = quenched(3000, (4, 4)), Settings(lattice=4, beta=2.3, staggered_fields=0, steps=1).action
-    weights = np.exp([action.log_weight(each) * 0.3 / 2.3 for each in links])
-    assert misfit(links, action, weights) is None
+    log_weights = [action.log_weight(each) * 0.3 / 2.3 for each in links]
+    assert misfit(links, action, log_weights) is None
     assert misfit(links, action) is not None
 
 
