@@ -5,6 +5,8 @@ from hypothesis import given, strategies
 from schwinger.determinants.pseudofermions import Pseudofermions
 from schwinger.lattice.determinant import log_det
 from schwinger.lattice.gauge import gauge_action, plaquette_angles, topological_charge
+from schwinger.model.chain import make_chain
+from schwinger.model.settings import Settings
 from schwinger.observables.loops import wilson_loop
 from schwinger.sampling.hmc import trajectory
 from schwinger.sampling.hmc.dynamics import Dynamics
@@ -193,3 +195,16 @@ def test_a_rejected_trajectory_returns_its_field_untouched():
 )
 def test_pseudofermions_serve_heavy_whole_fields(size, mass, fields, expected):
     assert isinstance(cheaper_fermions(staggered((size, size), 5.0, mass, fields).action), expected)
+
+
+@pytest.mark.parametrize("size", [2, 8])
+def test_rejections_by_the_charge_bias_do_not_shrink_the_step(size):
+    """Tuned on the whole acceptance, each chain that was then in Q ≠ 0 ended with a step near 0.001."""
+    keys = {"lattice": size, "beta": 4, "staggered_fields": 2, "mass": 0.02, "smearing": {"steps": 1}}
+    settings = Settings(**keys, flatten_charge=1, steps=1, warmup=0, proposal={"method": "hmc"})
+    samplers = [make_chain(settings, 0, np.random.default_rng(seed)).sampler for seed in range(3)]
+    for sampler in samplers:
+        while not sampler.warm:
+            sampler.warm_up()
+    assert any(sampler.state.charge for sampler in samplers)
+    assert min(sampler.tuning.trajectory_step for sampler in samplers) > 0.1

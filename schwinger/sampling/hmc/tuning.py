@@ -15,15 +15,22 @@ def step_size_stage(action: Action, is_needed: Callable[[Tuning], bool]) -> Stag
     trajectories = effort(action, 160, 12) if action.cost > 100 else 80
 
     def adapt(work: WarmUp, piece: int) -> bool:
-        """Steer the step size toward the wanted acceptance, ever more gently."""
+        """Steer the step size toward the wanted acceptance, ever more gently.
+
+        Only ΔH counts. The bias of `flatten_charge` rejects most trajectories that leave a favoured sector, and does
+        so at any step size.
+        """
         tuning = work.tuning
         if not is_needed(tuning):
             return True
         if piece == 0:  # ΔH grows as √V times the square of the step size
             tuning.trajectory_step = min(0.5, 6 / action.volume**0.25)
-        work.state, info = Trajectory(work.target, tuning.mass, tuning.trajectory_step).step(work.state, work.rng)
+        target, start = work.target, work.state
+        work.state, info = Trajectory(target, tuning.mass, tuning.trajectory_step).step(start, work.rng)
+        delta_h = info.delta + target.bias(info.offered_charge) - target.bias(start.charge)
+        acceptance = exp(-max(delta_h, 0.0))
         gain = 0.05 + 0.75 * (1 - (piece + 1) / trajectories) ** 2
-        tuning.trajectory_step = min(tuning.trajectory_step * exp(gain * (info.probability - ACCEPTANCE)), LENGTHS[0])
+        tuning.trajectory_step = min(tuning.trajectory_step * exp(gain * (acceptance - ACCEPTANCE)), LENGTHS[0])
         return False
 
     return Stage("step size", adapt, trajectories, trajectories * TRAJECTORY_COST)
