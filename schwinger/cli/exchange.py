@@ -26,6 +26,7 @@ class FileFormat(StrEnum):
     NPZ = "npz"
     HDF5 = "hdf5"
     RAW = "raw"
+    FORTRAN = "fortran"
 
 
 def _fields(description: str, *flags: str, **options: Any) -> typer.models.OptionInfo:
@@ -137,10 +138,19 @@ def import_(
     ] = None,
     smearing_rho: Annotated[Text, _key("Default: 0.25.", "--smearing-rho", "--smearing.rho")] = None,
     kind: Annotated[FileFormat | None, _file("Default: by the suffix.", "--format", case_sensitive=False)] = None,
-    dataset: Annotated[Text, _file("The array within an npz or HDF5 file.", metavar="NAME")] = None,
-    dtype: Annotated[Text, _file("Of raw numbers, as numpy names it. Default: float64.", metavar="TYPE")] = None,
+    dataset: Annotated[
+        Text, _file("The array within an npz or HDF5 file, or a series as 'cfg*'.", metavar="NAME")
+    ] = None,
+    dtype: Annotated[Text, _file("Of a binary number, or a row as 3i4,2f8. Default: float64.", metavar="TYPE")] = None,
     skip: Annotated[int, _file("Leading numbers to drop from each file.", min=0, metavar="N")] = 0,
-    columns: Annotated[Text, _file("The columns of text to read, counted from 1.", metavar="4,5")] = None,
+    skip_bytes: Annotated[int, _file("Leading bytes to drop from each raw file.", min=0, metavar="N")] = 0,
+    skip_records: Annotated[
+        int, _file("Leading records to drop from each Fortran file.", min=0, max=10**9, metavar="N")
+    ] = 0,
+    records: Annotated[
+        int | None, _file("The records to read after those. Default: all.", min=1, max=10**9, metavar="N")
+    ] = None,
+    columns: Annotated[Text, _file("The columns to read, counted from 1.", metavar="4,5")] = None,
     order: Annotated[Text, _file("From slowest to fastest, of n, c (chains), mu, t and x.", metavar="AXES")] = None,
     first_direction: Annotated[Text, _file("Where mu = 0 points. Default: the slower axis.", metavar="t|x")] = None,
     pairs: Annotated[bool, _file("Each link is two numbers (re, im), not an angle.", "--complex")] = False,
@@ -169,7 +179,7 @@ def import_(
         raise InputError("--weights, --log-weights and --log-q each settle the weights; give only one of them")
     description = Description(
         option_entries(keys, Settings),
-        Encoding(kind, dataset, dtype, skip, columns),
+        Encoding(kind, dataset, dtype, skip, columns, skip_bytes, skip_records, records),
         Arrangement(order, first_direction, pairs, chains),
         weight_files[0] if weight_files else None,
         chain_per_file,

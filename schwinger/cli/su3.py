@@ -29,7 +29,7 @@ def _su3_model() -> Model:
 
 @su3.command()
 def inspect(
-    file: Annotated[Path, typer.Argument(help="A NERSC, ILDG, SciDAC or MILC file.")],
+    file: Annotated[Path, typer.Argument(help="A NERSC, ILDG, SciDAC, MILC or openQCD file.")],
     lattice: LatticeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -48,7 +48,7 @@ def inspect(
 @su3.command()
 def correlator(
     sources: Annotated[
-        list[Path], typer.Argument(help="A folder from `su3 run`, or NERSC, ILDG, SciDAC or MILC files.")
+        list[Path], typer.Argument(help="A folder from `su3 run`, or NERSC, ILDG, SciDAC, MILC or openQCD files.")
     ],
     beta: Annotated[float | None, typer.Option(help="The fields come from the Wilson action at this beta.")] = None,
     forces: Annotated[

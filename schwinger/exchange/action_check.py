@@ -22,8 +22,10 @@ from schwinger.statistics.blocks import Chains
 FALSE_ALARMS = 1e-6
 MOST_FIELDS, MOST_SITES, MOST_COST = 4000, 2**22, 10**5  # what is tested; the cost is in units of `Action.cost`
 GAUSSIAN_TERMS = 400  # a mean of this many independent terms is Gaussian far enough into its tails
+QUARTIC_TERMS = 20_000  # as many as are needed of terms like p⁴, which are strongly skewed
 NEIGHBOURS = 1.15  # neighbouring sites share links, which raises the error of their mean by less than this factor
 STAGES = 16
+HINT_ERRORS = 2.5  # enough to name a cause, where another test has failed
 BOUNDARIES = {"t": [0], "x": [1], "t,x": [0, 1]}
 
 
@@ -31,6 +33,7 @@ class Misfit(NamedTuple):
     finding: str
     odd_slice: str | None = None  # where the plaquette differs from that of the other slices, such as "t = 15"
     boundary_sign: str | None = None  # a key of BOUNDARIES
+    gaussian_beta: float | None = None  # of the action (beta/2) Σ p², if the plaquette angles look like its
 
 
 class _Sample(NamedTuple):
@@ -50,6 +53,12 @@ class _Means(NamedTuple):
     degrees_of_freedom: int
 
 
+class _Tails(NamedTuple):
+    shortfall: float  # in errors, against the compact action's tails; 0 unless a Gaussian's fit better
+    gaussian_beta: float | None
+    terms: _Means
+
+
 def find_misfit(
     links: np.ndarray, chains: Sequence[np.ndarray], log_weights: np.ndarray, action: Action
 ) -> Misfit | None:
@@ -57,8 +66,16 @@ def find_misfit(
     sample = _sample(links, [chain[len(chain) // 3 :] for chain in chains], log_weights, action)
     angles = np.array(list(map(plaquette_angles, sample.links)))
     plaquettes = _means(np.cos(angles), sample)
-    if finding := _plaquette_misfit(plaquettes, action) or _identity_misfit(angles, sample, action):
-        return Misfit(finding, odd_slice=_odd_slice(plaquettes, action.shape))
+    finding, gaussian_beta = _plaquette_misfit(plaquettes, action), None
+    if angles.size >= GAUSSIAN_TERMS:
+        # After a gross fault, the gauge force is enough to look for its cause.
+        force = action.force if action.has_force and not finding else lambda links: gauge_force(links, action.beta)
+        forces = np.array(list(map(force, sample.links)))
+        tails = _tails(angles, forces, sample)
+        finding = finding or _identity_misfit(angles, forces, sample, action) or _tail_misfit(tails, action)
+        gaussian_beta = tails.gaussian_beta if tails.shortfall > HINT_ERRORS else None
+    if finding:
+        return Misfit(finding, odd_slice=_odd_slice(plaquettes, action.shape), gaussian_beta=gaussian_beta)
     return None if action.is_quenched else _boundary_misfit(_sample(links, chains, log_weights, action), action)
 
 
@@ -147,15 +164,11 @@ def _plaquette_misfit(plaquettes: _Means, action: Action) -> str | None:
     )
 
 
-def _identity_misfit(angles: np.ndarray, sample: _Sample, action: Action) -> str | None:
+def _identity_misfit(angles: np.ndarray, forces: np.ndarray, sample: _Sample, action: Action) -> str | None:
     """The Schwinger-Dyson identity <4 cos p - sin p · curl ∂S/∂links> = 0 of each plaquette, and those of long waves.
 
     Without the fermions' force, the gauge force alone must give a beta within their shifts, and the same on each slice.
     """
-    if len(angles) * action.volume < GAUSSIAN_TERMS:
-        return None
-    force = action.force if action.has_force else lambda links: gauge_force(links, action.beta)
-    forces = np.array(list(map(force, sample.links)))
     terms = _means(4 * np.cos(angles) - np.sin(angles) * np.array(list(map(curl, forces))), sample)
     centre = 0.0
     if not action.has_force:
@@ -173,6 +186,38 @@ def _identity_misfit(angles: np.ndarray, sample: _Sample, action: Action) -> str
         where = f" at {_region(index, action.shape)}" if index else ""
         return f"the Schwinger-Dyson identity of the plaquette{where} is off by {pulls[index]:.0f} errors"
     return _long_wave_misfit(angles, forces, sample.chains, action) if action.has_force else None
+
+
+def _tails(angles: np.ndarray, forces: np.ndarray, sample: _Sample) -> _Tails:
+    """The identity <4 v' - v · curl ∂S/∂links> = 0 for v = sin 2p - c sin p, with c such that <v sin p> = 0.
+
+    Then beta drops out, and the identity tests the shape of the action: it is negative if large angles are rarer than
+    1 - cos p allows. The non-compact action (beta/2) Σ p² passes for a compact one at about beta + 1/2 in all else.
+    """
+
+    def mean(values: np.ndarray) -> float:
+        return float(sample.chains.average(values.mean(axis=(1, 2))))
+
+    sines, doubled = np.sin(angles), np.sin(2 * angles)
+    c = mean(doubled * sines) / max(mean(sines**2), 1e-30)
+    v, slopes = doubled - c * sines, 2 * np.cos(2 * angles) - c * np.cos(angles)
+    terms = _means(4 * slopes - v * np.array(list(map(curl, forces))), sample)
+    variance = max(mean(angles**2), 1e-30)
+    if abs(4 * mean(slopes - v * angles / variance)) >= -terms.means[0]:  # the same identity for Gaussian angles
+        return _Tails(0.0, None, terms)
+    # The angles of a non-compact field sum to zero, which leaves V - 1 of them free.
+    beta = (1 - 1 / angles[0].size) / variance
+    return _Tails(-terms.means[0] / max(terms.errors[0], terms.drifts[0], 1e-12), beta, terms)
+
+
+def _tail_misfit(tails: _Tails, action: Action) -> str | None:
+    """Fermions also thin the tails, so this needs their force. The skew is allowed for by a much smaller chance."""
+    terms = tails.terms
+    if not action.has_force or terms.independent_fields * action.volume < QUARTIC_TERMS:
+        return None
+    if tails.shortfall < -stdtrit(terms.degrees_of_freedom + STAGES - 1, FALSE_ALARMS / 1000):
+        return None
+    return f"large plaquette angles are too rare, by {tails.shortfall:.0f} errors"
 
 
 def _long_wave_misfit(angles: np.ndarray, forces: np.ndarray, chains: Chains, action: Action) -> str | None:

@@ -32,6 +32,12 @@ def likeliest_cause(misfit: Misfit, fields: np.ndarray, layout: Layout, action: 
         return f"the boundary is open or twisted, since the plaquette at {misfit.odd_slice} differs from the others"
     if found > 1 - 1e-9:
         return "the fields are a cold start"
+    if misfit.gaussian_beta:
+        return (
+            f"the non-compact action ({misfit.gaussian_beta:.2g}/2) Σ p², or another with Gaussian plaquette angles, "
+            "such as Villain's. Only the compact action beta Σ (1 - cos p) is known here, and no value of --beta "
+            "describes these fields"
+        )
     betas = np.geomspace(1e-3, 1e7, 4000)
     fitted = np.interp(found, quenched_plaquette(betas), betas)
     return f"another beta, gauge action, mass or number of flavours; quenched, this plaquette means beta = {fitted:.2g}"

@@ -20,6 +20,7 @@ _ORDER_HELP = (
     "--order lists the axes from slowest to fastest, from t, x, mu (the link's direction), n if a file has several "
     "fields and c if it has several chains; such as n,mu,t,x or x,t,mu"
 )
+_COLUMNS_HELP = "--columns (in a binary file, together with the types of a row, such as --dtype 3i4,2f8)"
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,17 @@ class Layout:
         return f"order {','.join(self.order)} with direction 0 along {self.first_direction}"
 
 
-def find_layout(path: Path, values: np.ndarray, lattice: tuple[int, int] | None, stated: Arrangement) -> Layout:
-    """Only what the array's shape settles may be left out."""
+def find_layout(
+    path: Path, values: np.ndarray, lattice: tuple[int, int] | None, stated: Arrangement, is_stack: bool = False
+) -> Layout:
+    """Only what the array's shape settles may be left out. Of a stack of datasets, the order may describe one."""
     shape = _shape(values, stated.pairs)
     if stated.order is not None:
         axes = tuple(_AXES.get(word, "") for word in re.findall(r"\w+", stated.order.lower()))
         if "" in axes or len(set(axes)) < len(axes) or not set(LINK_AXES) <= set(axes):
             raise InputError(f"--order {stated.order}: {_ORDER_HELP}")
+        if is_stack and "n" not in axes:
+            axes = ("n", *axes)
     elif values.ndim == 1:
         raise InputError(f"{path}: a list of numbers does not show the order of its axes. {_ORDER_HELP}")
     else:
@@ -145,11 +150,14 @@ def _full_shape(path: Path, values: np.ndarray, layout: Layout, paired: bool) ->
     if values.size <= size:
         hint = ""
     elif extra := values.size % size:
-        hint = f"; check --lattice, or drop a header with --skip (it has {extra} too many) or indices with --columns"
+        hint = (
+            f"; check --lattice and any --dtype, or drop a header with --skip (it has {extra} too many) or indices "
+            f"with {_COLUMNS_HELP}"
+        )
     else:
         hint = (
             "; check --lattice, start --order with n for several fields, give --complex for (re, im) pairs, or pick "
-            "--columns"
+            + _COLUMNS_HELP
         )
     each = f", and there are {chains} chains" if chains > 1 else ""
     raise InputError(f"{path} has {values.size} numbers, but a {lattice} field has {size}{each}{hint}")

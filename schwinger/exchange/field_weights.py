@@ -48,7 +48,7 @@ def weight_columns(
 
 def _read(file: WeightFile, fields: int, scratch: Path) -> np.ndarray:
     path, meaning = file
-    values = open_numbers(path, Encoding(), scratch)
+    values = open_numbers(path, Encoding(), scratch).values
     if values.dtype.kind == "c" or values.size != fields:
         raise InputError(
             f"{path} has {values.size} numbers of type {values.dtype}, for {counted(fields, 'field')}; "

@@ -121,7 +121,7 @@ def _own_export(files: Sequence[Path], description: Description, scratch: Path) 
         raise InputError(f"{path} is damaged: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
     layout.check_format({"format": manifest.format}, path)
 
-    values = open_numbers(file, description.encoding, scratch)
+    values = open_numbers(file, description.encoding, scratch).values
     as_exported = Layout(settings.lattice, ("n", "mu", "t", "x"))
     arrangement = replace(description.arrangement, order=description.arrangement.order or "n,mu,t,x")
     stated = {key: entry.value for key, entry in description.action.items() if key != "lattice"}
@@ -179,14 +179,16 @@ def _foreign_files(
         )
     if boundary is not None and boundary not in BOUNDARIES:
         raise InputError(f"--boundary-sign is t, x or t,x, not {boundary:.40}")
-    first = open_numbers(files[0], description.encoding, scratch)
-    file_layout = find_layout(files[0], first, _stated_lattice(description), description.arrangement)
+    first, stacked = open_numbers(files[0], description.encoding, scratch)
+    if stacked:
+        tell(f"Taking {counted(len(stacked), 'dataset')} in the order of their numbers: {', '.join(stacked[:3])}, ...")
+    file_layout = find_layout(files[0], first, _stated_lattice(description), description.arrangement, bool(stacked))
     fixed = {"steps": Entry(1, ""), "warmup": Entry(0, ""), "determinant.method": Entry("exact", "")}
     settings = validate(Settings, stated | fixed | {"lattice": Entry(file_layout.lattice, str(files[0]))}, "import")
     action = settings.action
 
     def read(file: Path) -> Iterator[tuple[int, np.ndarray]]:
-        values = first if file == files[0] else open_numbers(file, description.encoding, scratch)
+        values = first if file == files[0] else open_numbers(file, description.encoding, scratch).values
         for chain, links in read_fields(file, values, file_layout):
             yield chain, with_boundary_sign(links, boundary) if boundary else links
 

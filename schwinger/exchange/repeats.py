@@ -16,7 +16,7 @@ SAME = 1e-3  # the distance below which two fingerprints are of one field; it ad
 DIP_CHANCE = 1e-11  # for one lag, of which there may be many thousand
 
 
-def by_numbers(path: Path) -> list[str | int]:
+def by_numbers(path: Path | str) -> list[str | int]:
     """A key that sorts cfg2 before cfg10. A shell does not, and a shuffled chain hides its autocorrelation."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]
 

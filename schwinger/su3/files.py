@@ -1,6 +1,7 @@
-"""Reading other programs' SU(3) fields: NERSC archives, MILC's own files, and ILDG or SciDAC records in LIME.
+"""Reading other programs' SU(3) fields: NERSC archives, MILC's and openQCD's own files, and ILDG or SciDAC in LIME.
 
-All hold the sites with x running fastest and t slowest, then the directions x, y, z, t, then the matrix by rows.
+All but openQCD hold the sites with x running fastest and t slowest, then the directions x, y, z, t, then the matrix by
+rows.
 """
 
 import math
@@ -11,6 +12,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import reduce
+from itertools import permutations
 from operator import xor
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +20,7 @@ from typing import BinaryIO
 import numpy as np
 
 from schwinger.errors import InputError
-from schwinger.exchange.number_files import open_npy
+from schwinger.exchange.arrays import open_npy
 from schwinger.su3.field import from_two_rows, link_trace, plaquette
 
 _MAX_TEXT_BYTES = 2**20
@@ -27,6 +29,8 @@ _LIME_MAGIC = b"\x45\x67\x89\xab"
 _LIME_HEADER = struct.Struct(">4sHHQ128s")  # magic, version, flags, length, type
 _MILC_ORDERS = {struct.pack(f"{order}i", 20103): order for order in "<>"}  # by the magic number
 _MILC_HEADER = "i4i64siII"  # magic, sizes, date, site order, two checksums
+_OPENQCD_HEADER = struct.Struct("<4id")  # T, X, Y, Z, and the mean of Re Tr U_p
+_SU2_LINK_BYTES = (64, 32, 16)  # one or two rows, in either precision. No form of SU(3) has these sizes
 _NERSC_ROWS = {"4D_SU3_GAUGE": 2, "4D_SU3_GAUGE_3X3": 3}
 _ROUNDING = 1e-4  # well above what single precision leaves of unitarity
 _HEADER_TOLERANCE = 1e-5  # writers sum the plaquette in single precision, or before they round the links
@@ -47,8 +51,11 @@ def read_links(path: str | os.PathLike[str], lattice: Sequence[int] | None = Non
                 links = _read_milc(file, _MILC_ORDERS[start[:4]])
             elif start.lstrip().startswith(b"BEGIN_HEADER"):
                 links = _read_nersc(file)
+            elif _starts_like_openqcd(start):
+                links = _read_openqcd(file)
             else:
-                raise InputError("it starts like neither a NERSC, a MILC nor a LIME file" if start else "it is empty")
+                formats = "a NERSC, a MILC, an exported openQCD nor a LIME file"
+                raise InputError(f"it starts like neither {formats}" if start else "it is empty")
         if lattice is not None and links.shape[1:5] != tuple(lattice):
             raise InputError(f"it has the lattice {links.shape[1:5]}, and not {tuple(lattice)}")
         return links
@@ -113,6 +120,37 @@ def _read_milc(file: BinaryIO, order: str) -> np.ndarray:
     return _to_links(np.frombuffer(data, f"{order}c8"), sizes, 3)
 
 
+def _starts_like_openqcd(start: bytes) -> bool:
+    """The format has no magic number, but four even extents and a plaquette are hardly met by chance."""
+    if len(start) < _OPENQCD_HEADER.size:
+        return False
+    *lattice, trace = _OPENQCD_HEADER.unpack_from(start)
+    return all(0 < size < 2**16 and size % 2 == 0 for size in lattice) and abs(trace) < 3 + _ROUNDING
+
+
+def _read_openqcd(file: BinaryIO) -> np.ndarray:
+    """Only the odd sites x are listed, with z fastest. Each has U_mu(x) and U_mu(x - mu) for mu = t, x, y, z."""
+    *lattice, trace = _OPENQCD_HEADER.unpack(file.read(_OPENQCD_HEADER.size))
+    length = os.fstat(file.fileno()).st_size - _OPENQCD_HEADER.size
+    listed = np.frombuffer(_read_data(file, _OPENQCD_HEADER.size, length, lattice, 3, 64), "<c16").reshape(
+        -1, 4, 2, 3, 3
+    )
+    is_odd = sum(np.indices(lattice, sparse=True)) % 2 == 1
+    stored = np.empty((4, *lattice, 3, 3), complex)
+    for mu in range(4):
+        stored[mu][is_odd] = listed[:, mu, 1]
+        stored[mu] = np.roll(stored[mu], -1, axis=mu)
+        stored[mu][is_odd] = listed[:, mu, 0]
+    if not stored[0, -1].any():
+        raise InputError("it has open boundaries in time, and only periodic fields can be measured")
+    links = _completed(stored)
+    if not abs((measured := plaquette(links)) - trace / 3) < _HEADER_TOLERANCE:
+        raise InputError(
+            f"damaged, or not periodic in time: its plaquette is {measured:.10f}, but the header says {trace / 3:.10f}"
+        )
+    return links
+
+
 def _read_lime(file: BinaryIO, lattice: Sequence[int] | None) -> np.ndarray:
     """ILDG and SciDAC name their records differently. The data's length settles what no record states."""
     records = _lime_records(file)
@@ -144,7 +182,9 @@ def _read_lime(file: BinaryIO, lattice: Sequence[int] | None) -> np.ndarray:
     rows = _whole(layout, "rows") if "rows" in layout else rows
     if (rows, bits) not in forms:
         raise InputError(f"damaged: it claims {rows} rows in a precision of {bits} bits")
-    if not fitting and not layout.keys() & {"lx", "dims"}:
+    is_bare = not layout.keys() & {"lx", "dims"}
+    if is_bare and not fitting:
+        _refuse_su2(length, sizes)
         raise InputError(f"its {length} bytes of links do not fit the lattice {tuple(lattice or ())}; check --lattice")
     data = _read_data(file, offset, length, sizes, rows, bits)
 
@@ -152,7 +192,22 @@ def _read_lime(file: BinaryIO, lattice: Sequence[int] | None) -> np.ndarray:
         stated, size = _xml_values(file, *checksums[0]), length // math.prod(sizes)
         crcs = np.array([zlib.crc32(data[at : at + size]) for at in range(0, length, size)], np.uint32)
         _compare_checksums(crcs, [_whole(stated, key, 16) for key in ("suma", "sumb")])
-    return _to_links(np.frombuffer(data, f">c{bits // 4}"), sizes, rows)
+    numbers = np.frombuffer(data, f">c{bits // 4}")
+    if is_bare:
+        _check_order_of_extents(numbers, sizes, rows)
+    return _to_links(numbers, sizes, rows)
+
+
+def _check_order_of_extents(numbers: np.ndarray, sizes: list[int], rows: int) -> None:
+    """A wrong order joins links that are no neighbours into plaquettes, which lowers their mean."""
+    plaquettes = {order: plaquette(_to_links(numbers, list(order), rows)) for order in set(permutations(sizes))}
+    best, stated = max(plaquettes, key=plaquettes.__getitem__), plaquettes[tuple(sizes)]
+    # Even on random links, one plaquette scatters by only 1/√18. The limit is six errors of the difference.
+    if plaquettes[best] - stated > 2 / math.sqrt(6 * math.prod(sizes)):
+        raise InputError(
+            f"its plaquette is {stated:.3f} on the stated lattice, but {plaquettes[best]:.3f} with the extents in "
+            "another order; give --lattice {3}x{0}x{1}x{2}, which has time first".format(*best)
+        )
 
 
 def _lime_records(file: BinaryIO) -> dict[str, list[tuple[int, int]]]:
@@ -209,18 +264,30 @@ def _read_data(file: BinaryIO, offset: int, length: int, sizes: list[int], rows:
     if min(sizes) < 2:
         raise InputError(f"its lattice is {sizes!s:.60}, but every extent must be at least 2")
     if length != (needed := math.prod(sizes) * 4 * rows * 6 * bits // 8):
+        _refuse_su2(length, sizes)
         fault = "truncated" if length < needed else "damaged"
         raise InputError(f"{fault}: it has {length} bytes of links, and its header calls for {needed!s:.40}")
     file.seek(offset)
     return file.read(length)
 
 
+def _refuse_su2(length: int, sizes: list[int]) -> None:
+    if length in (4 * math.prod(sizes) * size for size in _SU2_LINK_BYTES):
+        raise InputError(f"its {length} bytes of links are exactly those of an SU(2) field, and only SU(3) can be read")
+
+
 def _to_links(numbers: np.ndarray, sizes: list[int], rows: int) -> np.ndarray:
     stored = numbers.reshape(*sizes[::-1], 4, rows, 3).transpose(4, 0, 3, 2, 1, 5, 6)
-    links = np.empty((*stored.shape[:5], 3, 3), complex)
-    for mu, t in np.ndindex(stored.shape[:2]):
+    return _completed([stored[3], *stored[:3]])
+
+
+def _completed(stored: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
+    """SU(3) links from their two or three stored rows, for each of the directions t, x, y, z."""
+    *lattice, rows, _ = stored[0].shape
+    links = np.empty((4, *lattice, 3, 3), complex)
+    for mu, t in np.ndindex(links.shape[:2]):
         with np.errstate(all="ignore"):
-            given = stored[(mu + 3) % 4, t]
+            given = stored[mu][t]
             links[mu, t] = from_two_rows(given)
             if not np.abs(links[mu, t, ..., :rows, :] - given).max() < _ROUNDING:
                 raise InputError(f"damaged: a link in direction {'txyz'[mu]} on time slice {t} is not in SU(3)")

@@ -113,6 +113,27 @@ def test_fields_of_another_action_are_refused_with_the_cause(take, links, option
     assert take(links, options=f"{options} --unchecked").steps
 
 
+def non_compact(count, side, beta):
+    rng = np.random.default_rng(0)
+    angles = rng.normal(0, beta**-0.5, (count, side, side))
+    return from_plaquettes(angles - angles.mean(axis=(1, 2), keepdims=True), rng)
+
+
+@pytest.mark.parametrize("beta", [3, 6, 6.5])
+def test_the_non_compact_action_is_named_also_at_the_beta_that_fits_its_plaquette(take, beta):
+    with pytest.raises(InputError, match=r"the non-compact action \(6/2\) Σ p²") as refusal:
+        take(non_compact(200, 32, 6), options=f"--beta {beta}")
+    assert "another beta" not in str(refusal.value)
+    assert ("large plaquette angles are too rare" in str(refusal.value)) == (beta == 6.5)
+
+
+def test_compact_fields_with_the_same_plaquette_are_not_called_non_compact(take):
+    links = quenched(200, (32, 32), 6.5)
+    assert take(links, options="--beta 6.5").steps == 200
+    with pytest.raises(InputError, match=r"another beta.* beta = 6.5"):
+        take(links, options="--beta 6")
+
+
 @pytest.mark.parametrize(
     "fermions",
     [

@@ -1,3 +1,4 @@
+import itertools
 import json
 import struct
 
@@ -150,5 +151,44 @@ def test_milcs_own_format(read, order):
     content += numbers.astype(f"{order}c8").tobytes()
     assert np.allclose(read(content), LINKS, atol=1e-6)
     for broken, cause in ((content[:-1] + bytes([content[-1] ^ 1]), "checksums"), (content[:-4], "truncated")):
+        with pytest.raises(InputError, match=cause):
+            read(broken)
+
+
+def test_a_bare_record_is_refused_with_its_extents_in_any_wrong_order(read):
+    lattice = (8, 2, 4, 6)
+    links = twins.transformed(twins.random_links(lattice, 1, width=0.2), twins.random_matrices(lattice, 2, width=3))
+    content = lime(ildg_binary_data=twins.file_order(links, 2).astype(">c8").tobytes())
+    assert np.allclose(read(content, lattice), links, atol=1e-6)
+    for wrong in set(itertools.permutations(lattice)) - {lattice}:
+        with pytest.raises(InputError, match="give --lattice 8x2x4x6,"):
+            read(content, wrong)
+
+
+@pytest.mark.parametrize(("rows", "bits"), [(2, 64), (2, 32), (1, 64), (1, 32)])
+def test_su2_links_under_an_su3_header_are_named(read, rows, bits):
+    data = np.tile(np.eye(2)[:rows], (4 * 120, 1)).astype(f">c{bits // 4}").tobytes()
+    sizes = f"<f><field>su3gauge</field><precision>{bits}</precision><lx>3</lx><ly>4</ly><lz>5</lz><lt>2</lt></f>"
+    header = twins.nersc_bytes(LINKS, bits=bits).partition(b"END_HEADER\n")[0] + b"END_HEADER\n"
+    for content in (
+        header + data,
+        lime(ildg_format=sizes.encode(), ildg_binary_data=data),
+        lime(ildg_binary_data=data),
+    ):
+        with pytest.raises(InputError, match=r"é: its \d+ bytes of links are exactly those of an SU\(2\) field"):
+            read(content, (2, 3, 4, 5))
+
+
+def test_openqcds_own_format(read):
+    links = twins.random_links((4, 2, 6, 8), 3)
+    content = twins.openqcd_bytes(links)
+    assert np.abs(read(content) - links).max() < 1e-13
+    links[0, -1] = 0
+    for broken, cause in [
+        (content[:-8], "truncated"),
+        (struct.pack("<4i", 8, 6, 2, 4) + content[16:], "damaged, or not periodic in time: its plaquette"),
+        (content[:-8] + struct.pack("<d", 2), "not in SU"),
+        (twins.openqcd_bytes(links), "open boundaries"),
+    ]:
         with pytest.raises(InputError, match=cause):
             read(broken)

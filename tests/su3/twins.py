@@ -104,6 +104,18 @@ def nersc_bytes(links, rows=3, bits=64, order=">", **changes):
     return f"BEGIN_HEADER\n{text}END_HEADER\n".encode() + numbers.astype(f"{order}c{bits // 4}").tobytes()
 
 
+def openqcd_bytes(links):
+    """At each odd site, with z fastest, the link that leaves it and the one that arrives, for each direction."""
+    lattice = links.shape[1:5]
+    listed = [
+        links[(mu, *np.subtract(site, back * np.eye(4, dtype=int)[mu]))]
+        for site in np.ndindex(lattice)
+        for mu, back in np.ndindex(4, 2)
+        if sum(site) % 2
+    ]
+    return struct.pack("<4id", *lattice, 3 * plaquette(links)) + np.array(listed, "<c16").tobytes()
+
+
 def ildg_bytes(links, rows=3, bits=64, checksum=True):
     sites = [site.astype(f">c{bits // 4}").tobytes() for site in file_order(links, rows)]
     sums = {29: 0, 31: 0}
