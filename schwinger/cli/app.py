@@ -30,6 +30,8 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Show the v
 
 def main() -> None:
     os.environ.pop("MPLBACKEND", None)  # a notebook passes on its own, which need not be installed here
+    # numpy's BLAS on macOS, Accelerate, is out of threadpoolctl's reach. It heeds only this, and only before it loads.
+    os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
     gc.set_threshold(20_000)  # imports make 10⁵ lasting objects, which the default of 700 would scan again and again
     try:
         app()

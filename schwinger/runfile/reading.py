@@ -90,9 +90,10 @@ def _merged(model: type[RunSettings], *layers: Entries) -> Entries:
 def check_name(name: str, where: str) -> None:
     """An ensemble's name is also its folder's."""
     if not name or name != name.strip() or name.startswith(".") or set(name) & set("/\\") or not name.isprintable():
+        shown = f"'{name}'" if name.isprintable() else repr(name)  # repr would double a backslash
         raise InputError(
-            f"{where}: {name!r:.80} cannot name a variant, because it must name one folder inside the output folder: "
-            "no slash, control character, leading dot or outer space"
+            f"{where}: {shown:.80} cannot name a variant, because it must name one folder inside the output folder: "
+            "no slash, backslash, control character, leading dot or outer space"
         )
     if name.casefold() == "ensemble.json":
         raise InputError(f"{where}: `{name}` cannot name a variant, because the results have files of that name")

@@ -1,7 +1,6 @@
 """Writes that happen wholly or not at all, and locks that end with their process."""
 
 import errno
-import fcntl
 import os
 import shutil
 import uuid
@@ -10,13 +9,28 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock, Timeout
-
 from schwinger.errors import SchwingerError
+
+try:
+    import fcntl
+except ImportError:
+    raise SchwingerError(
+        "schwinger needs the file locks and signals of Linux or macOS. On Windows, install it inside WSL, the Windows "
+        "Subsystem for Linux, which `wsl --install` sets up"
+    ) from None
+
+from filelock import FileLock, Timeout
 
 LOCK = ".lock"
 TEMPORARY = ".writing-"
-NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+ENOTSUPP = 524  # internal to Linux and so absent from `errno`, but Cray's DVS passes it on
+NO_FLOCK = (
+    errno.ENOSYS,
+    errno.ENOLCK,
+    errno.EOPNOTSUPP,
+    errno.ENOTSUP,
+    ENOTSUPP,
+)  # the third and fourth differ on macOS
 LOCK_PATIENCE = 2.0  # seconds: outlasts a process that is just dying, and a look by `is_locked`
 
 

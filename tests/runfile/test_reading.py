@@ -106,6 +106,7 @@ def test_a_file_as_people_type_it_is_the_clean_file(read, text):
             (CLEAN + f"variants:\n  {name}: {{}}\n", 11, "cannot name")
             for name in ("../up", "/abs", "..", "''", "a\\b", "ensemble.json")
         ),
+        (CLEAN + "variants:\n  a\\b: {}\n", 11, r"'a\\b' cannot name .* backslash"),
         (CLEAN + "variants:\n  Big:\n  big:\n", 12, "repeated"),
         (CLEAN + "variants:\n  \u00e9:\n  e\u0301:\n", 12, "collide"),
         (CLEAN + "scan:\n  mass: [0.01, 1e-2]\n", 11, "collide"),

@@ -169,7 +169,7 @@ def test_save_every_may_change(tmp_path):
     assert np.array_equal(list(chain.fields()), np.array(list(full.fields()))[chain.saved_steps])
 
 
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524])
 def test_a_file_system_without_flock_is_refused(copy, monkeypatch, code):
     def flock(*_):
         raise OSError(code, os.strerror(code))
