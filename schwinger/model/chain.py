@@ -1,14 +1,14 @@
 """A Schwinger model chain as the runner sees it: the sampler that the settings ask for, and what each step records."""
 
-from functools import partial
+from collections.abc import Mapping
 
 import numpy as np
 
 from schwinger.determinants.estimator import Estimator, make_estimator
 from schwinger.errors import InputError
+from schwinger.model import probes
 from schwinger.model.advice import advice
-from schwinger.model.fingerprint import fingerprint
-from schwinger.model.plugins import PluginAction, PluginEstimator, PluginProposal
+from schwinger.model.plugins import PluginAction, PluginEstimator, PluginProposal, plugin_estimator
 from schwinger.model.settings import DETERMINANTS, PROPOSALS, Plugins, Settings
 from schwinger.observables.recorded import recorded
 from schwinger.runner.chain import Notes, Step
@@ -17,22 +17,63 @@ from schwinger.sampling.sampler import Sampler
 from schwinger.sampling.step import State
 from schwinger.sampling.zero_modes import LiftedAction, with_lifted_zero_modes
 
+_PROBE = "probe."  # and then a plug-in's name, among the arrays of a chain's state
+
 
 class SchwingerChain:
-    def __init__(self, settings: Settings, sampler: Sampler, plugins: Plugins) -> None:
-        self._fingerprints = {name: fingerprint(plugins[name]) for name in settings.plugin_names}
+    def __init__(self, settings: Settings, sampler: Sampler, proposal: PluginProposal | None) -> None:
         self._settings, self.sampler, self._estimator = settings, sampler, sampler.target.estimator
-        self.warm_up, self.state, self.restore = sampler.warm_up, sampler.checkpoint, sampler.restore
+        self.warm_up = sampler.warm_up
         self._is_hmc = settings.proposal.method == "hmc"
         self._has_jumps = sampler.method.guided and not sampler.method.custom
         self._links = np.empty(0)
         self._history: dict[str, float] = {}
+        plugins = [each for each in (proposal, self._estimator) if isinstance(each, PluginProposal | PluginEstimator)]
+        self._diagnostics = [plugin.diagnostics for plugin in plugins]
+        self._responses: dict[str, np.ndarray] = {}  # by the key that names the plug-in
+        self._action_notes = Notes()
+        if settings.plugin_names:
+            self._probe(proposal)
+
+    def _probe(self, proposal: PluginProposal | None) -> None:
+        fields, action = probes.probe_fields(self._settings.lattice, self._settings.beta), self._estimator.action
+        if self._settings.fermion_action:
+            responses = self._responses["fermion_action"] = probes.action_responses(action, fields)
+            self._action_notes = Notes(plugin_action=probes.action_properties(action, fields, responses))
+        if proposal:
+            self._responses["proposal.method"] = probes.proposal_responses(proposal, fields)
+        if isinstance(self._estimator, PluginEstimator):
+            self._responses["determinant.method"] = probes.estimator_responses(self._estimator, fields)
+
+    def state(self) -> dict[str, np.ndarray]:
+        return self.sampler.checkpoint() | {_PROBE + key: responses for key, responses in self._responses.items()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Refuses a state that other plug-ins made."""
+        self.sampler.restore(state)
+        for key, name in self._settings.plugin_names.items():
+            if self.made(key, state) is False:
+                raise InputError(
+                    f"the plug-in `{name}` returns other values than it did for the stored chain. Its code or its "
+                    "parameters have changed, or it draws random numbers that are not from `rng`"
+                )
+
+    def made(self, key: str, state: Mapping[str, np.ndarray]) -> bool | None:
+        """Whether the plug-in of this key made the state that was just restored, or None if nothing tells."""
+        if _PROBE + key in state:
+            return probes.agree(self._responses[key], state[_PROBE + key])
+        if key == "fermion_action" and self.warm:  # a state from before there were probes still has its field's action
+            links, _, estimate, *_ = self.sampler.state
+            return probes.agree(self._estimator.action.fermion_action(links), estimate.value)
+        return None
 
     @property
     def warm(self) -> bool:
         return self.sampler.warm
 
     def step(self) -> Step:
+        for diagnostics in self._diagnostics:
+            diagnostics.begin_step()
         state, info = self.sampler.step()
         if state.links is not self._links:
             self._links, history = state.links, self._of_field(state)
@@ -47,6 +88,8 @@ class SchwingerChain:
         if self._settings.flatten_charge:
             history["offered_charge"], history["offer_probability"] = info.offered_charge, info.probability
             history["offer_share"] = info.offer_share
+        for diagnostics in self._diagnostics:
+            history |= diagnostics.columns()
         self._history = history
         return Step(history, state.links)
 
@@ -69,7 +112,6 @@ class SchwingerChain:
         notes = Notes(
             method=sampler.method.chosen(target, tuning),
             blind_share=tuning.blind_share,
-            plugins=self._fingerprints,
             tuning=tuning.model_dump(exclude={"direct_guide", "sweep_guide"}),
         )
         if forecast := sampler.forecast:
@@ -77,7 +119,7 @@ class SchwingerChain:
             renewed = forecast.acceptance * sampler.method.renewal(target, tuning)
             best = suitable_method(target.action, tuning)
             notes["advice"] = advice(self._settings, notes["method"], best, renewed, forecast.seconds_per_step)
-        return notes
+        return notes | self._action_notes
 
 
 def make_chain(
@@ -85,17 +127,17 @@ def make_chain(
 ) -> SchwingerChain:
     """Even chains of sweeps start cold and odd ones hot."""
     plugins, proposal = plugins or {}, settings.proposal
-    if missing := [name for name in settings.plugin_names if name not in plugins]:
+    if missing := [name for name in settings.plugin_names.values() if name not in plugins]:
         raise InputError(f"this ensemble was made with the plug-in `{missing[0]}`, and needs it to go on")
     guided = proposal.guide or "proposal.guide" in settings.ignored_keys()
-    if proposal.method in PROPOSALS:
+    custom = None if proposal.method in PROPOSALS else PluginProposal(settings, plugins[proposal.method])
+    if custom is None:
         method = Method(proposal.method, proposal.sweeps, guided, settings.flatten_charge)
     else:
-        custom = partial(PluginProposal, settings, plugins[proposal.method])
-        method = Method(proposal.method, 1, bool(settings.flatten_charge), settings.flatten_charge, custom)
+        method = Method(proposal.method, 1, bool(settings.flatten_charge), settings.flatten_charge, custom.update)
     warmup = None if settings.warmup == "auto" else int(settings.warmup)
     sampler = Sampler(_estimator(settings, plugins), method, rng, number % 2 == 1, warmup)
-    return SchwingerChain(settings, sampler, plugins)
+    return SchwingerChain(settings, sampler, custom)
 
 
 def _estimator(settings: Settings, plugins: Plugins) -> Estimator:
@@ -104,5 +146,5 @@ def _estimator(settings: Settings, plugins: Plugins) -> Estimator:
         action = PluginAction(action.shape, action.beta, action.fermions, settings=settings, function=plugins[name])
     method = "exact" if settings.is_exact else wanted.method
     if method not in DETERMINANTS:
-        return PluginEstimator(action, settings, plugins[method])
+        return plugin_estimator(action, settings, plugins[method])
     return make_estimator(action, method, wanted.samples, wanted.noise_reduction)

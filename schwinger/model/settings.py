@@ -16,6 +16,7 @@ MODEL = "schwinger"
 PROPOSALS = ("local", "direct", "hmc", "auto")
 DETERMINANTS = ("order_statistic", "exact", "penalty", "pseudofermion", "kentucky")
 IMPORTED = "imported"  # the proposal.method of fields that another program made
+BUILT_IN = {*PROPOSALS, *DETERMINANTS, IMPORTED}
 
 Plugins = Mapping[str, Callable[..., Any]]  # a user's functions, by the names that a run file gives them
 
@@ -123,10 +124,14 @@ class Settings(Physics, RunSettings):
         return self.is_quenched or self.proposal.method == "hmc" or self.determinant.method == "exact"
 
     @property
-    def plugin_names(self) -> list[str]:
-        """Those of the user's functions that the chain calls."""
-        names = [self.fermion_action, self.proposal.method, None if self.is_exact else self.determinant.method]
-        return [name for name in names if name and name not in (*PROPOSALS, *DETERMINANTS, IMPORTED)]
+    def plugin_names(self) -> dict[str, str]:
+        """Those of the user's functions that the chain calls, by the keys that name them."""
+        names = {
+            "fermion_action": self.fermion_action,
+            "proposal.method": self.proposal.method,
+            "determinant.method": None if self.is_exact else self.determinant.method,
+        }
+        return {key: name for key, name in names.items() if name and name not in BUILT_IN}
 
     def with_physics(self, changes: Mapping[str, object], where: str = "the settings") -> Self:
         """These settings with some keys of the action replaced. What is not named keeps its value in lattice units."""

@@ -13,6 +13,13 @@ class Step(NamedTuple):
     field: np.ndarray
 
 
+class ActionProperties(TypedDict):
+    """What a user's fermion action showed on the probe fields."""
+
+    reads_beta: bool
+    is_even: bool  # under links → -links, which takes Q to -Q
+
+
 class Notes(TypedDict, total=False):
     """What warm-up found. It is stored as JSON."""
 
@@ -23,7 +30,7 @@ class Notes(TypedDict, total=False):
     blind_share: float  # of the target's fields, those that the guide misses
     advice: list[str]
     tuning: dict[str, Any]
-    plugins: dict[str, str]  # a digest of the code of each
+    plugin_action: ActionProperties
     retuned_at: list[int]  # the steps at which the chain went on from a state of another version
 
 
