@@ -9,9 +9,10 @@ from schwinger.errors import InputError
 from schwinger.model import probes
 from schwinger.model.advice import advice
 from schwinger.model.plugins import PluginAction, PluginEstimator, PluginProposal, plugin_estimator
-from schwinger.model.settings import DETERMINANTS, PROPOSALS, Plugins, Settings
+from schwinger.model.settings import DETERMINANTS, HMC_METHODS, PROPOSALS, Plugins, Settings
 from schwinger.observables.recorded import recorded
 from schwinger.runner.chain import Notes, Step
+from schwinger.sampling.hmc.plain import Leapfrog
 from schwinger.sampling.methods import Method, suitable_method
 from schwinger.sampling.sampler import Sampler
 from schwinger.sampling.step import State
@@ -24,7 +25,7 @@ class SchwingerChain:
     def __init__(self, settings: Settings, sampler: Sampler, proposal: PluginProposal | None) -> None:
         self._settings, self.sampler, self._estimator = settings, sampler, sampler.target.estimator
         self.warm_up = sampler.warm_up
-        self._is_hmc = settings.proposal.method == "hmc"
+        self._is_hmc = settings.proposal.method in HMC_METHODS
         self._has_jumps = sampler.method.guided and not sampler.method.custom
         self._links = np.empty(0)
         self._history: dict[str, float] = {}
@@ -131,7 +132,9 @@ def make_chain(
         raise InputError(f"this ensemble was made with the plug-in `{missing[0]}`, and needs it to go on")
     guided = proposal.guide or "proposal.guide" in settings.ignored_keys()
     custom = None if proposal.method in PROPOSALS else PluginProposal(settings, plugins[proposal.method])
-    if custom is None:
+    if proposal.method == "plain_hmc":
+        method = Method(proposal.method, guided=False, leapfrog=Leapfrog(proposal.step_size, proposal.length))
+    elif custom is None:
         method = Method(proposal.method, proposal.sweeps, guided, settings.flatten_charge)
     else:
         method = Method(proposal.method, 1, bool(settings.flatten_charge), settings.flatten_charge, custom.update)

@@ -8,12 +8,13 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from schwinger.errors import InputError
 from schwinger.model.physics import RIVAL_KEYS, Physics
-from schwinger.runfile.keys import CountOrAuto, Name, RunSettings, Section, WholeNumber, canonical, dotted
+from schwinger.runfile.keys import CountOrAuto, Name, Number, RunSettings, Section, WholeNumber, canonical, dotted
 from schwinger.runfile.reading import Entry, validate
 from schwinger.wording import nearest_name
 
 MODEL = "schwinger"
-PROPOSALS = ("local", "direct", "hmc", "auto")
+PROPOSALS = ("local", "direct", "hmc", "plain_hmc", "auto")
+HMC_METHODS = ("hmc", "plain_hmc")
 DETERMINANTS = ("order_statistic", "exact", "penalty", "pseudofermion", "kentucky")
 IMPORTED = "imported"  # the proposal.method of fields that another program made
 BUILT_IN = {*PROPOSALS, *DETERMINANTS, IMPORTED}
@@ -21,6 +22,7 @@ BUILT_IN = {*PROPOSALS, *DETERMINANTS, IMPORTED}
 Plugins = Mapping[str, Callable[..., Any]]  # a user's functions, by the names that a run file gives them
 
 MAX_SAMPLES = 10_000
+MAX_LEAPFROG_STEPS = 100_000
 MAX_SITES_TIMES_SAMPLES = 2**28
 
 _FLAVOURS = (
@@ -47,9 +49,13 @@ def _known(name: str, built_in: tuple[str, ...], info: ValidationInfo) -> str:
 
 
 class Proposal(Section):
+    later_keys: ClassVar[set[str]] = {"step_size", "length"}
+
     method: Annotated[Name, AfterValidator(lambda name, info: _known(name, PROPOSALS, info))] = "local"
     sweeps: WholeNumber = Field(default=10_000, ge=1, le=10**8)
     guide: bool = True
+    step_size: Number | None = Field(default=None, gt=0, le=1000)
+    length: Number | None = Field(default=None, ge=1e-6, le=1000)
 
 
 class Determinant(Section):
@@ -86,11 +92,13 @@ class Settings(Physics, RunSettings):
         volume = math.prod(self.lattice)
         if self.flatten_charge >= volume // 2:
             raise ValueError(f"flatten_charge: on {volume} sites |Q| is at most {volume // 2 - 1}")
-        if self.proposal.method == "hmc" and (self.overlap_flavours or self.fermion_action):
+        if (method := self.proposal.method) in HMC_METHODS and (self.overlap_flavours or self.fermion_action):
             fermions = "a plug-in action" if self.fermion_action else "overlap fermions"
             raise ValueError(
-                f"proposal.method: hmc needs a force, and there is none for {fermions}; use auto or direct"
+                f"proposal.method: {method} needs a force, and there is none for {fermions}; use auto or direct"
             )
+        if method == "plain_hmc":
+            self._check_plain_hmc()
         if not self.is_exact and (reason := self._why_no_estimator()):
             if "method" in self.determinant.model_fields_set:
                 raise ValueError(f"determinant.method: {reason}; use `exact`")
@@ -99,6 +107,25 @@ class Settings(Physics, RunSettings):
             raise ValueError(f"determinant.samples: sites x samples is past the limit of {MAX_SITES_TIMES_SAMPLES}")
         return self
 
+    def _check_plain_hmc(self) -> None:
+        if reason := self._why_no_pseudofermions():
+            raise ValueError(f"proposal.method: in plain_hmc {reason}; `hmc` takes any count")
+        if self.flatten_charge:
+            raise ValueError("flatten_charge: needs flux jumps, and plain_hmc makes none; use `hmc`")
+        step_size, length = self.proposal.step_size, self.proposal.length or 1.0
+        if step_size and not 1 <= length / step_size <= MAX_LEAPFROG_STEPS:
+            raise ValueError(
+                f"proposal.step_size: must fit from 1 to {MAX_LEAPFROG_STEPS} times into the length, {length:g}"
+            )
+
+    def _why_no_pseudofermions(self) -> str | None:
+        """One pseudofermion field stands for one staggered field, or for two Wilson flavours."""
+        if self.count / len(self.masses) / (2 if self.wilson_flavours else 1) % 1:
+            return (
+                "each mass needs whole staggered fields, or an even number of Wilson flavours, for its pseudofermions"
+            )
+        return None
+
     def _why_no_estimator(self) -> str | None:
         if self.fermion_action:
             return "a plug-in action is taken as it is, with no estimate"
@@ -106,13 +133,7 @@ class Settings(Physics, RunSettings):
             return None
         if self.overlap_flavours:
             return "overlap fermions have no stochastic determinant"
-        # One pseudofermion field stands for one staggered field, or for two Wilson flavours.
-        fields = self.count / len(self.masses) / (2 if self.wilson_flavours else 1)
-        if self.determinant.method == "pseudofermion" and fields % 1:
-            return (
-                "each mass needs whole staggered fields, or an even number of Wilson flavours, for its pseudofermions"
-            )
-        return None
+        return self._why_no_pseudofermions() if self.determinant.method == "pseudofermion" else None
 
     @property
     def is_quenched(self) -> bool:
@@ -121,7 +142,7 @@ class Settings(Physics, RunSettings):
     @property
     def is_exact(self) -> bool:
         """Whether the chain samples the weight with no estimate of the determinant."""
-        return self.is_quenched or self.proposal.method == "hmc" or self.determinant.method == "exact"
+        return self.is_quenched or self.proposal.method in HMC_METHODS or self.determinant.method == "exact"
 
     @property
     def plugin_names(self) -> dict[str, str]:
@@ -162,9 +183,11 @@ class Settings(Physics, RunSettings):
 
     def ignored_keys(self) -> set[str]:
         ignored = set() if self.smearing.steps else {"smearing.rho"}
-        if self.proposal.method in ("direct", "hmc", "auto"):
+        if self.proposal.method in ("direct", "auto", *HMC_METHODS):
             ignored.add("proposal.sweeps")
-        if self.proposal.method == "hmc" or self.is_quenched:
+        if self.proposal.method in BUILT_IN - {"plain_hmc"}:
+            ignored |= {"proposal.step_size", "proposal.length"}
+        if self.proposal.method in HMC_METHODS or self.is_quenched:
             ignored |= {"proposal.guide", "determinant.method"}
         if self.is_exact:
             ignored |= {"determinant.samples", "determinant.noise_reduction"}

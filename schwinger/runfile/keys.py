@@ -103,6 +103,12 @@ class Section(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    # The keys that were added to this section after its first release. Each counts as absent while it has its default.
+    later_keys: ClassVar[set[str]] = set()
+
+    def keys_at_default(self) -> set[str]:
+        return {name for name, field in type(self).model_fields.items() if getattr(self, name) == field.default}
+
 
 class RunSettings(Section):
     """One ensemble's settings. A model adds its keys, and overrides `field_bytes` and, if need be, `ignored_keys`."""
@@ -142,8 +148,11 @@ class RunSettings(Section):
 
     def config(self) -> dict[str, Any]:
         """The settings as they are stored and shown. Adding a key to the model leaves those of older files alone."""
-        unused = {name for name, field in type(self).model_fields.items() if getattr(self, name) == field.default}
-        return self.model_dump(mode="json", exclude=unused - self.first_keys)
+        absent: dict[str, Any] = {
+            name: value.keys_at_default() & value.later_keys for name, value in self if isinstance(value, Section)
+        }
+        absent |= dict.fromkeys(self.keys_at_default() - self.first_keys, True)
+        return self.model_dump(mode="json", exclude=absent)
 
     def stream_keys(self) -> dict[str, Any]:
         """The defining keys that seed the chains. A new key at its default is not among them."""

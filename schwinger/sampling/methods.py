@@ -1,7 +1,7 @@
 """Each `proposal.method` as a list of warm-up stages, and as the mixture of updates that they tune."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import exp, sqrt
 
 from schwinger.lattice.action import Action
@@ -10,6 +10,7 @@ from schwinger.sampling.direct.tuning import direct_density, direct_stages, dire
 from schwinger.sampling.flattening import refining_stages, weighing_stage
 from schwinger.sampling.guide.fitting import fitting_stages
 from schwinger.sampling.heavy_fields import WhereHeavy
+from schwinger.sampling.hmc.plain import Leapfrog, PlainTrajectory, plain_stages
 from schwinger.sampling.hmc.trajectory import Trajectory
 from schwinger.sampling.hmc.tuning import TRAJECTORY_COST, step_size_stage
 from schwinger.sampling.jumps import FluxJump
@@ -32,7 +33,7 @@ def suitable_method(action: Action, tuning: Tuning) -> str | None:
 
 @dataclass(frozen=True)
 class Method:
-    """`name` is local, direct, hmc or auto, unless `custom` makes the update.
+    """`name` is local, direct, hmc, plain_hmc or auto, unless `custom` makes the update.
 
     Without `guided` a method is its bare recipe, with no other moves mixed in.
     """
@@ -42,9 +43,12 @@ class Method:
     guided: bool = True
     flattened_sectors: int = 0
     custom: Callable[[Target], Update] | None = None
+    leapfrog: Leapfrog = field(default_factory=Leapfrog)  # of plain_hmc
 
     def stages(self, target: Target, hot: bool) -> list[Stage]:
         action, sectors = target.action, self.flattened_sectors
+        if self.name == "plain_hmc":
+            return plain_stages(action, self.leapfrog)
         fitted = self.guided and action.flavours > 0
         stages = fitting_stages(action, sectors) if fitted else []
         stages += direct_stages(action)  # before any bias, whose rejections are no reason to renew less of the field
@@ -68,6 +72,8 @@ class Method:
     def update(self, target: Target, tuning: Tuning) -> Update:
         if self.custom:
             return self.custom(target)
+        if self.name == "plain_hmc":
+            return PlainTrajectory(target, tuning.trajectory_step, self.leapfrog.length)
         name, jump = self.chosen(target, tuning), FluxJump(target, tuning.mass, tuning.jump_shares)
         if name == "hmc":  # trajectories reach every field of a sector, so they need only the jumps
             trajectory = Trajectory(target, tuning.mass, tuning.trajectory_step)
@@ -90,9 +96,11 @@ class Method:
         name = self.chosen(target, tuning)
         if name == "local":
             return 1 + self.sweeps * sweep_cost(target.action) / (1 if target.estimator.is_exact else _ESTIMATE_COST)
-        return TRAJECTORY_COST if name == "hmc" else 1
+        return TRAJECTORY_COST if name in ("hmc", "plain_hmc") else 1
 
     def renewal(self, target: Target, tuning: Tuning) -> float:
         """Roughly the share of the field that an accepted main update renews."""
+        if self.name == "plain_hmc":
+            return self.leapfrog.renewal(target.action)
         shares = {"direct": min(1.0, exp(tuning.log_refresh)), "hmc": 1.0}
         return shares.get(self.chosen(target, tuning), tuning.sweep_renewal)

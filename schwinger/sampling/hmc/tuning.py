@@ -11,15 +11,16 @@ ACCEPTANCE = 0.88
 TRAJECTORY_COST = 25  # roughly, in determinants
 
 
+def steered(step_size: float, excess_acceptance: float, share_done: float) -> float:
+    """The step size moved toward the wanted acceptance, ever more gently as tuning goes on."""
+    return step_size * exp((0.05 + 0.75 * (1 - share_done) ** 2) * excess_acceptance)
+
+
 def step_size_stage(action: Action, is_needed: Callable[[Tuning], bool]) -> Stage:
     trajectories = effort(action, 160, 12) if action.cost > 100 else 80
 
     def adapt(work: WarmUp, piece: int) -> bool:
-        """Steer the step size toward the wanted acceptance, ever more gently.
-
-        Only ΔH counts. The bias of `flatten_charge` rejects most trajectories that leave a favoured sector, and does
-        so at any step size.
-        """
+        """Only ΔH counts. The bias of `flatten_charge` rejects a move out of a favoured sector at any step size."""
         tuning = work.tuning
         if not is_needed(tuning):
             return True
@@ -28,9 +29,8 @@ def step_size_stage(action: Action, is_needed: Callable[[Tuning], bool]) -> Stag
         target, start = work.target, work.state
         work.state, info = Trajectory(target, tuning.mass, tuning.trajectory_step).step(start, work.rng)
         delta_h = info.delta + target.bias(info.offered_charge) - target.bias(start.charge)
-        acceptance = exp(-max(delta_h, 0.0))
-        gain = 0.05 + 0.75 * (1 - (piece + 1) / trajectories) ** 2
-        tuning.trajectory_step = min(tuning.trajectory_step * exp(gain * (acceptance - ACCEPTANCE)), LENGTHS[0])
+        excess = exp(-max(delta_h, 0.0)) - ACCEPTANCE
+        tuning.trajectory_step = min(steered(tuning.trajectory_step, excess, (piece + 1) / trajectories), LENGTHS[0])
         return False
 
     return Stage("step size", adapt, trajectories, trajectories * TRAJECTORY_COST)
