@@ -10,6 +10,7 @@ import numpy as np
 
 from schwinger.errors import SchwingerError
 from schwinger.runner.chain import Chain
+from schwinger.runner.meter import Meter
 from schwinger.runner.stopping import GRACE_SECONDS, StopRequest
 from schwinger.store import layout
 from schwinger.store.files import locked
@@ -73,7 +74,7 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
             chain.restore(last.state())
             rng.bit_generator.state = last.header.generator or {}
 
-        began: float | None = None
+        meter, was_warm = Meter(last.header.progress.work if last else layout.Work(), processor_seconds), chain.warm
         forecast: WarmUpForecast | None = None
         writer = ChainWriter(
             task.folder,
@@ -81,7 +82,8 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
             task.number,
             record.settings["save_every"],
             last,
-            seconds=lambda: 0.0 if began is None else processor_seconds() - began,
+            seconds=meter.sampling_seconds,
+            work=meter.work,
         )
         pacer = _Pacer(
             save=lambda: writer.save(chain.state(), rng.bit_generator.state),
@@ -89,7 +91,7 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
             stop=stop,
         )
         retuned_at = (writer.notes or {}).get("retuned_at", [])
-        if not chain.warm:
+        if not was_warm:
             retuned_at = sorted({*retuned_at, writer.steps} - {0})
             pacer.report()
         with reporting_compilation(lambda *done: report(Update(task.name, task.number, writer.progress(), None, done))):
@@ -101,7 +103,7 @@ def advance(make_chain: MakeChain, task: ChainTask, report: Callable[[Update | s
         pacer.save()
         pacer.report()
 
-        began = processor_seconds()
+        meter.end_warm_up(was_needed=not was_warm)
         step, add, tick = chain.step, writer.add, pacer.tick
         for _ in range(writer.steps, task.settings.steps):
             tick(add(*step()))

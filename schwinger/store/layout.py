@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError, computed_field
 
 from schwinger.errors import InputError, SchwingerError
+from schwinger.linalg.counts import Counts
 from schwinger.store.files import replacing
 from schwinger.version import __version__
 
@@ -39,6 +40,14 @@ class Record(BaseModel):
         return identity(self.identity, self.settings | {"steps": None, "chains": None})
 
 
+class Work(BaseModel):
+    """What a chain has cost, beside its `sampling_seconds`. Work that a crash has lost is not in it."""
+
+    warm_up_seconds: float = 0.0  # of the processor
+    warm_up: Counts = Counts()
+    sampling: Counts = Counts()
+
+
 class Progress(BaseModel):
     """How far a chain has come. Written after each chunk, so that the loss of the last chunks shows."""
 
@@ -46,6 +55,7 @@ class Progress(BaseModel):
     steps: int = 0
     accepted: float | None = None  # the sum of the history `accepted`, if the model has one
     sampling_seconds: float = 0.0
+    work: Work | None = None  # None for an import, and for a chain that a version without counts began
     state_bytes: int = 0  # the size of the chain's state, which every chunk holds
     notes: dict[str, Any] | None = None  # None until warm-up has ended
 

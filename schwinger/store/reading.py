@@ -25,6 +25,7 @@ class StoredChain:
         self.stream = f"{header.ensemble}-{header.chain}"  # copies of a chain share it
         self.steps = header.progress.steps
         self.sampling_seconds = header.progress.sampling_seconds
+        self.work = header.progress.work
         self.notes = header.progress.notes or {}
 
     @cached_property

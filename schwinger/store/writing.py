@@ -10,14 +10,17 @@ import numpy as np
 
 from schwinger.errors import NumericalError, SchwingerError
 from schwinger.store.chunks import STATE, Chunk, Header, write_chunk
-from schwinger.store.layout import PROGRESS, WARM_UP, Progress, chain_folder, chunk_path, write_json
+from schwinger.store.layout import PROGRESS, WARM_UP, Progress, Work, chain_folder, chunk_path, write_json
 
 CHUNK_BYTES = 32 * 2**20  # of fields; a larger field gets a chunk to itself
 CHUNK_STEPS = 2**17
 
 
 class ChainWriter:
-    """Appends to a chain after its chunk `last`. `seconds` gives the sampling time spent since this writer began."""
+    """Appends to a chain after its chunk `last`.
+
+    `seconds` gives the sampling time spent since this writer began, and `work` the whole chain's other costs.
+    """
 
     def __init__(
         self,
@@ -27,9 +30,11 @@ class ChainWriter:
         save_every: int,
         last: Chunk | None = None,
         seconds: Callable[[], float] = lambda: 0.0,
+        work: Callable[[], Work | None] = lambda: None,
     ) -> None:
         self.folder = chain_folder(ensemble, number)
         self._identity, self._number, self._save_every, self._seconds = identity, number, save_every, seconds
+        self._work = work
         self._saved = last.header.progress if last else Progress()
         self._earlier_seconds = self._saved.sampling_seconds
         self._previous = last.digest if last and self._saved.chunks else None
@@ -83,6 +88,7 @@ class ChainWriter:
             steps=self.steps,
             accepted=accepted,
             sampling_seconds=self._earlier_seconds + self._seconds(),
+            work=self._work(),
             state_bytes=self._saved.state_bytes,
             notes=self.notes,
         )
