@@ -39,14 +39,17 @@ BETA, MASS, SAMPLES = 5.0, 0.01, 40
 
 
 def real_form(matrix):
-    """imate refuses complex matrices, and scikit-primate misreads them."""
+    """imate refuses complex matrices, and scikit-primate misreads them. A real one stays as it is."""
+    if not np.iscomplexobj(matrix):
+        return sparse.csr_matrix(matrix)
     return sparse.csr_matrix(sparse.block_array([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]]))
 
 
 def with_primate(parts, steps):
-    logs = [
-        (MatrixFunction(real_form(part).tocsc(), np.log, steps, orth=0), np.hstack([z, 0 * z]).T) for part, z in parts
-    ]
+    logs = []
+    for part, z in parts:
+        columns = (np.hstack([z, 0 * z]) if np.iscomplexobj(part) else z).T
+        logs.append((MatrixFunction(real_form(part).tocsc(), np.log, steps, orth=0), columns))
     return lambda: -sum(log.quad(columns) for log, columns in logs)
 
 

@@ -7,7 +7,7 @@ from scipy.linalg import qr
 
 from schwinger.determinants.polynomial import moments
 from schwinger.determinants.samples import z2_noise
-from schwinger.lattice.squared import DiracSquared
+from schwinger.linalg.krylov import SquaredOperator
 from schwinger.linalg.lanes import WIDTH
 
 CONTRAST = 3000.0  # of a zero mode over all modes above the cut together, after the filter
@@ -30,17 +30,17 @@ def filter_steps(cut: float, ceiling: float, growth: float) -> tuple[np.ndarray,
     return np.array(gains), np.array(keeps)
 
 
-def low_modes(squared: DiracSquared, count: int, cut: float, ceiling: float, rng: np.random.Generator) -> np.ndarray:
+def low_modes(squared: SquaredOperator, count: int, cut: float, ceiling: float, rng: np.random.Generator) -> np.ndarray:
     """Orthonormal rows whose span is close to that of the lowest modes of K², if about `count` lie below `cut`."""
     if count == 0:
-        return np.empty((0, squared.size), complex)
-    vectors = rng.uniform(-1, 1, (count, 2 * squared.size)).view(complex)
+        return np.empty((0, squared.size), squared.dtype)
+    vectors: np.ndarray = rng.uniform(-1, 1, (count, squared.floats)).view(squared.dtype)
     squared.recur(vectors, *filter_steps(cut, ceiling, CONTRAST * np.sqrt(squared.size)), last=vectors)
     # Householder's Q is orthonormal even if the filter has left the vectors all but dependent.
     return qr(vectors.T, mode="economic", overwrite_a=True, check_finite=False)[0].T
 
 
-def eigenvalue_counts(squared: DiracSquared, squares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def eigenvalue_counts(squared: SquaredOperator, squares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Roughly how many eigenvalues of K² on one side lie below each of `squares`.
 
     This is the kernel polynomial method. Fejér's damping keeps the density positive, and so the counts rising.

@@ -4,13 +4,12 @@ Polynomials are series in T_j(2K²/ceiling - 1) = T_2j(K/sqrt(ceiling)), so j pa
 v† T_2j v = 2 |T_j v|² - |v|².
 """
 
-import math
 from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from schwinger.lattice.squared import DiracSquared
+from schwinger.linalg.krylov import SquaredOperator
 
 
 @lru_cache(maxsize=4096)
@@ -20,7 +19,7 @@ def log_coefficients(mass: float, floor: float, ceiling: float, degree: int) -> 
     return chebyshev.Chebyshev.interpolate(fitted, degree, [0, ceiling]).coef
 
 
-def moments(squared: DiracSquared, vectors: np.ndarray, ceiling: float, degree: int) -> np.ndarray:
+def moments(squared: SquaredOperator, vectors: np.ndarray, ceiling: float, degree: int) -> np.ndarray:
     """v† T_j(2K²/ceiling - 1) v for j = 0..degree, a row for each vector v."""
     gains = np.full(degree, 2 / np.sqrt(ceiling))
     gains[:1] /= 2
@@ -28,32 +27,12 @@ def moments(squared: DiracSquared, vectors: np.ndarray, ceiling: float, degree: 
     return 2 * norms - norms[:, :1]
 
 
-def _offsets(size: int, reach: int) -> np.ndarray:
-    """Each coordinate's place in its block, when a ring is cut into blocks of even lengths above 2 `reach`."""
-    blocks = max(1, size // (2 * reach + 2))
-    starts = 2 * (np.arange(blocks + 1) * (size // 2) // blocks)
-    return np.arange(size) - np.repeat(starts[:-1], np.diff(starts))
-
-
-@lru_cache(maxsize=32)
-def _places(shape: tuple[int, int], spins: int, reach: int) -> np.ndarray:
-    sites = _offsets(shape[0], reach)[:, None] * shape[1] + _offsets(shape[1], reach)
-    return (spins * sites[..., None] + np.arange(spins)).ravel()
-
-
-def colours(squared: DiracSquared, reach: int) -> np.ndarray:
-    """A number from 0 up for each entry of a vector. Entries of one colour are more than 2 `reach` hops apart."""
-    spins = squared.blocks.size // math.prod(squared.shape)
-    places = _places(squared.shape, spins, reach)[squared.blocks[0]]
-    return np.cumsum(np.bincount(places) > 0)[places] - 1
-
-
-def trace_moments(squared: DiracSquared, ceiling: float, degree: int) -> np.ndarray:
+def trace_moments(squared: SquaredOperator, ceiling: float, degree: int) -> np.ndarray:
     """Tr T_j(2K²/ceiling - 1) on one block for j = 0..degree, exactly.
 
     Sources of one colour do not meet within `degree` hops, so one vector carries them all.
     """
-    colour = colours(squared, degree)
+    colour = squared.colours(degree)
     traces, first = np.zeros(degree + 1), 0
     for size in squared.batches(colour.max() + 1):
         traces += moments(squared, colour == np.arange(first, first + size)[:, None], ceiling, degree).sum(axis=0)

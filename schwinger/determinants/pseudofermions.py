@@ -26,7 +26,7 @@ def field_counts(action: Action) -> list[float]:
 
 
 class Pseudofermions:
-    """S = Σ φ† M⁻¹ φ, with one φ for each factor det M of the weight."""
+    """S = Σ φ† (scale² M)⁻¹ φ, with one φ for each factor det M of the weight. The scale may depend on the field."""
 
     def __init__(self, action: Action) -> None:
         counts = field_counts(action)
@@ -55,7 +55,7 @@ class Pseudofermions:
         COUNTS.forces += len(self._diracs)
         total = np.zeros(links.shape)
         for dirac, squared, fields in zip(self._diracs, self._squares(links), self._fields, strict=True):
-            solutions = [solve(squared, field, FORCE_TOLERANCE) for field in fields]
+            solutions = [solve(squared, field, FORCE_TOLERANCE) / squared.scale**2 for field in fields]
             total -= dirac.stout.pull_back(links, squared.gradient(solutions))
         return total
 
@@ -74,12 +74,13 @@ class Pseudofermions:
         self._fields = []
         for squared, count in zip(squares, self._counts, strict=True):
             noise = rng.normal(scale=0.5**0.5, size=(count, 2, 2 * squared.size)).view(complex)
-            self._fields.append([root_times(squared, sides) for sides in noise])
+            self._fields.append([squared.scale * root_times(squared, sides) for sides in noise])
         return self._action(squares)
 
     def _action(self, squares: list[DiracSquared]) -> float:
         pairs = ((squared, field) for squared, fields in zip(squares, self._fields, strict=True) for field in fields)
-        return float(sum(np.vdot(field, solve(squared, field, ACTION_TOLERANCE)).real for squared, field in pairs))
+        forms = (np.vdot(field, solve(squared, field, ACTION_TOLERANCE)) / squared.scale**2 for squared, field in pairs)
+        return float(sum(form.real for form in forms))
 
 
 def smooth_difference(new: np.ndarray, old: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from schwinger.determinants.modes import low_modes
 from schwinger.determinants.polynomial import log_coefficients, moments, trace_moments
 from schwinger.determinants.samples import z2_noise
-from schwinger.lattice.squared import DiracSquared
+from schwinger.linalg.krylov import SquaredOperator
 from schwinger.linalg.lanczos import log_forms
 
 
@@ -27,13 +27,13 @@ class Reduction:
 
 def projected_noise(count: int, modes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rows P z, with real Z2 noise z."""
-    noise = z2_noise(count, modes.shape[1], rng).astype(complex)
+    noise = z2_noise(count, modes.shape[1], rng).astype(modes.dtype)
     noise -= (noise @ modes.conj().T) @ modes
     return noise
 
 
 def reduced_samples(
-    squared: DiracSquared, reduction: Reduction, count: int, rng: np.random.Generator, tolerance: float
+    squared: SquaredOperator, reduction: Reduction, count: int, rng: np.random.Generator, tolerance: float
 ) -> np.ndarray:
     """Unbiased samples of -Tr log D†D = -2 log |det D|, each to within `tolerance`. They share one set of modes."""
     ceiling, degree = squared.ceiling(), reduction.degree

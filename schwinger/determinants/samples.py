@@ -9,11 +9,18 @@ from schwinger.errors import InputError
 from schwinger.lattice.dirac import as_dirac
 from schwinger.lattice.gauge import as_links
 from schwinger.lattice.operator import Dirac
-from schwinger.lattice.squared import DiracSquared
+from schwinger.linalg.krylov import SquaredOperator
 from schwinger.linalg.lanczos import log_forms
 
 TOLERANCE_PER_SITE = 1e-9
 MOST_SAMPLES = 10**8
+
+
+def sample_count(n: object, least: int = 1) -> int:
+    """A user's number of samples, checked."""
+    if not isinstance(n, Integral) or not least <= int(n) <= MOST_SAMPLES:
+        raise InputError(f"n must be a whole number from {least} to {MOST_SAMPLES}, not {n!r}")
+    return int(n)
 
 
 def z2_noise(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -21,7 +28,7 @@ def z2_noise(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
     return 2 * rng.integers(2, size=(count, size), dtype=bool).astype(np.int8) - 1
 
 
-def plain_samples(squared: DiracSquared, count: int, rng: np.random.Generator, tolerance: float) -> np.ndarray:
+def plain_samples(squared: SquaredOperator, count: int, rng: np.random.Generator, tolerance: float) -> np.ndarray:
     """Samples from noise on all components of a fermion field. Each block of D†D has its own Lanczos run."""
     blocks, samples = squared.blocks, []
     for size in squared.batches(count):
@@ -38,7 +45,5 @@ def action_samples(links: ArrayLike, mass: float | Dirac, n: int, rng: np.random
     Each sample is within about 1e-9 V of its exact value. `rng` is a generator or a seed.
     """
     links = as_links(links)
-    if not isinstance(n, Integral) or not 1 <= n <= MOST_SAMPLES:
-        raise InputError(f"n must be a whole number from 1 to {MOST_SAMPLES}, not {n!r}")
     tolerance = TOLERANCE_PER_SITE * links[0].size
-    return plain_samples(as_dirac(mass).squared(links), int(n), np.random.default_rng(rng), tolerance)
+    return plain_samples(as_dirac(mass).squared(links), sample_count(n), np.random.default_rng(rng), tolerance)

@@ -8,12 +8,20 @@ import numpy as np
 
 from schwinger.determinants.reduction import Reduction, reduced_samples
 from schwinger.determinants.samples import plain_samples
-from schwinger.determinants.tuning import tune_reduction, untuned
+from schwinger.determinants.tuning import trial_fields, tune_reduction, untuned
 from schwinger.lattice.action import Action
 from schwinger.lattice.gauge import in_random_gauge
 
 TOLERANCE = 1e-4  # on each sample of the action, and so on the logarithm of the weight
 TARGET_SIGMA = 0.1  # on the noisiest trial field; the bias is at most about a tenth of σ
+
+
+def target_sigma(samples: int) -> float:
+    """Fewer than 40 samples need a smaller σ for the same scatter.
+
+    More do not allow a larger one, because the bias from skewness does not fall with n.
+    """
+    return TARGET_SIGMA * math.sqrt(min(1, samples / 40))
 
 
 @dataclass(frozen=True)
@@ -28,12 +36,10 @@ class ActionSampler:
         """Choose the noise reduction on typical fields, for the lightest fermion, which is the noisiest."""
         if not self.noise_reduction:
             return None
-        # Fewer than 40 samples need a smaller σ for the same scatter. More do not allow a larger one, because
-        # the bias from skewness does not fall with n.
-        target = TARGET_SIGMA * math.sqrt(min(1, samples / 40))
-        target /= math.hypot(*(power / 2 for _, power in self.action.sea))
+        target = target_sigma(samples) / math.hypot(*(power / 2 for _, power in self.action.sea))
         lightest = min((dirac for dirac, _ in self.action.sea), key=lambda dirac: dirac.mass)
-        return tune_reduction(lightest, fields, samples, target, self._tolerance_each, rng)
+        trials = [lightest.squared(links) for links in trial_fields(fields, rng)]
+        return tune_reduction(trials, samples, target, self._tolerance_each, rng)
 
     def draw(self, links: np.ndarray, reduction: Reduction | None, count: int, rng: np.random.Generator) -> np.ndarray:
         """Without a tuned `reduction`, noise reduction takes a fixed modest one."""

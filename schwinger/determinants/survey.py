@@ -1,8 +1,10 @@
 """How the estimators behave on given fields, against the number of samples n. NaN stands for "not known"."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,13 @@ _MEASURES = {
     "order_statistic": (order_statistics, bias.order_statistic_bias),
     "penalty": (penalties, bias.penalty_bias),
 }
+
+
+class Subject(NamedTuple):
+    """The action of one field, or of one matrix."""
+
+    draw: Callable[[int, np.random.Generator], np.ndarray]  # so many unbiased samples of it
+    exact: float
 
 
 @dataclass(frozen=True)
@@ -78,23 +87,39 @@ def survey(
     field_done: Callable[[], object] = lambda: None,
 ) -> Survey:
     """Measure both selectors at each n in `counts`, on two or more fields, by resampling pools of samples."""
-    pool_size = int(np.clip(2**19 // fields[0][0].size, 64, 2048))
+
+    def subjects() -> Iterator[Subject]:
+        for links in fields:
+            yield Subject(partial(sampler.draw, links, tuning), sampler.action.fermion_action(links))
+            field_done()
+
+    return survey_subjects(subjects(), fields[0][0].size, sampler.noise_reduction, tuning, counts, rng)
+
+
+def survey_subjects(
+    subjects: Iterable[Subject],
+    size: int,
+    noise_reduction: bool,
+    tuning: Reduction | None,
+    counts: Sequence[int],
+    rng: np.random.Generator,
+) -> Survey:
+    """The same for any actions that can be sampled. A larger `size`, in sites or rows, gets smaller pools."""
+    pool_size = int(np.clip(2**19 // size, 64, 2048))
     pools, noises = [], []
-    for links in fields:
-        samples = np.sort([sampler.draw(links, tuning, pool_size, rng) for _ in range(POOLS)])
+    for draw, exact in subjects:
+        samples = np.sort([draw(pool_size, rng) for _ in range(POOLS)])
         # Every pool is unbiased, so centring it only removes the noise of its mean. `noises` checks that claim.
         pools.append(samples - samples.mean(axis=1, keepdims=True))
-        exact = sampler.action.fermion_action(links)
         sigma = _root_mean_square(samples.std(axis=1, ddof=1))
         skewness = float(np.mean(pools[-1] ** 3)) / sigma**3 if sigma > TOLERANCE else math.nan
         error = math.hypot(sigma / math.sqrt(samples.size), TOLERANCE)
         noises.append(FieldNoise(exact, float(samples.mean()) - exact, error, sigma, skewness))
-        field_done()
     sigma = _root_mean_square([noise.sigma for noise in noises])
     skewness = float(np.mean([noise.skewness for noise in noises]))
     rows = [_row(np.array(pools), n, sigma, rng) for n in sorted(set(counts))]
     enough = {name: _least_enough(rows, name) for name in _MEASURES}
-    return Survey(sampler.noise_reduction, tuning, sigma, skewness, noises, rows, enough)
+    return Survey(noise_reduction, tuning, sigma, skewness, noises, rows, enough)
 
 
 def _root_mean_square(values: Sequence[float] | np.ndarray) -> float:
@@ -122,7 +147,7 @@ def _row(pools: np.ndarray, n: int, sigma: float, rng: np.random.Generator) -> R
         selectors[name] = Accuracy(
             bias=float(biases.mean()),
             bias_error=math.hypot(_root_mean_square(biases.std(axis=1, ddof=1)) / math.sqrt(biases.size), TOLERANCE),
-            bias_spread=float(biases.mean(axis=1).std(ddof=1)),
+            bias_spread=float(biases.mean(axis=1).std(ddof=1)) if len(biases) > 1 else math.nan,
             scatter=_root_mean_square(scatters[name]),
         )
     roots = bias.exact_root(n, sigma), bias.linear_root(n, sigma)

@@ -5,17 +5,17 @@ same choice.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from schwinger.determinants.modes import eigenvalue_counts, low_modes
-from schwinger.determinants.polynomial import colours, log_coefficients, moments
+from schwinger.determinants.polynomial import log_coefficients, moments
 from schwinger.determinants.reduction import Reduction, projected_noise
 from schwinger.determinants.samples import plain_samples
 from schwinger.lattice.gauge import in_random_gauge, unit_flux
-from schwinger.lattice.operator import Dirac
-from schwinger.lattice.squared import DiracSquared
+from schwinger.linalg.krylov import SquaredOperator
 from schwinger.linalg.lanczos import log_forms
 from schwinger.linalg.lanes import WIDTH
 
@@ -41,10 +41,9 @@ def untuned(size: int) -> Reduction:
 
 
 def tune_reduction(
-    dirac: Dirac, fields: Sequence[np.ndarray], samples: int, target: float, tolerance: float, rng: np.random.Generator
+    trials: Sequence[SquaredOperator], samples: int, target: float, tolerance: float, rng: np.random.Generator
 ) -> Reduction:
-    """The best reduction for estimates of `samples` samples whose σ should stay below `target`."""
-    trials = [dirac.squared(links) for links in _trial_fields(fields, rng)]
+    """The best reduction for estimates of `samples` samples whose σ should stay below `target` on `trials`."""
     size = trials[0].size
     if size < FEWEST_NOISY_ENTRIES:
         return untuned(size)
@@ -52,6 +51,8 @@ def tune_reduction(
     budget = max(BUDGET * trials[0].passes * max(samples, 40) / WIDTH, LEAST_BUDGET)
     squares = np.geomspace(1e-6, 1.5, 200)
     counts = np.mean([eigenvalue_counts(squared, squares, rng) for squared in trials], axis=0)
+    # The exact trace of a polynomial takes `degree` passes for each WIDTH colours. That of a constant is free.
+    degrees = list(takewhile(lambda degree: degree * (trials[0].colours(degree).max() + 1) <= WIDTH * budget, DEGREES))
 
     def rank(candidate: Candidate) -> tuple[float, float, float]:
         return max(candidate.cost, budget), max(candidate.sigma, target), candidate.cost
@@ -60,7 +61,7 @@ def tune_reduction(
     # At least half of the space is left to the noise, so that a small lattice still tests the stochastic method.
     for modes in sorted({min(modes, size // 2, MOST_MODE_ENTRIES // size) for modes in MODES}):
         cut = float(np.interp(modes, counts, squares))
-        latest = list(_candidates(trials, modes, cut, samples, tolerance, rng))
+        latest = list(_candidates(trials, modes, cut, degrees or [0], samples, tolerance, rng))
         candidates += latest
         best = min(candidates, key=rank)
         if latest[0].cost > (best.cost if best.sigma <= target else budget):
@@ -68,7 +69,7 @@ def tune_reduction(
     return best.reduction
 
 
-def _trial_fields(fields: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+def trial_fields(fields: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
     """The latest fields, and copies of them with random Polyakov phases, every other one with a unit of flux added.
 
     The copies have the near-zero modes that are rare in a chain and make the noisiest samples. Small lattices get
@@ -84,7 +85,13 @@ def _trial_fields(fields: Sequence[np.ndarray], rng: np.random.Generator) -> lis
 
 
 def _candidates(
-    trials: list[DiracSquared], modes: int, cut: float, samples: int, tolerance: float, rng: np.random.Generator
+    trials: Sequence[SquaredOperator],
+    modes: int,
+    cut: float,
+    degrees: list[int],
+    samples: int,
+    tolerance: float,
+    rng: np.random.Generator,
 ) -> Iterator[Candidate]:
     """One candidate for each degree, with its best floor. One Lanczos run on each field serves them all."""
     runs, passes, mass, blocks = [], 0.0, trials[0].mass, len(trials[0].blocks)
@@ -96,16 +103,16 @@ def _candidates(
         noise = projected_noise(TRIAL_VECTORS, vectors, rng)
         logs = log_forms(squared, noise, tolerance / 4)
         passes += (for_modes + squared.passes * max(samples, WIDTH) / TRIAL_VECTORS) / len(trials)
-        runs.append((ceiling, logs, moments(squared, noise, ceiling, DEGREES[-1])))
+        runs.append((ceiling, logs, moments(squared, noise, ceiling, degrees[-1])))
     dense_algebra = modes * (modes + samples) / 10  # the QR factorisation and the projection
 
-    for degree in DEGREES:
+    for degree in degrees:
         # A polynomial of this degree resolves K² down to about 1/degree².
-        floors = np.unique(np.minimum(np.geomspace(0.125, 32, 13) / degree**2, 1.0)).tolist()
+        floors = np.unique(np.minimum(np.geomspace(0.125, 32, 13) / max(degree, 1) ** 2, 1.0)).tolist()
         sigmas = np.zeros(len(floors))
         for ceiling, logs, table in runs:
             coefficients = np.array([log_coefficients(mass, floor, ceiling, degree) for floor in floors])
             sigmas = np.maximum(sigmas, blocks * np.std(logs - coefficients @ table[:, : degree + 1].T, axis=1, ddof=1))
-        vector_count = colours(trials[0], degree).max() + 1 + samples + modes
+        vector_count = trials[0].colours(degree).max() + 1 + samples + modes
         cost = passes + dense_algebra + degree * vector_count / WIDTH
         yield Candidate(Reduction(modes, cut, degree, floors[sigmas.argmin()]), float(sigmas.min()), float(cost))

@@ -9,22 +9,29 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 from schwinger.errors import InputError
 from schwinger.lattice.smearing import Smearing
+from schwinger.lattice.squared import DiracSquared, MatrixSquared
 from schwinger.linalg.counts import COUNTS
 from schwinger.linalg.pivoted import SMALLEST_SINGULAR_VALUE, PivotedLU
 from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 from schwinger.wording import counted
 
-if TYPE_CHECKING:
-    from schwinger.lattice.squared import DiracSquared
-
 SOURCES_AT_ONCE = 32
+# What an operator may work out without calling its `matrix`, and so is wrong for another matrix.
+_TIED_TO_THE_MATRIX = (
+    *("factor", "log_dets", "squared", "has_squared", "has_force", "index", "has_index", "is_dense", "cost"),
+    *("lowest_eigenvalues", "eigenvalue_count", "free_trace", "name"),
+)
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("schwinger.")
 
 
 @dataclass(frozen=True)
@@ -40,13 +47,25 @@ class Dirac(ABC):
     spins: ClassVar[int] = 1
     has_force: ClassVar[bool] = False
     lightest_force_mass: ClassVar[float] = -math.inf
-    """Below this mass the force can take the slow way round, so a trajectory does better with the force at this one."""
-    has_squared: ClassVar[bool] = False
+    """Below this mass the force may fall back to pivoted LU, so a trajectory does better with the force at this one."""
+    has_squared: ClassVar[bool] = True
     has_index: ClassVar[bool] = False
     has_pcac_mass: ClassVar[bool] = False
     is_dense: ClassVar[bool] = False
     """Whether the whole propagator costs no more than the determinant, so that noisy sources would save nothing."""
     mass_range: ClassVar[tuple[float, float]] = (0, math.inf)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """A class that changes the `matrix` of a built-in operator does not inherit that operator's fast methods."""
+        super().__init_subclass__(**keywords)
+
+        def owner(name: str) -> type:
+            return next(base for base in cls.__mro__ if name in vars(base))
+
+        if not _is_built_in(owner("matrix")):
+            for name in _TIED_TO_THE_MATRIX:
+                if _is_built_in(owner(name)) and owner(name) is not Dirac:
+                    setattr(cls, name, vars(Dirac)[name])
 
     def __post_init__(self) -> None:
         lowest, limit = self.mass_range
@@ -68,7 +87,7 @@ class Dirac(ABC):
 
     @property
     def is_built_in(self) -> bool:
-        return type(self).__module__.startswith("schwinger.")
+        return _is_built_in(type(self))
 
     def __str__(self) -> str:
         steps, rho = self.smearing
@@ -121,9 +140,9 @@ class Dirac(ABC):
         log_dets, signs = np.reshape(pairs, (-1, 2)).T
         return log_dets, signs.astype(np.int64)
 
-    def squared(self, links: np.ndarray) -> "DiracSquared":
+    def squared(self, links: np.ndarray) -> DiracSquared:
         """D†D, for the Krylov methods."""
-        raise InputError(f"{self.name} fermions have no stochastic determinant; use `determinant.method: exact`")
+        return MatrixSquared(self.matrix(links))
 
     def index(self, links: np.ndarray) -> int:
         raise InputError(f"{self.name} fermions have no index; overlap fermions do")

@@ -2,10 +2,11 @@
 
 K is Hermitian, has no eigenvalue beyond ±2, and joins two sides of a space: K = [[0, A†], [A, 0]]. A vector that
 starts on one side changes sides at every step, so a step can overwrite the vector before last. `work` holds those two,
-one in each half, with a row of real and a row of imaginary parts for each entry. They are left unnormalised, and the
-kernels apply 2K, because both save multiplications.
+one in each half, with a row of real and, if they are complex, a row of imaginary parts for each entry. They are left
+unnormalised, and the kernels apply 2K, because both save multiplications.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Protocol
@@ -13,11 +14,14 @@ from typing import Any, Protocol
 import numpy as np
 from numba.extending import overload
 
+from schwinger.errors import NumericalError, SchwingerError
 from schwinger.jit import kernel
 from schwinger.linalg.counts import COUNTS
 from schwinger.linalg.lanes import WIDTH, Lanes, load, spread, store, zero_rows
 
 _BATCH_ENTRIES = 2**17
+_ROWS_IN_CACHE = 256
+_NO_PHASES = np.empty((2, 0), complex)
 
 
 class Stencil(Protocol):
@@ -38,19 +42,62 @@ def _compile_hop(stencil: Any, side: Any, work: Any, keep: Any) -> Any:
 
 
 class SquaredOperator:
-    """M = mass² + K² on one side. Vectors are the rows of complex arrays.
+    """The matrix scale² M, where M = mass² + K² has a block on one or on both sides of K.
 
-    The stencil acts on vectors divided by `phases[side]`, and may use `halo` rows of `work` before and after each.
+    Vectors are the rows of arrays of the type `dtype`. The stencil acts on vectors divided by `phases[side]`, if there
+    are any, and may use `halo` rows of `work` before and after each.
     """
 
-    def __init__(self, stencil: Stencil, mass: float, phases: np.ndarray, halo: int = 0) -> None:
-        self.stencil, self.mass, self.phases, self.halo = stencil, mass, phases, halo
-        self.size = phases.shape[1]
+    blocks: np.ndarray
+    """For each block, the rows of the matrix that it takes. All have the same determinant."""
+    scale = 1.0
+    rule_spacing = 0.7
+    """Of the nodes in `lanczos.rational_log`."""
+    advice = "use a heavier mass or the exact determinant"
+    """What to tell the user if Lanczos does not converge."""
+
+    def __init__(
+        self,
+        stencil: Stencil,
+        mass: float,
+        size: int,
+        phases: np.ndarray = _NO_PHASES,
+        halo: int = 0,
+        dtype: type = complex,
+    ) -> None:
+        self.stencil, self.mass, self.size = stencil, mass, size
+        self.phases, self.halo, self.dtype = phases, halo, dtype
         self.passes = 0  # of the stencil so far, which is a measure of cost that needs no clock
 
     @cached_property
     def work(self) -> np.ndarray:
-        return zero_rows(4 * (self.size + self.halo))
+        return zero_rows(2 * self.floats + 4 * self.halo)
+
+    @property
+    def floats(self) -> int:
+        """The real numbers in one vector."""
+        return self.size if self.dtype is float else 2 * self.size
+
+    @property
+    def log_det_of_scale(self) -> float:
+        """What the scale adds to the logarithm of the determinant."""
+        return 2 * math.log(self.scale) * self.blocks.size
+
+    def ceiling(self) -> float:
+        """An upper bound on K²."""
+        return 4.0
+
+    def colours(self, reach: int) -> np.ndarray:
+        """A number from 0 up for each entry of a vector. Entries of one colour are more than 2 `reach` hops apart."""
+        return np.arange(self.size) if reach else np.zeros(self.size, int)
+
+    def breakdown(self) -> SchwingerError:
+        """What it means if a hop returns NaN."""
+        return NumericalError("Lanczos quadrature met a value that is not a number")
+
+    def as_floats(self, vectors: np.ndarray) -> np.ndarray:
+        """The form that kernels take, in which real and imaginary parts alternate."""
+        return np.ascontiguousarray(vectors, self.dtype).view(float)
 
     @property
     def step_limit(self) -> int:
@@ -71,8 +118,8 @@ class SquaredOperator:
         """
         self.passes += -(-len(vectors) // WIDTH) * len(gains)
         COUNTS.add_hops(len(vectors) * len(gains))
-        vectors, last = np.ascontiguousarray(vectors, complex), np.empty((0, 0), complex) if last is None else last
-        return _recur(self.stencil, self.work, self.halo, self.phases[0], vectors, gains, keeps, last)
+        into = np.empty((0, 0)) if last is None else last.view(float)
+        return _recur(self.stencil, self.work, self.halo, self.phases[0], self.as_floats(vectors), gains, keeps, into)
 
 
 @kernel(inline="always")
@@ -92,15 +139,17 @@ def start(work: np.ndarray, begin: int, phases: np.ndarray, vectors: np.ndarray)
     """Clear `work` and put the first WIDTH vectors into it from the row `begin` on. Returns their squared norms."""
     for row in range(len(work)):
         store(work, row, spread(0.0))
-    for lane in range(min(WIDTH, len(vectors))):
-        for entry in range(len(phases)):
-            place = np.uint64(begin + 2 * entry)  # unsigned, or numba allows for negative indices
-            work[place, lane], work[place + np.uint64(1), lane] = vectors[lane, entry].real, vectors[lane, entry].imag
+    floats = vectors.shape[1]
+    for first in range(0, floats, _ROWS_IN_CACHE):
+        for lane in range(min(WIDTH, len(vectors))):
+            for row in range(first, min(first + _ROWS_IN_CACHE, floats)):
+                # Unsigned, or numba allows for negative indices.
+                work[np.uint64(begin + row), lane] = vectors[lane, np.uint64(row)]
     norm = spread(0.0)
+    for row in range(begin, begin + floats):
+        norm = norm + load(work, row) * load(work, row)
     for entry in range(len(phases)):
-        here = begin + 2 * entry
-        norm = norm + load(work, here) * load(work, here) + load(work, here + 1) * load(work, here + 1)
-        rotate(work, here, phases[entry].conjugate(), here)
+        rotate(work, begin + 2 * entry, phases[entry].conjugate(), begin + 2 * entry)
     return norm
 
 
@@ -136,8 +185,10 @@ def _recur(
             if not 1e-50 < abs(factor) < 1e50:
                 rescale(work, factor)
                 previous, factor = previous / factor, 1.0
-        for lane in range(min(lanes, len(last))):
+        if len(last):
             for entry in range(len(phases)):
-                row = halo + 2 * entry
-                last[first + lane, entry] = factor * phases[entry] * complex(work[row, lane], work[row + 1, lane])
+                rotate(work, halo + 2 * entry, factor * phases[entry], halo + 2 * entry)
+            for lane in range(lanes):
+                for row in range(last.shape[1]):
+                    last[first + lane, row] = (1.0 if len(phases) else factor) * work[halo + row, lane]
     return norms

@@ -12,11 +12,12 @@ from schwinger.linalg.lanes import WIDTH, Lanes, load, spread, store, zero_rows
 
 # Rounding moves the eigenvalues of K by about 1e-15, which a lighter mass would not hide where K has a zero mode.
 LIGHTEST_MASS, HEAVIEST_MASS = 1e-12, 1e12
-RULE_ERROR = 2e-11  # of `rational_log`, at any point of the spectrum
+RULE_ERROR = 2e-11  # of `rational_log`, at any point of the spectrum, with the default spacing
+_TOO_SLOW, _BROKE_DOWN = -1, -2
 
 
 @lru_cache(maxsize=8)
-def rational_log(mass: float) -> tuple[np.ndarray, np.ndarray]:
+def rational_log(mass: float, spacing: float = SquaredOperator.rule_spacing) -> tuple[np.ndarray, np.ndarray]:
     """Roots t and weights w > 0 with log(1 + λ/m²) = Σ w λ / (t² + λ) for 0 ≤ λ ≤ 4, the whole range of K².
 
     This is the trapezoidal rule in log s for ∫ λ ds / ((m² + s)(m² + s + λ)), whose error is 4π exp(-2π²/spacing).
@@ -24,7 +25,7 @@ def rational_log(mass: float) -> tuple[np.ndarray, np.ndarray]:
     """
     if not LIGHTEST_MASS <= mass <= HEAVIEST_MASS:
         raise InputError(f"Lanczos quadrature needs a mass between {LIGHTEST_MASS:g} and {HEAVIEST_MASS:g}, not {mass}")
-    spacing, margin = 0.7, 8.0
+    margin = round(5.6 / spacing, 1)  # the tails then err about as much
     nodes = np.exp(np.arange(np.log(mass**2) - margin, np.log(mass**2 + 4) + margin + spacing, spacing))
     ratio = np.exp(-spacing)
     tail_sum, tail_mean = ratio / (1 - ratio), ratio / (1 + ratio)
@@ -35,15 +36,16 @@ def rational_log(mass: float) -> tuple[np.ndarray, np.ndarray]:
 
 def log_forms(operator: SquaredOperator, vectors: np.ndarray, tolerance: float, side: int = 0) -> np.ndarray:
     """v† log(M) v for each row v, to within `tolerance` + RULE_ERROR |v|²."""
-    vectors, limit = np.ascontiguousarray(vectors, complex), operator.step_limit
-    roots, weights = rational_log(operator.mass)
+    vectors, limit = operator.as_floats(vectors), operator.step_limit
+    roots, weights = rational_log(operator.mass, operator.rule_spacing)
     space = operator.work, side, operator.halo, operator.phases[side]
     rule = np.log(operator.mass**2), roots, weights, zero_rows(2 * len(roots))
     values, passes, hops = _lanczos(operator.stencil, space, rule, vectors, tolerance, limit)
-    if passes < 0:
+    if passes == _BROKE_DOWN:
+        raise operator.breakdown()
+    if passes == _TOO_SLOW:
         raise NumericalError(
-            f"Lanczos quadrature did not reach an error of {tolerance:.1g} in {limit} steps; "
-            "use a heavier mass or the exact determinant"
+            f"Lanczos quadrature did not reach an error of {tolerance:.1g} in {limit} steps; {operator.advice}"
         )
     operator.passes += passes
     COUNTS.add_hops(hops)
@@ -102,8 +104,8 @@ def _lanczos(
     at zero. They lie on either side of the truth, so the Gauss rule errs by at most the gap between them. This
     needs no knowledge of the lowest eigenvalue.
 
-    Also returns the number of passes of the stencil, or -1 if some vector needed more than `step_limit`, and
-    the number of products of K with one vector.
+    Also returns the number of passes of the stencil, or a negative code for a failure, and the number of products of K
+    with one vector.
     """
     (work, side, halo, phases), (offset, roots, weights, fractions) = space, rule
     values, passes, hops = np.empty(len(vectors)), 0, 0
@@ -122,11 +124,13 @@ def _lanczos(
             total = total + gap if step % 2 else total - gap
             if _all_below(gap, 0.99 * tolerance):
                 break
+            if np.isnan(gap[0]):  # a stencil that gives up does so in all lanes
+                return values, _BROKE_DOWN, hops
             while _all_below(load(fractions, 2 * unfinished - 1), 0.01 * tolerance / len(roots)):
                 unfinished -= 1
             norm = _keep_in_range(work, norm)
         else:
-            return values, -1, hops
+            return values, _TOO_SLOW, hops
         for lane in range(min(WIDTH, len(vectors) - first)):
             values[first + lane] = total[lane] + (0.0 if step % 2 else gap[lane])
             hops += step

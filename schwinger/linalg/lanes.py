@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from schwinger.linalg.vectors import RegisterType, aligned_zeros, array_data, broadcast, load_vector, store_vector
@@ -55,6 +56,20 @@ def store(_: Any, rows: Any, row: Any, value: Any) -> Any:
         store_vector(builder, *_place(context, builder, rows, arguments), arguments[2])
 
     return types.none(rows, types.intp, _row_type(rows)), generate
+
+
+@intrinsic
+def prefetch(_: Any, rows: Any, row: Any) -> Any:
+    """Ask the processor to bring `rows[row]` into its cache. It changes no result, and the row need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, offset = _place(context, builder, rows, arguments)
+        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        options = [cgutils.int32_t(value) for value in (0, 3, 1)]  # for reading, into every level, as data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *options)])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *options])
+
+    return types.none(rows, types.intp), generate
 
 
 @intrinsic

@@ -4,7 +4,7 @@ from hypothesis import given, strategies
 from numpy.polynomial.chebyshev import Chebyshev, chebval
 
 from schwinger.determinants.modes import eigenvalue_counts, filter_steps, low_modes
-from schwinger.determinants.polynomial import colours, log_coefficients, moments, trace_moments
+from schwinger.determinants.polynomial import log_coefficients, moments, trace_moments
 from schwinger.determinants.reduction import Reduction, reduced_samples
 from schwinger.determinants.samples import z2_noise
 from schwinger.lattice.gauge import in_random_gauge
@@ -39,7 +39,7 @@ def test_traces_are_exact(shape):
 
 def test_the_number_of_probes_does_not_grow_with_the_volume():
     def probes(*shape):
-        return colours(StaggeredSquared(np.zeros((2, *shape)), 0.1), 7).max() + 1
+        return StaggeredSquared(np.zeros((2, *shape)), 0.1).colours(7).max() + 1
 
     assert probes(16, 16) == probes(128, 256) == 128
     assert probes(62, 62) <= 2 * 128

@@ -15,6 +15,7 @@ from scipy import linalg, sparse
 from schwinger.errors import InputError, NumericalError
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.overlap.sign import kernel_sign
+from schwinger.lattice.squared import DiracSquared
 from schwinger.lattice.wilson.stencil import GAMMA5
 from schwinger.linalg.counts import COUNTS
 
@@ -27,6 +28,7 @@ SMALLEST_SINGULAR_VALUE = 1e-8
 @dataclass(frozen=True)
 class Overlap(Dirac):
     spins: ClassVar[int] = 2
+    has_squared: ClassVar[bool] = False
     has_index: ClassVar[bool] = True
     is_dense: ClassVar[bool] = True
     mass_range: ClassVar[tuple[float, float]] = (0, 2)
@@ -47,6 +49,9 @@ class Overlap(Dirac):
     def factor(self, links: np.ndarray) -> Factor:
         COUNTS.determinants += 1
         return _DenseFactor(self, links, self._massless(links))
+
+    def squared(self, links: np.ndarray) -> DiracSquared:
+        raise InputError(f"{self.name} fermions have no stochastic determinant; use `determinant.method: exact`")
 
     def index(self, links: np.ndarray) -> int:
         return self._massless(links).index

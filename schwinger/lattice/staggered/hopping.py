@@ -14,7 +14,7 @@ import numpy as np
 from schwinger.jit import kernel
 from schwinger.lattice.gauge import plaquette_angles
 from schwinger.lattice.neighbours import rows_by_parity
-from schwinger.lattice.squared import DiracSquared
+from schwinger.lattice.squared import NearestNeighbourSquared
 from schwinger.lattice.staggered.stencil import gradient_from_inverse, split_hops
 from schwinger.linalg.dissection import FORWARD_STEPS, neighbours
 from schwinger.linalg.krylov import rotate
@@ -86,13 +86,13 @@ def _to_temporal_gauge(hops: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
     return sideways, seam, phases
 
 
-class StaggeredSquared(DiracSquared):
+class StaggeredSquared(NearestNeighbourSquared):
     has_gradient = True
 
     def __init__(self, links: np.ndarray, mass: float) -> None:
         self._links, self._hops = links, split_hops(links)
         sideways, seam, phases = _to_temporal_gauge(self._hops)
-        super().__init__(TemporalGauge(sideways, seam), mass, phases, halo=len(seam))
+        super().__init__(TemporalGauge(sideways, seam), mass, phases.shape[1], phases, halo=len(seam))
         self.shape, self.blocks = links.shape[1:], rows_by_parity(links.shape[1:], 1)
 
     def gradient(self, vectors: Sequence[np.ndarray]) -> np.ndarray:

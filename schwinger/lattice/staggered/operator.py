@@ -53,7 +53,6 @@ class Staggered(Dirac):
     flavours: ClassVar[int] = 2
     has_force: ClassVar[bool] = True
     lightest_force_mass: ClassVar[float] = 2 * math.sqrt(SMALLEST_SAFE_EIGENVALUE)
-    has_squared: ClassVar[bool] = True
 
     def cost(self, shape: tuple[int, ...]) -> float:
         return super().cost(shape) / 30

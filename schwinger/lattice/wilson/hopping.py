@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from schwinger.jit import kernel
-from schwinger.lattice.squared import DiracSquared
+from schwinger.lattice.squared import NearestNeighbourSquared
 from schwinger.linalg.krylov import times
 from schwinger.linalg.lanczos import LIGHTEST_MASS
 from schwinger.linalg.lanes import Lanes, load, store
@@ -65,7 +65,7 @@ class WilsonStencil(NamedTuple):
         return upper_norm + lower_norm
 
 
-class WilsonSquared(DiracSquared):
+class WilsonSquared(NearestNeighbourSquared):
     """Q² has no lower bound, so a twisted mass below 1e-12 is raised to it, which keeps the logarithm finite.
 
     That adds 1e-24 / λ² to log det D†D for an eigenvalue λ of Q / scale: less than 1e-6 unless |λ| < 1e-9.
@@ -79,4 +79,4 @@ class WilsonSquared(DiracSquared):
         self._links[0, -1] *= -1
         stencil = WilsonStencil(self._links.reshape(2, -1), self.shape[1], 2 * (mass + 2) / self.scale)
         phases = np.ones((2, self.blocks.size), complex)
-        super().__init__(stencil, max(abs(twisted_mass) / self.scale, LIGHTEST_MASS), phases)
+        super().__init__(stencil, max(abs(twisted_mass) / self.scale, LIGHTEST_MASS), self.blocks.size, phases)

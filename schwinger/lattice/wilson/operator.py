@@ -30,7 +30,6 @@ class Wilson(Dirac):
 
     spins: ClassVar[int] = 2
     has_force: ClassVar[bool] = True
-    has_squared: ClassVar[bool] = True
     has_pcac_mass: ClassVar[bool] = True
     mass_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
 
