@@ -15,9 +15,12 @@ from schwinger.observables.catalogue import FAMILIES
 
 REFERENCE = json.loads((Path(__file__).parent / "reference.json").read_text(encoding="utf-8"))
 FIXED_FIELD = np.fromfunction(lambda _, mu, t, x: 1.1 * np.sin(1 + 2 * mu + 3 * t + 5 * x + t * x), (1, 2, 6, 8))
-# Split overlap masses at another theta, beta and mass; a plug-in action that is odd in Q, over a Wilson operator of
-# negative mass; and Kentucky with a twisted mass and staggered valence quarks, on a lattice long enough for the fits.
-SLICE = (29, 13, 31)
+SLICE = (
+    5,  # split staggered masses and the order statistic, on a lattice long enough for the fits
+    13,  # a plug-in action that is odd in Q, measured with a Wilson operator of negative mass
+    33,  # local sweeps, reweighted in theta
+    31,  # Kentucky with a twisted mass, measured with staggered quarks
+)
 
 
 def fermions(entry, **changes):
@@ -94,7 +97,8 @@ def test_reliable_results_agree_with_the_twin(filled):
     found = [study.compare(study.combination(number), folder) for number, folder in filled.items()]
     rows = [row for each in found for row in each.rows]
     assert [failure for each in found for failure in each.failures] == []
-    assert [f"#{row.number} {row}" for row in study.wrong_results(rows)] == []
+    wrong = study.wrong_results(rows)
+    assert not wrong, "\n".join(f"#{row.number} {row}" for row in wrong)
     pulls = study.reliable_pulls(rows)
     assert len(pulls) >= 100
     # One run's results are correlated, so the rms of a few runs scatters far more than that of the whole study.
