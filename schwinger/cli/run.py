@@ -1,12 +1,13 @@
 """`run`, `init` and `status`. `run_command` also serves other models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from schwinger.cli.options import FileArgument, JobsOption, JsonOption, SetOption, Texts
+from schwinger.cli.options import FileArgument, JobsOption, JsonOption, SetOption, Texts, plugin_files
 from schwinger.cli.output import messages, print_json, results
 from schwinger.errors import InputError, SchwingerError
 
@@ -22,20 +23,23 @@ class Model(NamedTuple):
     settings: type["RunSettings"]
     make_chain: "MakeChain"
     summarise: Callable[[Path], None]
+    context: Mapping[str, Any] | None = None  # for the validators of its settings
+    check: Callable[[Path, Mapping[str, Any]], None] = lambda folder, ensembles: None  # before anything is written
 
 
 def _on_cluster(flag: str, description: str, metavar: str | None = None) -> typer.models.OptionInfo:
     return typer.Option(flag, help=description, metavar=metavar, rich_help_panel="On a SLURM cluster")
 
 
-def run_command(load_model: Callable[[], Model]) -> Callable[..., None]:
-    """A model's `run`. The model is imported only when the command is given."""
+def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -> Callable[..., None]:
+    """A model's `run`. The model is imported only when the command is given, and then gets any files of plug-ins."""
 
     def run(
         file: FileArgument,
         out: Annotated[Path | None, typer.Option(help="The results folder. Default: results/<file's name>.")] = None,
         overrides: SetOption = None,
         jobs: JobsOption = None,
+        plugins: Annotated[list[Path] | None, plugin_files(hidden=not takes_plugins)] = None,
         slurm: Annotated[bool, _on_cluster("--slurm", "Submit the unfinished chains, and return.")] = False,
         partition: Annotated[str | None, _on_cluster("--partition", "The partition.")] = None,
         time: Annotated[str | None, _on_cluster("--time", "Each job's limit, as for sbatch. Default: 60 min.")] = None,
@@ -54,8 +58,11 @@ def run_command(load_model: Callable[[], Model]) -> Callable[..., None]:
 
         if not slurm and any((partition, time, account, sbatch)):
             raise InputError("--partition, --time, --account and --sbatch go with --slurm")
-        model, folder = load_model(), output_folder(file, out)
-        ensembles = read_run_file(file, model.settings, overrides or ())
+        if plugins and not takes_plugins:
+            raise InputError("--plugins: this model takes none")
+        model, folder = load_model(*plugins or ()), output_folder(file, out)
+        ensembles = read_run_file(file, model.settings, overrides or (), model.context)
+        model.check(folder, ensembles)
         if slurm:
             queue = Slurm(folder, time, partition, account, sbatch or [])
             plan, ids, waiting = cluster.submit(folder, model.name, ensembles, model.make_chain, queue, messages.print)
@@ -79,14 +86,18 @@ def run_command(load_model: Callable[[], Model]) -> Callable[..., None]:
     return run
 
 
-@commands.command("run")
-@run_command
-def _schwinger_model() -> Model:
+def _schwinger_model(*files: Path) -> Model:
     from schwinger.cli.measure import summarise
+    from schwinger.model.plugin_files import PluginFiles
     from schwinger.model.settings import MODEL, Settings
-    from schwinger.results.running import start_chain
+    from schwinger.results.running import check_folder, start_chain
 
-    return Model(MODEL, Settings, start_chain, summarise)
+    plugins = PluginFiles(files)
+    check = partial(check_folder, plugins=plugins, tell=messages.print)
+    return Model(MODEL, Settings, partial(start_chain, plugins=plugins), summarise, {"plugins": list(plugins)}, check)
+
+
+commands.command("run")(run_command(_schwinger_model, takes_plugins=True))
 
 
 @commands.command()

@@ -6,8 +6,10 @@ import numpy as np
 
 from schwinger.determinants.estimator import Estimator, make_estimator
 from schwinger.errors import InputError
+from schwinger.lattice.action import Action
 from schwinger.model import probes
 from schwinger.model.advice import advice
+from schwinger.model.plugin_operator import is_operator, operator_action
 from schwinger.model.plugins import PluginAction, PluginEstimator, PluginProposal, plugin_estimator
 from schwinger.model.settings import DETERMINANTS, HMC_METHODS, PROPOSALS, Plugins, Settings
 from schwinger.observables.recorded import recorded
@@ -127,26 +129,43 @@ def make_chain(
     settings: Settings, number: int, rng: np.random.Generator, plugins: Plugins | None = None
 ) -> SchwingerChain:
     """Even chains of sweeps start cold and odd ones hot."""
-    plugins, proposal = plugins or {}, settings.proposal
+    plugins = plugins or {}
     if missing := [name for name in settings.plugin_names.values() if name not in plugins]:
         raise InputError(f"this ensemble was made with the plug-in `{missing[0]}`, and needs it to go on")
-    guided = proposal.guide or "proposal.guide" in settings.ignored_keys()
-    custom = None if proposal.method in PROPOSALS else PluginProposal(settings, plugins[proposal.method])
-    if proposal.method == "plain_hmc":
-        method = Method(proposal.method, guided=False, leapfrog=Leapfrog(proposal.step_size, proposal.length))
-    elif custom is None:
-        method = Method(proposal.method, proposal.sweeps, guided, settings.flatten_charge)
-    else:
-        method = Method(proposal.method, 1, bool(settings.flatten_charge), settings.flatten_charge, custom.update)
+    method, proposal = chain_method(settings, plugins)
     warmup = None if settings.warmup == "auto" else int(settings.warmup)
-    sampler = Sampler(_estimator(settings, plugins), method, rng, number % 2 == 1, warmup)
-    return SchwingerChain(settings, sampler, custom)
+    sampler = Sampler(chain_estimator(settings, plugins), method, rng, number % 2 == 1, warmup)
+    return SchwingerChain(settings, sampler, proposal)
 
 
-def _estimator(settings: Settings, plugins: Plugins) -> Estimator:
-    action, wanted = with_lifted_zero_modes(settings.action, settings.flatten_charge), settings.determinant
-    if name := settings.fermion_action:
-        action = PluginAction(action.shape, action.beta, action.fermions, settings=settings, function=plugins[name])
+def chain_method(settings: Settings, plugins: Plugins) -> tuple[Method, PluginProposal | None]:
+    """The method, and the user's proposal if that is what it calls."""
+    proposal, sectors = settings.proposal, settings.flatten_charge
+    if proposal.method == "plain_hmc":
+        return Method(proposal.method, guided=False, leapfrog=Leapfrog(proposal.step_size, proposal.length)), None
+    if proposal.method in PROPOSALS:
+        guided = proposal.guide or "proposal.guide" in settings.ignored_keys()
+        return Method(proposal.method, proposal.sweeps, guided, sectors), None
+    custom = PluginProposal(settings, plugins[proposal.method])
+    return Method(proposal.method, 1, bool(sectors), sectors, custom.update), custom
+
+
+def sampled_action(settings: Settings, plugins: Plugins) -> Action:
+    """`settings.action`, with the user's own fermions if it names any."""
+    if not (name := settings.fermion_action):
+        return settings.action
+    if settings.has_plugin_operator:
+        return operator_action(settings, plugins[name])
+    if is_operator(plugins[name]):
+        raise InputError(f"`{name}` is an operator, so give `plugin_flavours` in the place of `{settings.count_key}`")
+    fermions = settings.action.fermions
+    return PluginAction(settings.lattice, settings.beta, fermions, settings=settings, function=plugins[name])
+
+
+def chain_estimator(settings: Settings, plugins: Plugins) -> Estimator:
+    action, wanted = sampled_action(settings, plugins), settings.determinant
+    if not isinstance(action, PluginAction):
+        action = with_lifted_zero_modes(action, settings.flatten_charge)
     method = "exact" if settings.is_exact else wanted.method
     if method not in DETERMINANTS:
         return plugin_estimator(action, settings, plugins[method])

@@ -1,6 +1,7 @@
 """The keys of a run file that define the action, and the `Action` that they stand for."""
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -18,8 +19,9 @@ MIN_MASS = 1e-12
 
 _FERMION_NAMES = {"staggered_fields": "staggered", "wilson_flavours": "Wilson", "overlap_flavours": "overlap"}
 COUNT_KEYS = tuple(_FERMION_NAMES)
+_ALL_COUNT_KEYS = (*COUNT_KEYS, "plugin_flavours")
 # Of each set, a run file gives one key.
-RIVAL_KEYS = [set(COUNT_KEYS), {"beta", "box"}, {"mass", "kappa", "mass_over_g"}]
+RIVAL_KEYS = [set(_ALL_COUNT_KEYS), {"beta", "box"}, {"mass", "kappa", "mass_over_g"}]
 
 
 class Smearing(Section):
@@ -36,6 +38,7 @@ class Physics(Section):
     staggered_fields: Number | None = Field(default=None, ge=0, le=64)
     wilson_flavours: WholeNumber | None = Field(default=None, ge=0, le=128)
     overlap_flavours: Number | None = Field(default=None, ge=0, le=128)
+    plugin_flavours: Number | None = Field(default=None, gt=0, le=128)  # of the operator that `fermion_action` names
     box: tuple[float, float] | None = None
     kappa: Number | None = Field(default=None, ge=1e-6, le=1e6)
     mass_over_g: Number | None = Field(default=None, gt=0, le=10**6)
@@ -68,10 +71,10 @@ class Physics(Section):
         """Each message starts with the key to change. Stored settings come without a context."""
         given = {key for key in self.model_fields_set if getattr(self, key) is not None}
         # Stored settings hold the resolved `beta` beside `box`, and `mass` beside `kappa`.
-        for rivals in [set(COUNT_KEYS)] if info.context is None else RIVAL_KEYS:
+        for rivals in [set(_ALL_COUNT_KEYS)] if info.context is None else RIVAL_KEYS:
             if len(both := sorted(rivals & given)) > 1:
                 raise ValueError(f"{both[1]}: give either this or `{both[0]}`, not both")
-        if not given & set(COUNT_KEYS):
+        if not given & set(_ALL_COUNT_KEYS):
             raise ValueError("staggered_fields: this key is required, or else wilson_flavours or overlap_flavours")
         self.__dict__["beta"] = self._resolved_beta()  # past the freeze, which only holds from here on
         self.__dict__["mass"] = self._resolved_mass()
@@ -124,6 +127,10 @@ class Physics(Section):
             return
         if self.twisted_mass:
             raise ValueError(f"twisted_mass: belongs to `wilson_flavours`, not to `{self.count_key}`")
+        if self.has_plugin_operator:  # it knows its own range of masses
+            if not self.fermion_action:
+                raise ValueError("plugin_flavours: needs `fermion_action`, with the name of your subclass of Dirac")
+            return
         if self.mass < 0:
             raise ValueError(f"mass: should be greater than 0, not {self.mass:g}; only a Wilson mass may be negative")
         if lightest < MIN_MASS and (lightest or self.count):
@@ -141,9 +148,14 @@ class Physics(Section):
                 )
 
     @property
+    def has_plugin_operator(self) -> bool:
+        """Whether the fermions are a user's `Dirac`. Then those of `action` raise InputError when they are used."""
+        return self.plugin_flavours is not None
+
+    @property
     def count_key(self) -> str:
-        """Which of COUNT_KEYS names the fermions."""
-        return next(key for key in COUNT_KEYS if getattr(self, key) is not None)
+        """The key that names the fermions."""
+        return next(key for key in _ALL_COUNT_KEYS if getattr(self, key) is not None)
 
     @property
     def count(self) -> float:
@@ -166,18 +178,24 @@ class Physics(Section):
 
     @property
     def action(self) -> "Action":
-        """The imports wait until here, so that reading a run file loads no compiled code."""
+        return self.action_of(self._dirac)
+
+    def action_of(self, dirac: Callable[[float], "Dirac"]) -> "Action":
+        """With `dirac(mass)`. The imports wait until here, so that reading a run file loads no compiled code."""
         from schwinger.lattice.action import Action, Fermion
 
-        fermions = (Fermion(self._dirac(mass), self.count / len(self.masses)) for mass in self.masses)
+        fermions = (Fermion(dirac(mass), self.count / len(self.masses)) for mass in self.masses)
         return Action(self.lattice, self.beta, tuple(fermions))
 
     def _dirac(self, mass: float) -> "Dirac":
         from schwinger.lattice.overlap.operator import Overlap
         from schwinger.lattice.staggered.operator import Staggered
         from schwinger.lattice.wilson.operator import Wilson
+        from schwinger.model.absent_operator import AbsentOperator
 
         smearing = self.smearing.steps, self.smearing.rho
+        if self.has_plugin_operator:
+            return AbsentOperator(mass, str(self.fermion_action), smearing=smearing)
         if self.wilson_flavours is not None:
             return Wilson(mass, twisted_mass=self.twisted_mass, smearing=smearing)
         return (Staggered if self.overlap_flavours is None else Overlap)(mass, smearing=smearing)
@@ -197,6 +215,8 @@ class Physics(Section):
         return ", ".join(parts)
 
     def _describe_fermions(self) -> str:
+        if self.has_plugin_operator:
+            return f"{counted(self.count, 'flavour')} of the plug-in operator `{self.fermion_action}`"
         kind = _FERMION_NAMES[self.count_key]
         if self.fermion_action:
             return f"the plug-in action `{self.fermion_action}`, measured with {kind} fermions"

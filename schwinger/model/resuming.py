@@ -1,4 +1,4 @@
-"""Before a run writes anything: are the plug-ins those that made the folder's chains?"""
+"""Before a run writes anything: do the plug-ins suit the keys, and did they make the folder's chains?"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from schwinger.errors import InputError, SchwingerError
-from schwinger.model.chain import make_chain
+from schwinger.model.chain import chain_estimator, make_chain
 from schwinger.model.settings import Plugins, Settings
 from schwinger.store import layout
 from schwinger.store.chunks import read_chunk
@@ -15,6 +15,7 @@ from schwinger.store.chunks import read_chunk
 
 def check_plugins(folder: Path, settings: Settings, plugins: Plugins, tell: Callable[[str], None]) -> None:
     """`folder` is the ensemble's. A finished chain is checked too, or its results would pass for the new plug-in's."""
+    chain_estimator(settings, plugins)  # refuses an operator that does not suit the keys
     chain, unchecked = None, set()
     for number in _chains_of(folder, settings):
         if state := _last_state(layout.chain_folder(folder, number)):

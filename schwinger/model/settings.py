@@ -7,8 +7,19 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from schwinger.errors import InputError
-from schwinger.model.physics import RIVAL_KEYS, Physics
-from schwinger.runfile.keys import CountOrAuto, Name, Number, RunSettings, Section, WholeNumber, canonical, dotted
+from schwinger.model.physics import COUNT_KEYS, RIVAL_KEYS, Physics
+from schwinger.runfile.keys import (
+    NO_PARAMETERS,
+    CountOrAuto,
+    Name,
+    Number,
+    Parameters,
+    RunSettings,
+    Section,
+    WholeNumber,
+    canonical,
+    dotted,
+)
 from schwinger.runfile.reading import Entry, validate
 from schwinger.wording import nearest_name
 
@@ -30,6 +41,7 @@ _FLAVOURS = (
     "of det D. One staggered field is two continuum flavours: `staggered_fields: 1` is the two-flavour model of most "
     "papers, and 2 is the weight det(D†D)"
 )
+_PLUGINS = "A plug-in needs `--plugins FILE.py`, or `plugins` in `schwinger.run`"
 _THETA = (
     "runs sample theta = 0, and `schwinger measure DIR --at theta=VALUE` reweights them to any angle. "
     "`flatten_charge` helps by visiting the rare sectors"
@@ -43,25 +55,29 @@ def _known(name: str, built_in: tuple[str, ...], info: ValidationInfo) -> str:
     known = [*built_in, *map(canonical, info.context.get("plugins", ()))]
     if name not in known:
         guess = f"did you mean `{near}`? " if (near := nearest_name(name, known)) else ""
-        choices = f"The methods are {', '.join(known)}" if built_in else "It must name a plug-in of `schwinger.run`"
-        raise ValueError(f"unknown method `{name:.40}`; {guess}{choices}")
+        choices = f"The methods are {', '.join(known)}. " if known else ""
+        raise ValueError(f"unknown method `{name:.40}`; {guess}{choices}{_PLUGINS}")
     return name
 
 
 class Proposal(Section):
-    later_keys: ClassVar[set[str]] = {"step_size", "length"}
+    later_keys: ClassVar[set[str]] = {"step_size", "length", "parameters"}
 
     method: Annotated[Name, AfterValidator(lambda name, info: _known(name, PROPOSALS, info))] = "local"
     sweeps: WholeNumber = Field(default=10_000, ge=1, le=10**8)
     guide: bool = True
     step_size: Number | None = Field(default=None, gt=0, le=1000)
     length: Number | None = Field(default=None, ge=1e-6, le=1000)
+    parameters: Parameters = NO_PARAMETERS
 
 
 class Determinant(Section):
+    later_keys: ClassVar[set[str]] = {"parameters"}
+
     method: Annotated[Name, AfterValidator(lambda name, info: _known(name, DETERMINANTS, info))] = "order_statistic"
     samples: WholeNumber = Field(default=40, ge=2, le=MAX_SAMPLES)
     noise_reduction: bool = True
+    parameters: Parameters = NO_PARAMETERS
 
 
 class Settings(Physics, RunSettings):
@@ -81,6 +97,7 @@ class Settings(Physics, RunSettings):
     proposal: Proposal = Proposal()
     determinant: Determinant = Determinant()
     flatten_charge: WholeNumber = Field(default=0, ge=0, le=100)
+    parameters: Parameters = NO_PARAMETERS
 
     @field_validator("fermion_action")
     @classmethod
@@ -92,7 +109,10 @@ class Settings(Physics, RunSettings):
         volume = math.prod(self.lattice)
         if self.flatten_charge >= volume // 2:
             raise ValueError(f"flatten_charge: on {volume} sites |Q| is at most {volume // 2 - 1}")
-        if (method := self.proposal.method) in HMC_METHODS and (self.overlap_flavours or self.fermion_action):
+        method = self.proposal.method
+        if method == "plain_hmc" and self.has_plugin_operator:
+            raise ValueError("proposal.method: plain_hmc has no pseudofermion force for a plug-in operator")
+        if method in HMC_METHODS and (self.overlap_flavours or self._action_is_a_function):
             fermions = "a plug-in action" if self.fermion_action else "overlap fermions"
             raise ValueError(
                 f"proposal.method: {method} needs a force, and there is none for {fermions}; use auto or direct"
@@ -127,13 +147,22 @@ class Settings(Physics, RunSettings):
         return None
 
     def _why_no_estimator(self) -> str | None:
-        if self.fermion_action:
+        if self._action_is_a_function:
             return "a plug-in action is taken as it is, with no estimate"
         if self.determinant.method not in DETERMINANTS:
             return None
         if self.overlap_flavours:
             return "overlap fermions have no stochastic determinant"
         return self._why_no_pseudofermions() if self.determinant.method == "pseudofermion" else None
+
+    @property
+    def _action_is_a_function(self) -> bool:
+        return bool(self.fermion_action) and not self.has_plugin_operator
+
+    @property
+    def physics(self) -> dict[str, Any]:
+        """The top-level `parameters` are part of a plug-in's action."""
+        return super().physics | (dotted({"parameters": self.parameters}) if self.fermion_action else {})
 
     @property
     def is_quenched(self) -> bool:
@@ -157,16 +186,26 @@ class Settings(Physics, RunSettings):
     def with_physics(self, changes: Mapping[str, object], where: str = "the settings") -> Self:
         """These settings with some keys of the action replaced. What is not named keeps its value in lattice units."""
         new = {canonical(key): value for key, value in dotted(dict(changes)).items()}
+        keeps_plugin = self.has_plugin_operator and not new.keys() & set(COUNT_KEYS)
+        if keeps_plugin and new.keys() - {"beta", "box"}:
+            raise InputError(
+                f"{where}: the plug-in operator `{self.fermion_action}` is not stored, so its keys cannot be changed; "
+                "name a built-in `operator`, or in Python give your own as `valence`"
+            )
         keys = dotted(Physics.model_construct(lattice=self.lattice).model_dump())
-        allowed = [key for key in keys if key not in ("lattice", "fermion_action")]
+        allowed = [key for key in keys if key not in ("lattice", "fermion_action", "plugin_flavours")]
         if fixed := new.keys() - set(allowed):
             raise InputError(f"{where}: `{min(fixed):.60}` cannot be changed; the keys are {', '.join(allowed)}")
         replaced = {key for rivals in RIVAL_KEYS if rivals & new.keys() for key in rivals}
         if self.count_key in replaced - new.keys():
             replaced.add("twisted_mass")  # it belongs to the operator that is given up
-        kept = {key: value for key, value in self.physics.items() if key not in replaced | {"fermion_action"}}
+        if not keeps_plugin:
+            replaced.add("fermion_action")
+        kept = {key: value for key, value in super().physics.items() if key not in replaced}
         entries = {key: Entry(value, where) for key, value in (kept | new).items()}
-        changed = validate(Settings, entries | {"steps": Entry(1, where)}, where)
+        changed = validate(
+            Settings, entries | {"steps": Entry(1, where)}, where, {"plugins": self.plugin_names.values()}
+        )
         physics = {key: getattr(changed, key) for key in Physics.model_fields if key != "fermion_action"}
         return self.model_copy(update=physics)
 
@@ -185,6 +224,8 @@ class Settings(Physics, RunSettings):
         ignored = set() if self.smearing.steps else {"smearing.rho"}
         if self.proposal.method in ("direct", "auto", *HMC_METHODS):
             ignored.add("proposal.sweeps")
+        if not self.plugin_names:
+            ignored |= {key for key in dotted(self.model_dump()) if "parameters" in key.split(".")}
         if self.proposal.method in BUILT_IN - {"plain_hmc"}:
             ignored |= {"proposal.step_size", "proposal.length"}
         if self.proposal.method in HMC_METHODS or self.is_quenched:

@@ -32,7 +32,8 @@ def run(
     """Run, resume or extend a run file, or a dict with the same keys, and return `schwinger.load(out)`.
 
     `overrides` are `key=value` texts, as for `--set`. `plugins` maps further names for `proposal.method`,
-    `determinant.method` or `fermion_action` to your own functions. Ctrl-C and SIGTERM save before they end the program.
+    `determinant.method` or `fermion_action` to your own functions or operators. Ctrl-C and SIGTERM save before they
+    end the program.
     """
     plugins = {canonical(name): function for name, function in (plugins or {}).items()}
     if taken := plugins.keys() & BUILT_IN:

@@ -10,12 +10,13 @@ from numbers import Real
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 MAX_CHAINS = 10_000
 MAX_STEPS = 10**12
 MAX_DIGITS = 100
 
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
 
 
@@ -92,10 +93,53 @@ def _name(value: Any) -> str:
     return canonical(value)
 
 
+def _parameter(value: Any) -> Any:
+    """Text becomes what it reads as: a whole number, another number, a switch, or else it stays text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(_parameter, value))
+    if isinstance(value, int):
+        return value
+    if not isinstance(value, str) or not value or re.fullmatch(r"[+-]?[0-9]+,[0-9]+", value):
+        return number(value)  # which names the fault, if this is no number
+    if (word := value.strip().lower()) in _SWITCHES:
+        return _SWITCHES[word]
+    try:
+        return whole_number(value) if re.fullmatch(r"[+-]?[0-9_]+", word) else number(value)
+    except ValueError:
+        return value
+
+
+class _FrozenParameters(dict[str, Any]):
+    """Settings are frozen and serve as keys of caches, so their parameters must be hashable too."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        raise TypeError("a run's parameters cannot be changed")
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return type(self), (dict(self),)
+
+
+def _parameter_name(name: Any) -> str:
+    if not (isinstance(name, str) and name.isidentifier()):
+        raise ValueError("a parameter needs a name of letters, digits and underscores")
+    return str(name)
+
+
 Number = Annotated[float, BeforeValidator(number)]
 WholeNumber = Annotated[int, BeforeValidator(whole_number)]
 CountOrAuto = Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)]
 Name = Annotated[str, BeforeValidator(_name)]
+# Free keys for a user's own code. Unlike all others, their names keep their letter case.
+Parameters = Annotated[
+    dict[Annotated[str, BeforeValidator(_parameter_name)], Annotated[Any, BeforeValidator(_parameter)]],
+    AfterValidator(_FrozenParameters),
+]
+NO_PARAMETERS = _FrozenParameters()
 
 
 class Section(BaseModel):

@@ -21,6 +21,7 @@ MAX_ENSEMBLES = 10_000
 MAX_ALL_CHAINS = 100_000
 MAX_NAME_BYTES = 200
 ONLY_ENSEMBLE = "default"
+_PARAMETERS = "parameters"  # a section of this name takes any keys
 
 S = TypeVar("S", bound=RunSettings)
 Keys = TypeVar("Keys", bound=Section)
@@ -161,7 +162,7 @@ def _keys(model: type[Section]) -> dict[str, bool]:
     """Each dotted key of a model, and whether it is a section."""
     keys = {}
     for name, field in model.model_fields.items():
-        keys[name] = False
+        keys[name] = name == _PARAMETERS
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             keys[name] = True
             keys.update({f"{name}.{inner}": nested for inner, nested in _keys(field.annotation).items()})
@@ -185,11 +186,14 @@ def _flatten(mapping: Any, model: type[RunSettings], what: str, origin: str, pre
     entries: Entries = {}
     for written, value, where in _pairs(mapping, what, origin):
         key = prefix + canonical(written)
-        if key not in _keys(model):
+        section = key.rpartition(".")[0]
+        if section in _keys(model) and section.rpartition(".")[2] == _PARAMETERS:
+            key = section + "." + written.rpartition(".")[2].strip()  # in its own letter case
+        elif key not in _keys(model):
             raise InputError(f"{where}: unknown key `{prefix}{written:.60}`; {_advice(key, model)}")
         if isinstance(value, str) and value and f"{key}.method" in _keys(model):
             raise InputError(f"{where}: {key} is a section; write `{key}: {{method: {value:.40}}}`")
-        found = _flatten(value, model, key, where, key + ".") if _keys(model)[key] else {key: Entry(value, where)}
+        found = _flatten(value, model, key, where, key + ".") if _keys(model).get(key) else {key: Entry(value, where)}
         if repeated := min(found.keys() & entries.keys(), default=None):
             raise InputError(f"{found[repeated].where}: the key `{repeated}` is repeated ({entries[repeated].where})")
         entries |= found

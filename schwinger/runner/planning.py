@@ -231,11 +231,12 @@ def _changes(stored: StoredEnsemble, settings: RunSettings) -> list[str]:
     except ValidationError as error:
         return [f"{'.'.join(map(str, fault['loc']))} in {layout.RECORD}: {fault['msg']}" for fault in error.errors()]
     old, new = before.defining_keys(), settings.defining_keys()
-    # A key that only one side uses goes with a changed method, which is listed itself.
+    # A key that one side ignores goes with a changed method, which is listed itself. A parameter may just be absent.
+    ignored = before.ignored_keys() | settings.ignored_keys()
     return [
-        f"{key} was {value_text(old[key])}, and is now {value_text(new[key])}"
-        for key in new
-        if key in old and old[key] != new[key]
+        f"{key} was {value_text(old.get(key))}, and is now {value_text(new.get(key))}"
+        for key in new | old
+        if key not in ignored and old.get(key) != new.get(key)
     ]
 
 
