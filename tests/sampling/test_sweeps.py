@@ -14,7 +14,7 @@ from schwinger.sampling.guide.tables import hartley, no_guide
 from schwinger.sampling.local.guide_modes import gaussian_action, guide_tables
 from schwinger.sampling.local.metropolis import TURN, make_patch, sine, sorted_by_parity, threshold
 from schwinger.sampling.local.proposal import LocalProposal
-from schwinger.sampling.local.sweeps import run_sweeps
+from schwinger.sampling.local.sweeps import _compare, run_sweeps
 from tests.sampling.targets import staggered
 
 RADIANS = 2 * np.pi / TURN
@@ -127,3 +127,11 @@ def test_the_gaussian_action_follows_a_change_of_any_patch(halves, charge, seed)
     field += np.roll(np.pad(change, [(0, rest) for rest in shape - change.shape]), corner, (0, 1))
     expected = np.sum(guide.kernels[abs(charge)] * hartley(field) ** 2) / 2
     assert action_after(change, *corner) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_sums_of_a_sweep_do_not_depend_on_where_its_arrays_lie():
+    rng, memory, sums = np.random.default_rng(1), np.empty(1024, np.int32), set()
+    memory[:32], weights = rng.integers(-(2**31), 2**31, 32), rng.random((2, 16), np.float32)
+    for start in range(32, 1000, 8):
+        sums.add(_compare(memory[:16], memory[16:32], weights, memory[start : start + 16].view(np.float32)))
+    assert len(sums) == 1

@@ -22,10 +22,16 @@ class Tally(NamedTuple):
 
 @kernel(fastmath=FAST_MATH)
 def _compare(before: np.ndarray, after: np.ndarray, weights: np.ndarray, change: np.ndarray) -> tuple:
-    """Fill `change` in radians. Returns the change of Q and the plaquettes' share in that of h, in turns."""
+    """Fill `change` in radians. Returns the change of Q and the plaquettes' share in that of h, in turns.
+
+    The sums have a loop to themselves. A loop that also writes is vectorised only if its arrays lie far enough apart in
+    memory, so the order of its additions, and with it the chain's bits, would differ from run to run.
+    """
+    for site in range(before.size):
+        change[site] = (np.float32(after[site]) - np.float32(before[site])) * RADIANS
     flux = around_time = around_space = np.float32(0)
     for site in range(before.size):
-        change[site] = difference = (np.float32(after[site]) - np.float32(before[site])) * RADIANS
+        difference = change[site]
         flux += difference
         around_time += difference * weights[0, site]
         around_space += difference * weights[1, site]
