@@ -79,9 +79,9 @@ def with_matfree(matrix, noise, steps, batch):
         def product(vector):
             return (entries * vector[columns]).sum(axis=1)
     else:
-        from jax.experimental.sparse import BCSR
+        from jax.experimental.sparse import BCOO
 
-        product = BCSR.from_scipy_sparse(matrix).__matmul__
+        product = BCOO.from_scipy_sparse(matrix).__matmul__
 
     form = partial(
         funm.monte_carlo_funm_sym_logdet(decomp.tridiag_sym(steps, reortho="none", custom_vjp=False)), product

@@ -20,7 +20,6 @@ from schwinger.linalg.counts import COUNTS
 from schwinger.linalg.lanes import WIDTH, Lanes, load, spread, store, zero_rows
 
 _BATCH_ENTRIES = 2**17
-_ROWS_IN_CACHE = 256
 _NO_PHASES = np.empty((2, 0), complex)
 
 
@@ -140,11 +139,11 @@ def start(work: np.ndarray, begin: int, phases: np.ndarray, vectors: np.ndarray)
     for row in range(len(work)):
         store(work, row, spread(0.0))
     floats = vectors.shape[1]
-    for first in range(0, floats, _ROWS_IN_CACHE):
-        for lane in range(min(WIDTH, len(vectors))):
-            for row in range(first, min(first + _ROWS_IN_CACHE, floats)):
-                # Unsigned, or numba allows for negative indices.
-                work[np.uint64(begin + row), lane] = vectors[lane, np.uint64(row)]
+    for row in range(floats):
+        place = np.uint64(begin + row)  # unsigned, or numba allows for negative indices
+        for lane in range(WIDTH):  # a fixed length, so that the loop is unrolled
+            if lane < len(vectors):
+                work[place, lane] = vectors[lane, row]
     norm = spread(0.0)
     for row in range(begin, begin + floats):
         norm = norm + load(work, row) * load(work, row)

@@ -66,6 +66,7 @@ def test_an_odd_wilson_count_has_a_sign():
     [
         (lambda: make(), "staggered_fields: this key is required"),
         (lambda: make(staggered_fields=1, mas=0.1), "did you mean `mass`"),
+        (lambda: make(wilson_flavours=2, mass_over_g=0.1), "mass_over_g"),
         (lambda: make(staggered_fields=0, theta=1), "theta"),
         (lambda: make(staggered_fields=0, flatten_charge=2), "`flatten_charge` is not a key"),
         (lambda: make(staggered_fields=0, fermion_action="mine"), "`fermion_action` is not a key"),
