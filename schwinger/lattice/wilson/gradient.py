@@ -21,7 +21,7 @@ class _WithGradient(WilsonSquared):
         self._diagonal = (mass + 2) / self.scale
 
     def gradient(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
-        """v† M v = |A v|² plus a constant, where A is the untwisted D / scale. So d (v† M v) = 2 Re (A v)† dA v.
+        """d (v† D†D v) = 2 scale² Re (A v)† dA v, where A is D / scale without the twist, which adds only a constant.
 
         A link enters A as U in the hop that leads back from its far end, and as U† in the hop that leads there.
         """
@@ -32,7 +32,7 @@ class _WithGradient(WilsonSquared):
         to_end = [links[mu].conj() * spinors @ _BACKWARD[mu] for mu in range(2)]
         left = (self._diagonal * spinors + sum(to_start[mu] + np.roll(to_end[mu], 1, mu + 1) for mu in range(2))).conj()
         terms = [np.roll(left, -1, mu + 1) * to_end[mu] - left * to_start[mu] for mu in range(2)]
-        return 2 * np.imag(terms).sum(axis=(1, 4))
+        return 2 * self.scale**2 * np.imag(terms).sum(axis=(1, 4))
 
 
 class WilsonWithGradient(Wilson):
