@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
+from schwinger.measurement.guards import estimate
 from schwinger.report.numbers import with_error
-from schwinger.statistics.estimate import estimate
 from schwinger.su3.chain import HeatBathChain, Settings
 
 PUBLISHED, PUBLISHED_ERROR = 0.593678, 0.000024

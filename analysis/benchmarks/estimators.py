@@ -16,10 +16,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from schwinger.jit import processor_seconds
+from schwinger.measurement.guards import estimate
 from schwinger.model.chain import make_chain
 from schwinger.model.settings import Settings
 from schwinger.report.numbers import with_error
-from schwinger.statistics.estimate import estimate
 
 REFERENCE = json.loads((Path(__file__).parents[2] / "tests" / "reference.json").read_text())
 POINTS = {  # the physics, the steps, and the steps of the slow pseudofermions

@@ -12,12 +12,12 @@ from schwinger.determinants.estimator import Exact
 from schwinger.determinants.pseudofermions import Pseudofermions
 from schwinger.jit import processor_seconds
 from schwinger.lattice.action import Action, Fermion
+from schwinger.measurement.guards import estimate
 from schwinger.observables.loops import wilson_loop
 from schwinger.sampling.hmc import trajectory
 from schwinger.sampling.hmc.fermions import ExactFermions
 from schwinger.sampling.methods import Method
 from schwinger.sampling.sampler import Sampler
-from schwinger.statistics.estimate import estimate
 
 POINTS = [
     (16, Staggered(0.01), 1500),

@@ -13,11 +13,11 @@ from splu_unit import splu_unit
 from threadpoolctl import threadpool_limits
 from timing import seconds_per_call
 
+from schwinger.measurement.guards import estimate
 from schwinger.model.chain import make_chain
 from schwinger.model.settings import Settings
 from schwinger.sampling.methods import suitable_method
-from schwinger.statistics.estimate import estimate
-from schwinger.statistics.guards import count_changes
+from schwinger.statistics.diagnostics import count_changes
 
 SECONDS = {16: 1.5, 32: 4, 64: 10}
 BETAS, MASSES = (1, 3, 10), (0.02,)

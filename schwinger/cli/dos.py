@@ -54,6 +54,7 @@ def dos(
     from schwinger.report import dos_results, tables
     from schwinger.results.densities.results import Request, densities
     from schwinger.results.ensemble import open_ensembles, sparing_the_rest
+    from schwinger.statistics.problems import Kind
 
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
@@ -69,6 +70,6 @@ def dos(
     if as_json:
         print_json({"ensembles": [result.as_json() for result in found]})
     if refusals := {result.request.ensemble.name: result.refusal for result in found if result.refusal}:
-        error_type = InputError if all(each.kind == "no force" for each in refusals.values()) else SchwingerError
+        error_type = InputError if all(each.kind is Kind.NO_FORCE for each in refusals.values()) else SchwingerError
         raise error_type("\n".join(f"{name}: {refusal}" for name, refusal in refusals.items()))
     ensembles.raise_unreadable()

@@ -14,7 +14,7 @@ from schwinger.dos.stretches import FEWEST_SAMPLES, CountedPiece, FittedPiece, F
 from schwinger.errors import InputError
 from schwinger.statistics.blocks import Chains
 from schwinger.statistics.estimate import Estimate, Judged
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.problems import Kind, Problem
 
 FEWEST_INDEPENDENT = 50
 
@@ -56,13 +56,13 @@ class Density(Judged):
         distinct = np.unique(values)
         if len(distinct) < FEWEST_SAMPLES:
             seen = f"a fit needs {FEWEST_SAMPLES} distinct values, not {len(distinct)}"
-            raise UnusableSlopes(Problem("too few samples", seen))
+            raise UnusableSlopes(Problem(Kind.TOO_FEW_SAMPLES, seen))
         if (p_value := zero_means(slope_identities(values, slopes), chains).p_value) < SLOPE_THRESHOLD:
             seen = f"they cannot belong to these samples (p = {p_value:.0e})"
             cure = (
                 "check their sign and order, and that they come from the whole action that the samples were drawn with"
             )
-            raise UnusableSlopes(Problem("wrong slopes", seen, cure))
+            raise UnusableSlopes(Problem(Kind.WRONG_SLOPES, seen, cure))
         self.plain = chains.mean(values)
         self.plain_tau = self.plain.tau_int or 0.5
         side = np.searchsorted(gaps(distinct), values)
@@ -143,7 +143,7 @@ class Density(Judged):
 def sampling_problems(chains: Chains, *results: Estimate) -> tuple[Problem, ...]:
     independent = chains.size / max(np.mean(chains.weights**2), *(2 * (result.tau_int or 0) for result in results))
     seen = f"about {independent:.0f} are independent, and an error needs {FEWEST_INDEPENDENT}"
-    return () if independent >= FEWEST_INDEPENDENT else (Problem("too few samples", seen),)
+    return () if independent >= FEWEST_INDEPENDENT else (Problem(Kind.TOO_FEW_SAMPLES, seen),)
 
 
 def reconstruct(

@@ -15,12 +15,14 @@ import numpy as np
 
 from schwinger.errors import InputError
 from schwinger.measurement.steps import obs_name
-from schwinger.observables.definitions import Derived
+from schwinger.observables.forms import Derived
 from schwinger.results.ensemble import Ensemble
 from schwinger.results.measured import measure_all
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
-from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations, load_pyerrors, make_obs
+from schwinger.statistics.estimate import mean_of
+from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations, load_pyerrors, systematic_part
+from schwinger.statistics.series import Series
 from schwinger.store.files import TEMPORARY, staged, write_errors, write_file
 
 if TYPE_CHECKING:
@@ -60,22 +62,12 @@ def _cell(value: object) -> object:
 def write_histories(ensemble: Ensemble, names: Sequence[str], folder: Path) -> Path:
     """Unweighted histories for `pyerrors.input.json.load_json_dict`, and any `weight` with the `reweighted` means."""
     names = ensemble.names(names)
-
-    def history(values: list[np.ndarray], steps: list[np.ndarray]) -> "Obs":
-        if (obs := make_obs(values, name=obs_name(ensemble.stored), steps=steps)) is None:
-            raise InputError(f"{ensemble.name}: pyerrors needs a chain of at least {SHORTEST_CHAIN} values")
-        return obs
-
-    plain: dict[str, Obs] = {}
+    plain = _plain_histories(ensemble, names)
     reweighted: dict[str, Obs] = {}
-    for name in names:
-        if isinstance(ensemble.define(name), Derived):
-            plain[name] = ensemble.obs(name, raw=True)
-        elif not ensemble.is_weighted or _has_true_numbers(ensemble, name):
-            plain[name] = history(ensemble.histories(name), ensemble.steps_of(name))
     if ensemble.is_weighted:
-        plain["weight"] = history(ensemble.step_weights(), ensemble.steps_of("plaquette"))
-        reweighted = {name: ensemble.obs(name) for name in names}
+        reweighted = {
+            name: ensemble.obs(name) if _is_thinned(ensemble, names) else _own_obs(ensemble, name) for name in names
+        }
     numbers = [chain for obs in (*plain.values(), *reweighted.values()) for chain in obs.idl.values()]
     spacing = math.lcm(*(int(chain[1] - chain[0]) for chain in numbers))
     stride = 2 * spacing * (1 + max(int(chain[-1]) for chain in numbers) // spacing)
@@ -97,11 +89,43 @@ def write_histories(ensemble: Ensemble, names: Sequence[str], folder: Path) -> P
     return write_file(gzip.compress(json.dumps(document).encode(), compresslevel=6), path)
 
 
-def _has_true_numbers(ensemble: Ensemble, name: str) -> bool:
-    """Unevenly saved fields are numbered anew, and `pyerrors.reweight` would give them the weights of other steps."""
-    steps = [chain - ensemble.discard for chain in ensemble.steps_of(name)]
-    is_recorded = sum(map(len, steps)) == ensemble.steps
-    return is_recorded or all(map(np.array_equal, steps, ensemble.saved_steps))
+def _plain_histories(ensemble: Ensemble, names: Sequence[str]) -> dict[str, "Obs"]:
+    """All on the same steps, since pyerrors combines histories of different spacings with too small an error.
+
+    So beside a history of the saved fields, one of every step is summed in blocks. If there are weights it is cut to
+    the saved steps, since each value must still meet its own weight.
+    """
+    steps, is_thinned = ensemble.pipeline.steps, _is_thinned(ensemble, names)
+    kept = steps.saved if is_thinned else steps.all
+
+    def history(values: list[np.ndarray]) -> "Obs":
+        values = steps.at_saved(values) if sum(map(len, values)) > sum(map(len, kept)) else values
+        if (obs := mean_of(Series(values, steps=steps.numbers(kept), name=obs_name(ensemble.stored))).obs) is None:
+            raise InputError(f"{ensemble.name}: pyerrors needs a chain of at least {SHORTEST_CHAIN} values")
+        return obs
+
+    plain = {}
+    for name in names:
+        if isinstance(ensemble.define(name), Derived) or (is_thinned and not ensemble.is_weighted):
+            plain[name] = ensemble.obs(name, raw=True) if is_thinned else _own_obs(ensemble, name, raw=True)
+        else:
+            plain[name] = history(ensemble.histories(name))
+    if ensemble.is_weighted:
+        plain["weight"] = history(ensemble.saved_weights() if is_thinned else ensemble.step_weights())
+    return plain
+
+
+def _is_thinned(ensemble: Ensemble, names: Sequence[str]) -> bool:
+    """Whether any of them is known at fewer steps than the chains made."""
+    known = (obs.N for name in names if (obs := ensemble.result(name).obs) is not None)
+    saved = sum(map(len, ensemble.saved_steps))
+    return saved < ensemble.steps and any(count <= saved for count in known)
+
+
+def _own_obs(ensemble: Ensemble, name: str, raw: bool = False) -> "Obs":
+    """At all the steps that it is known at."""
+    obs = ensemble.result(name, raw).obs
+    return ensemble.obs(name, raw) if obs is None else obs  # the first gives the reason why there is none
 
 
 def _as_one_replica(obs: "Obs", stride: int) -> "Obs":
@@ -113,6 +137,6 @@ def _as_one_replica(obs: "Obs", stride: int) -> "Obs":
     chains = sorted(obs.e_content[name], key=lambda chain: (len(chain), chain))
     numbers = [int(chain.rpartition("|r")[2]) * stride + np.asarray(obs.idl[chain]) for chain in chains]
     joined = load_pyerrors().Obs([np.concatenate(fluctuations(obs))], [name], idl=[np.concatenate(numbers).tolist()])
-    joined += obs.value - joined.value
+    joined += obs.value - joined.value + systematic_part(obs)
     joined.reweighted = obs.reweighted
     return joined

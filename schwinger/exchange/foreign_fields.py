@@ -17,7 +17,7 @@ from schwinger.exchange.field_files import Layout
 from schwinger.exchange.repeats import find_repeats, interleaved_chains
 from schwinger.lattice.action import Action
 from schwinger.lattice.gauge import plaquette_angles
-from schwinger.statistics.guards import uneven_weights
+from schwinger.measurement.guards import fewest_weighted_samples
 from schwinger.store.files import write_errors
 
 FINGERPRINT_SIZE, FINGERPRINT_SITES = 8, 1024
@@ -134,10 +134,11 @@ def check_fields(
         return
     few = fields.links[-1 - _spread(2 + 4096 // action.volume, len(log_weights) - len(log_weights) // 3)]
     weights = softmax(log_weights[np.concatenate(chains)])
-    if uneven_weights(weights, None, weights) and not better_reading(few, layout, action):
+    worth = 1 / np.sum(weights**2)
+    if worth < fewest_weighted_samples(len(weights)) and not better_reading(few, layout, action):
         tell(
             f"Warning: even with their weights, the fields do not match the stated action: {misfit.finding}. Weights "
-            f"as uneven as these can cause that: the {len(weights)} fields are worth {1 / np.sum(weights**2):.1f}."
+            f"as uneven as these can cause that: the {len(weights)} fields are worth {worth:.1f}."
         )
         return
     cause = likeliest_cause(misfit, few, layout, action)

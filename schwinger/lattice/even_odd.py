@@ -25,7 +25,11 @@ class EvenOddFactor(Factor):
         The source may differ in the signs of its spin components, which no correlator notices.
         """
 
-    def correlators(self, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray) -> np.ndarray:
+    def correlators(
+        self, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray, antiquark: Factor | None = None
+    ) -> np.ndarray:
+        if antiquark is not None:
+            return super().correlators(sites, spins, phases, antiquark)
         (scale, to_odd), ldu, (_, time, space) = self._extension(), self.ldu, self.links.shape
         sources = ldu.plan[0][sites // 2 * self.dirac.spins + spins], phases, sites[:, 0] // space
         work, hops = (ldu.empty_row(), ldu.empty_row()), (to_odd.values.ravel(), to_odd.columns.ravel())

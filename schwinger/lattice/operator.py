@@ -193,9 +193,12 @@ class Factor:
         """The quark propagator S times the columns of `sources`. It is D⁻¹ for all but overlap fermions."""
         return self.solve(sources)
 
-    def correlators(self, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray) -> np.ndarray:
-        """Σ |S b|² and, if the operator has a PCAC mass, Σ (S b)† γ0 S b, by distance in time from the source.
+    def correlators(
+        self, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray, antiquark: "Factor | None" = None
+    ) -> np.ndarray:
+        """Σ Re (S' b)† S b and, if the operator has a PCAC mass, Σ Re (S' b)† γ0 S b, by time from the source.
 
+        S' is the propagator of the `antiquark`, which by default is this one.
         Source k has phases[k] in the spin components spins[k] of the sites[k], which lie on one time slice.
         Unless the operator is dense, the sites must be even.
         """
@@ -206,7 +209,8 @@ class Factor:
             sources = np.zeros((time * space * self.dirac.spins, len(block)), dtype=complex)
             sources[rows[block], block[:, None] - start] = phases[block]
             columns = self.propagate(sources).reshape(time, space, -1, len(block))
-            sums = [(columns.conj() * other).real.sum(axis=(1, 2)) for other in (columns, columns[:, :, ::-1])]
+            back = columns if antiquark is None else antiquark.propagate(sources).reshape(columns.shape)
+            sums = [(back.conj() * other).real.sum(axis=(1, 2)) for other in (columns, columns[:, :, ::-1])]
             times = (np.arange(time)[:, None] + sites[block, 0] // space) % time
             total += np.array(sums)[:, times, block - start].sum(axis=2)
         return total[: 1 + self.dirac.has_pcac_mass]

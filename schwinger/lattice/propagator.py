@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from schwinger.errors import InputError
 from schwinger.lattice.dirac import as_dirac
 from schwinger.lattice.gauge import as_links
-from schwinger.lattice.operator import Dirac, Factor
+from schwinger.lattice.operator import Dirac
 from schwinger.linalg.dissection import even_sites
 
 LARGEST_VOLUME_WITH_ALL_SOURCES = 2048
@@ -45,31 +45,38 @@ def axial_correlator(links: ArrayLike, mass: Dirac) -> np.ndarray:
     return point_correlators(links, mass)[1]
 
 
-def point_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
-    """C(t) and, if the operator has a PCAC mass, A(t), as rows. Every site is a source, or on a large lattice some."""
+def point_correlators(links: ArrayLike, mass: float | Dirac, antiquark: Dirac | None = None) -> np.ndarray:
+    """C(t) and, if the operator has a PCAC mass, A(t), as rows. Every site is a source, or on a large lattice some.
+
+    With an `antiquark` of another mass, |S|² becomes Re S S'†, which is the charged pion.
+    """
     links, dirac = as_links(links), as_dirac(mass)
+
+    def from_points(field: np.ndarray, sites: np.ndarray) -> np.ndarray:
+        sources, spins = _in_each_spin(sites[:, None], dirac.spins)
+        return _correlators(field, dirac, antiquark, sources, spins, np.ones(sources.shape, dtype=complex)) / len(sites)
+
     if dirac.is_dense:
-        return _from_points(dirac.factor(links), np.arange(links[0].size))
+        return from_points(links, np.arange(links[0].size))
     if links[0].size > LARGEST_VOLUME_WITH_ALL_SOURCES:
-        sites = spread_sources(links.shape[1:], SOURCES_ON_LARGE_LATTICES).ravel()
-        return _symmetrised(_from_points(dirac.factor(links), sites))
+        return _symmetrised(from_points(links, spread_sources(links.shape[1:], SOURCES_ON_LARGE_LATTICES).ravel()))
     # Even sources are the cheap ones. A shift by one site in x leaves D as it is and makes the odd sites even.
     fields, even = (links, np.roll(links, 1, axis=2)), even_sites(links.shape[1:])
-    return np.mean([_from_points(dirac.factor(field), even) for field in fields], axis=0)
+    return np.mean([from_points(field, even) for field in fields], axis=0)
 
 
-def wall_correlators(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
+def wall_correlators(links: ArrayLike, mass: float | Dirac, antiquark: Dirac | None = None) -> np.ndarray:
     """An estimate of `point_correlators` with the same ensemble mean, from walls of random phases on time slices.
 
     The phases are seeded by the field, so the same field always gives the same bits.
     """
     links, dirac = as_links(links), as_dirac(mass)
     if dirac.is_dense or links[0].size <= LARGEST_VOLUME_WITHOUT_WALLS:
-        return point_correlators(links, dirac)
+        return point_correlators(links, dirac, antiquark)
     sites, spins = _walls(*links.shape[1:], dirac.spins)
     noise = hashlib.shake_128(zlib.crc32(links.data).to_bytes(4)).digest(sites.size)
     phases = _PHASES[np.frombuffer(noise, dtype=np.uint8)].reshape(sites.shape)
-    return _symmetrised(dirac.factor(links).correlators(sites, spins, phases) * (dirac.spins / sites.size))
+    return _symmetrised(_correlators(links, dirac, antiquark, sites, spins, phases) * (dirac.spins / sites.size))
 
 
 def spread_sources(shape: tuple[int, ...], count: int, per_slice: int = 1) -> np.ndarray:
@@ -94,9 +101,10 @@ def _in_each_spin(sites: np.ndarray, spins: int) -> tuple[np.ndarray, np.ndarray
     return np.repeat(sites, spins, axis=0), np.tile(np.arange(spins), len(sites))[:, None]
 
 
-def _from_points(factor: Factor, sites: np.ndarray) -> np.ndarray:
-    sources, spins = _in_each_spin(sites[:, None], factor.dirac.spins)
-    return factor.correlators(sources, spins, np.ones(sources.shape, dtype=complex)) / len(sites)
+def _correlators(
+    links: np.ndarray, quark: Dirac, antiquark: Dirac | None, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray
+) -> np.ndarray:
+    return quark.factor(links).correlators(sites, spins, phases, antiquark.factor(links) if antiquark else None)
 
 
 def _symmetrised(correlators: np.ndarray) -> np.ndarray:

@@ -10,16 +10,27 @@ were made and accepted. Each half of the steps takes them from the other, which 
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from schwinger.statistics.gamma import Chains
+from schwinger.statistics.series import Series
 
 _FEWEST_OFFERS = 100
 _BLOCK = 32  # steps; the noise that matters is that of sums over several autocorrelation times
 _BLOCKS_PER_SECTOR = 20
 _REAL_GAIN = 0.9  # of the variance
 _SMOOTHING = 10  # in units of the plain tau_int
+_FEWEST_SMOOTHED_BLOCKS = 100  # the error comes from these, and fewer would not determine it
+
+
+def with_recycled_offers(series: Series, histories: Mapping[str, Chains], tau_int: float) -> Series:
+    """The series itself if nothing is gained."""
+    if sum(map(len, series.values)) < _FEWEST_SMOOTHED_BLOCKS * _SMOOTHING * tau_int:
+        return series
+    quieter = recycled(series.values, histories, tau_int)
+    return replace(series, values=quieter, probed=None, plain=series) if quieter else series
 
 
 def recycled(values: Chains, histories: Mapping[str, Chains], tau_int: float = 0.5) -> list[np.ndarray] | None:

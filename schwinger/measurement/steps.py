@@ -8,7 +8,7 @@ from typing import overload
 
 import numpy as np
 
-from schwinger.observables.definitions import FieldFunction
+from schwinger.observables.forms import FieldFunction
 from schwinger.runner.measuring import Progress, is_cached, map_fields
 from schwinger.store.chunks import Chunk
 from schwinger.store.reading import StoredEnsemble
@@ -77,6 +77,10 @@ class Steps:
         keys = [key for key in chains[0] if all(key in chain for chain in chains)] if any(map(len, self.all)) else []
         return {key: [chain[key][self.discard :] for chain in chains] for key in keys}
 
+    def at_saved(self, chains: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """From histories with an entry for every step."""
+        return [chain[saved] for chain, saved in zip(chains, self.saved, strict=False)]
+
     def fields(self) -> Fields:
         return Fields(self.stored, self.discard)
 
@@ -97,7 +101,9 @@ class Steps:
         if len(new) < 2 or not any(map(len, self.saved)):
             return
         joined = partial(_joined_rows, [source.function for source in new.values()])
-        tables = self.on_fields(FieldFunction(joined, " ".join(new), all(each.is_ours for each in new.values())))
+        tables = self.on_fields(
+            FieldFunction(joined, " ".join(new), sum((each.operators for each in new.values()), ()))
+        )
         ends = np.cumsum(np.concatenate(tables)[0, -len(new) :]).astype(int)
         for number, key in enumerate(new):
             self._tables[key] = [np.split(table, ends, axis=1)[number] for table in tables]

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from schwinger.errors import InputError
+from schwinger.lattice.action import Action
 from schwinger.lattice.operator import Dirac
 from schwinger.model.physics import COUNT_KEYS
 from schwinger.model.settings import Settings
 from schwinger.runfile.keys import canonical, dotted, number
+from schwinger.store.reading import StoredEnsemble
 
 UNITS = ("lattice", "g")
 MOST_POINTS = 200
@@ -29,6 +31,28 @@ class Point(NamedTuple):
     """To measure with. There are two if the masses are split."""
     unit: float
     """A result of mass dimension d is divided by this to the power d."""
+    is_even: bool
+    """Whether Q and -Q weigh the same, apart from θ."""
+
+
+class ActionTraits(NamedTuple):
+    """What reweighting assumes of the fermions' action. Only a plug-in action can differ from the defaults."""
+
+    reads_beta: bool = False
+    is_even: bool = True
+
+
+def plugin_traits(stored: StoredEnsemble, settings: Settings) -> ActionTraits:
+    """As the chains found them. If none has looked, nothing may be assumed."""
+    if not settings.fermion_action:
+        return ActionTraits()
+    found = (ActionTraits(**chain.notes["plugin_action"]) for chain in stored.chains if "plugin_action" in chain.notes)
+    return next(found, ActionTraits(reads_beta=True, is_even=False))
+
+
+def weight_action(settings: Settings) -> Action:
+    """The part of the fields' weight that can be evaluated here. Beside a plug-in action the fermions only measure."""
+    return Action(settings.lattice, settings.beta) if settings.fermion_action else settings.action
 
 
 @dataclass(frozen=True)
@@ -39,7 +63,7 @@ class View:
     valence: Keys | Dirac = field(default_factory=dict)
     units: str = "lattice"
 
-    def point(self, settings: Settings) -> Point:
+    def point(self, settings: Settings, traits: ActionTraits) -> Point:
         at = _canonical(self.at)
         try:
             theta = math.remainder(number(at.pop("theta", 0)), 2 * math.pi)
@@ -48,11 +72,16 @@ class View:
         if settings.fermion_action and at.keys() - {"beta"}:
             raise InputError("--at: a plug-in action cannot be evaluated here, so only beta and theta can be changed")
         target = settings.with_physics(at, "--at") if at else settings
+        if traits.reads_beta and target.beta != settings.beta:
+            raise InputError(f"--at: the plug-in `{settings.fermion_action}` may depend on beta, so run at each beta")
+        if theta and not traits.is_even:
+            raise InputError(f"--at: theta needs Q and -Q to weigh the same, and `{settings.fermion_action}` may not")
         if self.units not in UNITS:
             raise InputError(f"--units: must be {' or '.join(UNITS)}, not {self.units!r:.40}")
         if self.units == "g" and not target.beta:
             raise InputError("--units g: at beta = 0 the coupling g is infinite")
-        return Point(target, theta, self._operators(target), 1 / math.sqrt(target.beta) if self.units == "g" else 1.0)
+        unit = 1 / math.sqrt(target.beta) if self.units == "g" else 1.0
+        return Point(target, theta, self._operators(target), unit, traits.is_even)
 
     def _operators(self, settings: Settings) -> tuple[Dirac, ...]:
         if isinstance(self.valence, Dirac):

@@ -1,104 +1,166 @@
-"""The weights that turn a chain's steps into means under the wanted action. Their product is the weight of a step.
+"""The weights that turn a chain's steps into means under the wanted action."""
 
-audit    exp(X - S), which removes a stochastic determinant's bias
-charge   undoes `flatten_charge`
-sign     of the determinant, or of a Kentucky estimate
-point    exp(S - S'), which leads to another action S'
-theta    cos θQ. The sine adds only an imaginary part, since Q and -Q weigh the same
-"""
-
-import math
 from collections.abc import Collection
-from dataclasses import replace
+from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
+from schwinger.errors import InputError
 from schwinger.lattice.action import Action, sign_of_power
 from schwinger.measurement.steps import Steps
-from schwinger.measurement.visits import UNSEEN_VISITS, Visits
-from schwinger.observables.definitions import FieldFunction, determinant_of
-from schwinger.statistics import guards
-from schwinger.statistics.problems import Problem
-
-COLUMNS = {"audit": "log_weight", "charge": "log_charge_weight", "sign": "sign"}
-LOGARITHMS = ("audit", "charge", "point")
-ACCIDENTAL = {"audit", "point"}
+from schwinger.measurement.views import Point, weight_action
+from schwinger.model.settings import IMPORTED, Settings
+from schwinger.observables.forms import FieldFunction
+from schwinger.observables.of_fermions import determinant_of
+from schwinger.statistics.series import Weighting
 
 
-class Factors(NamedTuple):
-    """For each chain, or None where they would all be 1."""
+class Factor(Enum):
+    """A step's weight is the product of those of these that apply."""
 
-    accidental: list[np.ndarray] | None
-    """Those that would best be even."""
-    intended: list[np.ndarray] | None
+    AUDIT = auto()
+    """exp(X - S), which removes a stochastic determinant's bias."""
+    IMPORTANCE = auto()
+    """What imported fields came with, as those of a learned sampler do."""
+    POINT = auto()
+    """exp(S - S'), which leads to another action S'."""
+    FLATTENING = auto()
+    """It undoes the bias with which the chain made rare fields common."""
+    DETERMINANT_SIGN = auto()
+    """Chains sample |det D|."""
+    ESTIMATE_SIGN = auto()
+    """A Kentucky estimate of a positive weight can be negative."""
+    THETA = auto()
+    """cos θQ. The sine adds only an imaginary part, since Q and -Q weigh the same."""
 
-    @property
-    def product(self) -> list[np.ndarray] | None:
-        """With the mean modulus 1."""
-        if not (parts := [part for part in self if part is not None]):
-            return None
-        chains = [np.prod(chain, axis=0) for chain in zip(*parts, strict=True)]
-        scale = np.abs(np.concatenate(chains)).mean()
-        return [chain / scale for chain in chains]
+
+INCIDENTAL = {Factor.AUDIT, Factor.IMPORTANCE, Factor.POINT}
+SIGNS = {Factor.DETERMINANT_SIGN, Factor.ESTIMATE_SIGN}
+PHASES = {*SIGNS, Factor.THETA}
+
+Columns = list[np.ndarray]
 
 
 class Weights:
-    def __init__(self, steps: Steps, sampled: Action, wanted: Action, theta: float) -> None:
-        self._steps, self._sampled, self._wanted, self._theta = steps, sampled, wanted, theta
-        self._new_fermions = sampled.sea != wanted.sea
-        # Imported fields were drawn with |det D|, and may have come without its sign.
-        self._lacks_sign = sampled.has_sign and "sign" not in steps.recorded
+    """Of one ensemble, at one point. A column has an entry for every step, which is NaN if it needs a missing field."""
 
-    @property
-    def sources(self) -> list[FieldFunction]:
+    def __init__(self, steps: Steps, settings: Settings, point: Point) -> None:
+        self._steps, self._theta = steps, point.theta
+        self.sampled, self.wanted = weight_action(settings), weight_action(point.settings)
+        self.has_new_fermions = self.sampled.sea != self.wanted.sea
+        has_log_weight, is_imported = "log_weight" in steps.recorded, settings.proposal.method == IMPORTED
+        is_kentucky = settings.determinant.method == "kentucky" and not settings.is_exact
+        has_column = "sign" in steps.recorded
+        self._has_plugin_sign = has_column and settings.has_plugin_operator
+        applies = {
+            Factor.AUDIT: has_log_weight and not is_imported,
+            Factor.IMPORTANCE: has_log_weight and is_imported,
+            Factor.POINT: self.has_new_fermions or self.sampled.beta != self.wanted.beta,
+            Factor.FLATTENING: "log_charge_weight" in steps.recorded,
+            Factor.DETERMINANT_SIGN: self.wanted.has_sign or self._has_plugin_sign,
+            Factor.ESTIMATE_SIGN: has_column and (is_kentucky or not (self.sampled.has_sign or self._has_plugin_sign)),
+            Factor.THETA: bool(point.theta),
+        }
+        self.factors = frozenset(factor for factor in Factor if applies[factor])
+        self._known: dict[tuple[bool, frozenset[Factor]], Weighting] = {}
+
+    def sources(self, without: Collection[Factor] = ()) -> list[FieldFunction]:
         """The determinants that the weights need. If there are any, only the saved steps have weights."""
-        sea = (*self._sampled.sea, *self._wanted.sea) if self._new_fermions or self._lacks_sign else ()
+        lacks_signs = self.sampled.has_sign and not self._signs_are_recorded(without)
+        sea = (*self.sampled.sea, *self.wanted.sea) if self.has_new_fermions or lacks_signs else ()
         return [determinant_of(dirac) for dirac, _ in sea]
 
-    def factors(self, steps: list[np.ndarray], without: Collection[str] = ()) -> Factors:
-        def product(kinds: list[str]) -> list[np.ndarray] | None:
-            if not kinds or not any(map(len, steps)):
-                return None
-            logs, signs = ([np.full(len(at), start) for at in steps] for start in (0.0, 1.0))
-            for kind in kinds:
-                for log, sign, column, at in zip(logs, signs, self._columns[kind], steps, strict=True):
-                    if kind in LOGARITHMS:
-                        log += column[at]
-                    else:
-                        sign *= column[at]
-            largest = np.concatenate(logs).max()
-            return [sign * np.exp(log - largest) for log, sign in zip(logs, signs, strict=True)]
+    def weighting(self, on_saved: bool, without: Collection[Factor] = ()) -> Weighting:
+        """At the saved steps, or at all. The largest modulus of each part is at most 1."""
+        key = on_saved, self.factors - set(without)
+        if key not in self._known:
+            steps = self._steps.saved if on_saved else self._steps.all
+            parts = key[1] & INCIDENTAL, key[1] - INCIDENTAL
+            self._known[key] = Weighting(*(self._product(part, steps) for part in parts))
+        return self._known[key]
 
-        kinds = [kind for kind in self.kinds if kind not in without]
-        return Factors(*(product([kind for kind in kinds if (kind in ACCIDENTAL) == side]) for side in (True, False)))
-
-    @cached_property
-    def kinds(self) -> list[str]:
-        present = {kind: column in self._steps.recorded for kind, column in COLUMNS.items()}
-        present["sign"] |= self._sampled.has_sign or self._wanted.has_sign
-        present["point"] = self._new_fermions or self._sampled.beta != self._wanted.beta
-        present["theta"] = bool(self._theta)
-        return [kind for kind in present if present[kind]]
+    def normalised(self, on_saved: bool, without: Collection[Factor] = ()) -> Columns:
+        """The whole weights, with the mean modulus 1."""
+        if (product := self.weighting(on_saved, without).product) is None:
+            return [np.ones(len(chain)) for chain in (self._steps.saved if on_saved else self._steps.all)]
+        scale = np.abs(np.concatenate(product)).mean()
+        return [chain / scale for chain in product]
 
     @cached_property
-    def _columns(self) -> dict[str, list[np.ndarray]]:
-        """At every step. What needs the field is NaN at a step whose field was not saved."""
-        recorded, sampled, wanted = self._steps.recorded, self._sampled, self._wanted
-        columns = {kind: recorded[column] for kind, column in COLUMNS.items() if column in recorded}
-        columns["theta"] = [np.cos(self._theta * charge) for charge in recorded["charge"]]
-        slope = (wanted.beta - sampled.beta) * sampled.volume  # S_g = beta V (1 - plaquette)
-        columns["point"] = [slope * (plaquette - 1) for plaquette in recorded["plaquette"]]
-        if self.sources:
-            (old_logs, old_signs), (logs, signs) = map(self._fermion_weights, (sampled, wanted))
-            columns["point"] = [log + new - old for log, new, old in zip(columns["point"], logs, old_logs, strict=True)]
-            if "sign" in columns:  # less the old determinant's share, which leaves that of a Kentucky estimate
-                signs = [np.prod(chain, axis=0) for chain in zip(columns["sign"], old_signs, signs, strict=True)]
-            columns["sign"] = signs
+    def point_logs(self) -> Columns:
+        """S - S'."""
+        slope = (self.wanted.beta - self.sampled.beta) * self.sampled.volume  # S_g = beta V (1 - plaquette)
+        logs = [slope * (plaquette - 1) for plaquette in self._steps.recorded["plaquette"]]
+        if not self.has_new_fermions:
+            return logs
+        old, new = self._determinants(self.sampled)[0], self._determinants(self.wanted)[0]
+        return [log + after - before for log, before, after in zip(logs, old, new, strict=True)]
+
+    def log_relative_weight(self, links: np.ndarray) -> float:
+        """Of any field, against the mean of the samples' weights, and as far as that follows from the two actions."""
+        if Factor.POINT not in self.factors:
+            return 0.0
+        return self.wanted.log_weight(links) - self.sampled.log_weight(links) - self._log_mean_point_factor
+
+    @cached_property
+    def largest_point_factor(self) -> float:
+        """Among the samples, against the mean."""
+        return float(np.exp(np.nanmax(np.concatenate(self.point_logs)) - self._log_mean_point_factor))
+
+    @cached_property
+    def _log_mean_point_factor(self) -> float:
+        logs = np.concatenate(self._steps.at_saved(self.point_logs))
+        return float(logsumexp(logs) - np.log(len(logs)))
+
+    def _product(self, factors: frozenset[Factor], steps: Columns) -> Columns | None:
+        if not factors or not any(map(len, steps)):
+            return None
+
+        def at_steps(columns: list[Columns], chain: int) -> list[np.ndarray]:
+            return [column[chain][steps[chain]] for column in columns]
+
+        logs, phases = self._logarithms(factors), self._phases(factors)
+        sums = [sum(at_steps(logs, chain), np.zeros(len(at))) for chain, at in enumerate(steps)]
+        largest = np.concatenate(sums).max()
+        return [np.prod([np.exp(log - largest), *at_steps(phases, chain)], axis=0) for chain, log in enumerate(sums)]
+
+    def _logarithms(self, factors: frozenset[Factor]) -> list[Columns]:
+        recorded, columns = self._steps.recorded, []
+        if factors & {Factor.AUDIT, Factor.IMPORTANCE}:
+            columns.append(recorded["log_weight"])
+        if Factor.FLATTENING in factors:
+            columns.append(recorded["log_charge_weight"])
+        if Factor.POINT in factors:
+            columns.append(self.point_logs)
         return columns
 
-    def _fermion_weights(self, action: Action) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    def _phases(self, factors: frozenset[Factor]) -> list[Columns]:
+        """The column `sign` is the product of the estimate's sign and the sampled determinant's."""
+        recorded, columns = self._steps.recorded, []
+        if Factor.THETA in factors:
+            columns.append([np.cos(self._theta * charge) for charge in recorded["charge"]])
+        if factors & SIGNS and self._signs_are_recorded(self.factors - factors):
+            return [*columns, recorded["sign"]]
+        if factors & SIGNS and self._has_plugin_sign:
+            raise InputError("the sign of a plug-in operator's determinant was not stored apart from Kentucky's")
+        if Factor.ESTIMATE_SIGN in factors:
+            columns.append(recorded["sign"])
+            if self.sampled.has_sign:  # a sign is its own inverse
+                columns.append(self._determinants(self.sampled)[1])
+        if Factor.DETERMINANT_SIGN in factors:
+            columns.append(self._determinants(self.wanted)[1])
+        return columns
+
+    def _signs_are_recorded(self, without: Collection[Factor]) -> bool:
+        """Whether the column `sign` is just the product of the signs that are asked for, or none is."""
+        signs = self.factors & SIGNS
+        if not (asked := signs - set(without)):
+            return True
+        return asked == signs and "sign" in self._steps.recorded and not self.has_new_fermions
+
+    def _determinants(self, action: Action) -> tuple[Columns, Columns]:
         """-S_fermion and the sign of the weight."""
         logs, signs = ([np.full(len(steps), np.nan) for steps in self._steps.all] for _ in range(2))
         for chain, saved in enumerate(self._steps.saved):
@@ -108,29 +170,3 @@ class Weights:
                 logs[chain][saved] += power * log_dets
                 signs[chain][saved] *= sign_of_power(own_signs, power)
         return logs, signs
-
-    @cached_property
-    def faults(self) -> list[Problem]:
-        """What the weights of the visited fields cannot show: sectors that were rare, and are not at the new point."""
-        if not self._new_fermions or "charge" not in self._steps.recorded:
-            return []
-        visits, count = len(Visits(self._steps.recorded, self._steps.all).lengths), sum(map(len, self._steps.all))
-        gain = math.exp(min(_log_suppression(self._wanted) - _log_suppression(self._sampled), 100))
-        if visits >= guards.FEWEST_STAYS or UNSEEN_VISITS * (gain - 1) < math.sqrt(count):
-            return []
-        seen = f"fields with Q ≠ 0 may weigh {gain:.2g} times more at the new point, and were visited {visits} times"
-        return [Problem("rare sectors", seen, "run with flatten_charge, or nearer to the point")]
-
-    def reworded(self, fault: Problem) -> Problem:
-        """The guard on uneven weights does not know where these came from."""
-        if fault.kind == "uneven weights" and "point" in self.kinds:
-            return replace(fault, cure="choose a point nearer to the ensemble's own, or run there")
-        return fault
-
-
-def _log_suppression(action: Action) -> float:
-    """Of one unit of charge by the fermions, at most: each flavour has a mode that falls from the free gap."""
-    gap = action.free_gap
-    return sum(
-        power * dirac.flavours * math.log(min(1, dirac.topological_eigenvalue / gap)) for dirac, power in action.sea
-    )

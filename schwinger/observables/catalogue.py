@@ -99,7 +99,7 @@ _FAMILIES = [
     ),
     Family(
         "static_potential",
-        "ln W(r,t)/W(r,t+1). Without t: t = 3, or T/2 - 1 if that is less.",
+        "ln W(r,t)/W(r,t+1). Without t, a fit to its plateau.",
         (_WIDTH, _SLICE._replace(optional=True)),
         lambda n: range(1, min(8, n.space // 2) + 1),
         dimension=1,
@@ -153,7 +153,12 @@ _FAMILIES = [
         "The condensate of one continuum flavour, less its free value in infinite volume.",
         dimension=1,
     ),
-    Family("pion_correlator", "The pion at zero momentum, Σ_x |S|², averaged over sources.", (_SLICE,), dimension=1),
+    Family(
+        "pion_correlator",
+        "The charged pion at zero momentum, Σ_x Re S_u S_d†, averaged over sources.",
+        (_SLICE,),
+        dimension=1,
+    ),
     Family(
         "pion_effective_mass",
         "The m of A cosh m(T/2 - t) + B (-1)^t through the slices t - 1, t and t + 1.",

@@ -24,7 +24,15 @@ def with_error(mean: float | None, error: float | None) -> str:
 
 
 def cell(result: "Estimate | None") -> str:
-    return UNKNOWN if result is None else with_error(result.mean, result.error)
+    """A complex result reads 0.21(1) + 0.34(2)i. A real part that vanishes by symmetry is left out."""
+    if result is None:
+        return UNKNOWN
+    real = with_error(result.mean, result.error)
+    if (part := result.imaginary) is None or part.mean is None:
+        return real
+    if result.is_imaginary:
+        return f"{with_error(part.mean, part.error)}i"
+    return f"{real} {'-' if part.mean < 0 else '+'} {with_error(abs(part.mean), part.error)}i"
 
 
 def starred(result: "Estimate") -> str:

@@ -21,7 +21,7 @@ from schwinger.results.measured import Results, varying_keys
 from schwinger.runfile.keys import canonical, dotted
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.estimate import Estimate
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.problems import Kind, Problem
 
 HOLLOW_NOTE = "hollow points are not reliable"
 LONGEST_LEGEND = 12
@@ -31,6 +31,7 @@ RESOLVED = {"box": "beta", "kappa": "mass", "mass_over_g": "mass"}
 
 def draw_points(axes: Axes, x: ArrayLike, points: Sequence[Estimate], series: int, label: str | None = None) -> None:
     """Means with error bars, hollow where they are not reliable."""
+    points = [point.imaginary if point.is_imaginary and point.imaginary else point for point in points]
     means, errors = np.array([(point.mean, point.error) for point in points], dtype=float).T
     style: dict[str, Any] = {"color": f"C{series % 10}", "linestyle": "none"}
     marker: dict[str, Any] = {"marker": MARKERS[series % len(MARKERS)], "markersize": 4.5, **style}
@@ -58,7 +59,7 @@ def loops_figure(ensembles: Mapping[str, Ensemble], comparisons: Sequence[Compar
         comparison = by_name.get(label)
         draw_points(axes, x, points, series, plain(label) + (f": {comparison.verdict}" if comparison else ""))
         if comparison:
-            faults = (Problem("inconclusive", "see the table"),) if comparison.verdict == "inconclusive" else ()
+            faults = (Problem(Kind.INCONCLUSIVE, "see the table"),) if comparison.verdict == "inconclusive" else ()
             rows = comparison.observables.values()
             differences = [Estimate(row["difference"], row["difference_error"], faults=faults) for row in rows]
             draw_points(lower, x, differences, series)
@@ -142,7 +143,8 @@ def observable_panels(results: Sequence[Results]) -> tuple[Figure, dict[str, Axe
     rows = math.ceil(len(names) / columns)
     figure, grid = new_figure(rows, columns, (max(6.4, 3.6 * columns), 1.6 + 2.6 * rows), squeeze=False)
     for axes, name in zip(grid.flat, names, strict=False):
-        axes.set_ylabel(with_unit(name, results[0].ensemble))
+        is_imaginary = any(name in each.estimates and each.estimates[name].is_imaginary for each in results)
+        axes.set_ylabel("Im " * is_imaginary + with_unit(name, results[0].ensemble))
     for axes in grid.flat[len(names) :]:
         axes.remove()
     if not all(each.reliable for result in results for each in result.estimates.values()):

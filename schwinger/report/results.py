@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from schwinger.measurement.weights import Factor
 from schwinger.observables.catalogue import parse
-from schwinger.report.numbers import cell, rounded, starred, with_error
+from schwinger.report.numbers import cell, rounded, starred
 from schwinger.report.tables import TextTable, problem_lines
 from schwinger.results.ensemble import Ensemble
 from schwinger.results.measured import Results, varying_keys
@@ -16,7 +17,6 @@ from schwinger.wording import counted
 _POWERS = ["", " / g", " / g²", " / g³"]
 _DETAIL_NOTES = {
     "fit_range": "[first, last] are the time slices that were used",
-    "imaginary_mean": "these are real parts; --json has the imaginary ones",
 }
 
 
@@ -66,9 +66,9 @@ def _own_table(results: Results) -> TextTable:
         run += f", acceptance {100 * ensemble.acceptance:.1f} %, {ensemble.sampling_seconds:.1f} s of sampling"
     if ensemble.chosen_methods:
         run += f", auto chose {' and '.join(ensemble.chosen_methods)}"
-    if "charge" in ensemble.weight_kinds:
+    if Factor.FLATTENING in ensemble.pipeline.weights.factors:
         run += ", rare sectors weighed back"
-    if "sign" in ensemble.health.steps.recorded:
+    if "sign" in ensemble.pipeline.steps.recorded:
         run += f", {np.mean(np.concatenate(ensemble.histories('sign')) < 0):.2%} of the signs negative"
     header = ["observable", "mean", *(["raw mean"] if raw else []), "tau_int", "reliable"]
     details = [f"{name}: {text}" for name, result in estimates.items() if (text := _details(result))]
@@ -82,8 +82,6 @@ def _details(result: Estimate) -> str:
             return f"fitted from t = {first} to {last}, p = {rounded(p_value, '.2g')}"
         case {"fit_range": [first, last]}:
             return f"the mean from t = {first} to {last}"
-        case {"imaginary_mean": float() as mean, "imaginary_error": float() | None as error}:
-            return f"the table has the real part, and the imaginary part is {with_error(mean, error)}"
     return ""
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from schwinger.dos import Improved
+from schwinger.measurement.guards import estimate
 from schwinger.report.numbers import cell, rounded, starred
 from schwinger.report.tables import TextTable, problem_lines
 from schwinger.runfile.reading import value_text
-from schwinger.statistics.estimate import estimate
 from schwinger.store.reading import open_store
 from schwinger.su3.correlators import Correlators, Point
 

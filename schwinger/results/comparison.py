@@ -14,15 +14,17 @@ from schwinger.observables.recorded import loop_names
 from schwinger.results.ensemble import Ensemble, load
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
+from schwinger.statistics.diagnostics import weight_share
 from schwinger.statistics.estimate import Estimate, from_obs
 from schwinger.statistics.gamma import fluctuations
-from schwinger.statistics.guards import weight_share
 from schwinger.statistics.joint import equal_means_p_value
-from schwinger.statistics.problems import Problem, one_of_each_kind
+from schwinger.statistics.problems import Kind, Problem, one_of_each_kind
 from schwinger.store.reading import StoredChain
 
 SIGNIFICANCE = 0.001
-_POOR_COVARIANCE = Problem("too short", "the loops' covariance is too poorly known for the joint test", "raise steps")
+_POOR_COVARIANCE = Problem(
+    Kind.TOO_SHORT, "the loops' covariance is too poorly known for the joint test", "raise steps"
+)
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,9 @@ def _point(ensemble: Ensemble) -> tuple[object, ...]:
 def _sea(ensemble: Ensemble) -> dict[str, object]:
     """The keys that decide the fields' weight. A quenched run's fermions are only for measuring."""
     settings = ensemble.settings
-    return {"lattice": settings.lattice, "beta": settings.beta} if settings.is_quenched else settings.physics
+    keys = {"lattice": settings.lattice, "beta": settings.beta} if settings.is_quenched else settings.physics
+    # Tables give six digits, so a mass that follows from `kappa` is typed back with no more.
+    return {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in keys.items()}
 
 
 def _doubts(ensemble: Ensemble) -> tuple[bool, ...]:

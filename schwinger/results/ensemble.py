@@ -14,13 +14,15 @@ from pydantic import ValidationError
 
 from schwinger.errors import InputError, SchwingerError
 from schwinger.lattice.operator import Dirac
-from schwinger.measurement.estimating import Estimator
-from schwinger.measurement.health import Health
+from schwinger.measurement.common_steps import combinable
+from schwinger.measurement.pipeline import Pipeline
 from schwinger.measurement.steps import Fields, Steps
 from schwinger.measurement.views import Keys, Point, View
+from schwinger.measurement.weights import Factor
 from schwinger.model.settings import MODEL, Settings
 from schwinger.observables.catalogue import parse
-from schwinger.observables.definitions import Derived, FieldFunction, Measured, extent
+from schwinger.observables.definitions import extent
+from schwinger.observables.forms import Derived, FieldFunction, Measured
 from schwinger.observables.recorded import loop_names
 from schwinger.runner.measuring import Progress
 from schwinger.statistics.estimate import Estimate, Estimates, check_discard
@@ -47,25 +49,25 @@ class Ensemble:
         self.stored, self.name, self.discard = stored, stored.name, discard
         self.settings = Settings.model_validate(stored.settings)
         self._steps = Steps(stored, discard, jobs, progress)
-        self._estimator = Estimator(self._steps, self.settings, View())
+        self.pipeline = Pipeline(self._steps, self.settings, View())
 
     def __repr__(self) -> str:
         return f"<Ensemble {self.name!r}: {self.steps} steps in {len(self.stored.chains)} chains>"
 
     @property
     def view(self) -> View:
-        return self._estimator.view
+        return self.pipeline.view
 
     def viewed(self, at: Keys | None = None, valence: Keys | Dirac | None = None, units: str | None = None) -> Self:
         """The same fields, reweighted to the keys in `at`, measured with another operator, or in units of "g"."""
         view = View({**self.view.at, **(at or {})}, valence or self.view.valence, units or self.view.units)
         other = copy.copy(self)
-        other._estimator = self._estimator.viewed(view)
+        other.pipeline = self.pipeline.viewed(view)
         return other
 
     @property
     def point(self) -> Point:
-        return self._estimator.point
+        return self.pipeline.point
 
     @property
     def steps(self) -> int:
@@ -87,22 +89,13 @@ class Ensemble:
         return list(dict.fromkeys(filter(None, chosen)))
 
     @property
-    def weight_kinds(self) -> list[str]:
-        """The factors of the weights, as `weights.py` names them."""
-        return self._estimator.weights.kinds
-
-    @property
     def is_weighted(self) -> bool:
-        return bool(self.weight_kinds)
+        return bool(self.pipeline.weights.factors)
 
     @property
     def is_audited(self) -> bool:
         """Whether the chains recorded the reweighting factors that remove a stochastic determinant's bias."""
-        return "audit" in self.weight_kinds
-
-    @property
-    def health(self) -> Health:
-        return self._estimator.health
+        return Factor.AUDIT in self.pipeline.weights.factors
 
     @property
     def saved_steps(self) -> list[np.ndarray]:
@@ -116,7 +109,7 @@ class Ensemble:
         if isinstance(observable, str) and parse(observable).is_family:
             members = zip(*map(self.histories, self.names(observable)), strict=True)
             return [np.column_stack(chain) for chain in members]
-        return self._estimator.values(self._measured(observable))
+        return self.pipeline.values(self._measured(observable))
 
     def history(self, observable: Observable) -> np.ndarray:
         """The same as (chains, steps), cut to the shortest chain."""
@@ -129,9 +122,9 @@ class Ensemble:
 
     def step_weights(self) -> list[np.ndarray]:
         """Each chain's weights at all steps, with the mean modulus 1."""
-        if self._estimator.weights.sources and sum(map(len, self.saved_steps)) < self.steps:
+        if self.pipeline.weights.sources() and sum(map(len, self.saved_steps)) < self.steps:
             raise InputError(f"{self.name}: these weights need the fields, so only saved_weights() has them")
-        return self._weights(self._steps.all)
+        return self.pipeline.weights.normalised(on_saved=False)
 
     def weights(self) -> np.ndarray:
         """The same as (chains, steps), cut to the shortest chain. They are all 1 for a plain, exact chain."""
@@ -139,7 +132,7 @@ class Ensemble:
 
     def saved_weights(self) -> list[np.ndarray]:
         """Each chain's weights at its saved steps, in the order of `fields`."""
-        return self._weights(self.saved_steps)
+        return self.pipeline.weights.normalised(on_saved=True)
 
     def fields(self) -> Fields:
         return self._steps.fields()
@@ -150,12 +143,12 @@ class Ensemble:
 
     def result(self, name: str, raw: bool = False) -> Estimate:
         """One named mean with its error and problems. `raw` leaves the audit's weights out."""
-        return self._estimator.named(parse(name), raw)
+        return self.pipeline.named(parse(name), raw)
 
     def estimate(self, observable: Observable, raw: bool = False) -> Estimate | Estimates:
         """As `result`, but a family's name or a function that returns an array gives an array of results."""
         if not isinstance(observable, str):
-            return self._estimator.of_function(observable, raw)
+            return self.pipeline.of_function(observable, raw)
         if parse(observable).is_family:
             return Estimates([self.result(name, raw) for name in self.names(observable)])
         return self.result(observable, raw)
@@ -166,7 +159,7 @@ class Ensemble:
         def copied(result: Estimate) -> "Obs":
             if result.obs is None:
                 raise InputError(f"{self.name}: {observable} has no error to propagate. {'. '.join(result.problems)}")
-            return result.obs * 1  # for the caller to analyse in their own way
+            return combinable(result.obs, self._steps)
 
         found = self.estimate(observable, raw)
         return copied(found) if isinstance(found, Estimate) else np.frompyfunc(copied, 1, 1)(found.entries)
@@ -191,7 +184,7 @@ class Ensemble:
         return {name: self.result(name) for name in names}
 
     def define(self, name: str) -> Measured | Derived:
-        return self._estimator.define(parse(name))
+        return self.pipeline.define(parse(name))
 
     @cached_property
     def _largest_charge(self) -> int:
@@ -203,9 +196,6 @@ class Ensemble:
             raise InputError(f"`{observable}` is a function of means, so it has no history; use estimate() or obs()")
         return definition
 
-    def _weights(self, steps: list[np.ndarray]) -> list[np.ndarray]:
-        return self._estimator.weights.factors(steps).product or [np.ones(len(chain)) for chain in steps]
-
 
 def measure_together(wanted: Mapping[Ensemble, Sequence[str]]) -> None:
     """A dense operator's eigenvectors serve every mass and observable, so these are measured in one pass."""
@@ -213,7 +203,7 @@ def measure_together(wanted: Mapping[Ensemble, Sequence[str]]) -> None:
     for ensemble, names in wanted.items():
         definitions = map(ensemble.define, names)
         parts = [part for each in definitions for part in (each.parents if isinstance(each, Derived) else [each])]
-        for source in [*ensemble._estimator.weights.sources, *(part.source for part in parts)]:
+        for source in [*ensemble.pipeline.weights.sources(), *(part.source for part in parts)]:
             if isinstance(source, FieldFunction) and source.is_dense:
                 sources[ensemble._steps].append(source)
     for steps, shared in sources.items():

@@ -6,7 +6,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from schwinger.errors import InputError, NumericalError
+from schwinger.lattice.gauge import topological_charge, unit_flux
+from schwinger.lattice.spectrum import lowest_eigenvalues
+from schwinger.measurement.common_steps import combinable
 from schwinger.observables.catalogue import Name, parse
 from schwinger.results.densities.flux import sharp_boson_mass
 from schwinger.results.ensemble import Ensemble, open_ensembles
@@ -21,7 +26,7 @@ from schwinger.statistics.continuum import (
     with_bounded_logarithm,
 )
 from schwinger.statistics.estimate import Estimate
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.problems import Kind, Problem, one_of_each_kind
 
 # The observables that have a limit worth taking. The others are at a distance in lattice units, or diverge.
 OF_THE_GAUGE_FIELD = (
@@ -29,9 +34,15 @@ OF_THE_GAUGE_FIELD = (
     *("vacuum_energy", "polyakov_loop", "creutz_ratio"),
 )
 OF_FERMIONS = ("subtracted_condensate", "condensate", "pion_mass", "pcac_mass", "dirac_eigenvalue")
-# On thin links, staggered tastes lift the zero modes of a charged field to about this many a g², which acts as a mass.
-# A stout step multiplies the link modes that cause it by 1 - 4 rho.
+# These rest on the zero modes of charged fields, which suppress those fields and carry the condensate.
+OF_ZERO_MODES = (
+    *("subtracted_condensate", "condensate", "pion_mass", "topological_susceptibility", "vacuum_energy"),
+    *("charge_squared", "charge_histogram", "charge_cumulant"),
+)
+# On thin links, staggered tastes lift those modes to about this many a g², which acts as a mass. A stout step
+# multiplies the link modes that cause it by 1 - 4 rho, to lowest order.
 TASTE_SPLITTING = 0.1
+CHARGED_FIELDS = 15  # on which the lifted modes are measured
 
 Source = str | os.PathLike[str] | Mapping[str, Ensemble] | Iterable[Ensemble]
 
@@ -114,9 +125,14 @@ def _check_has_limit(name: Name, ensemble: Ensemble) -> None:
 
 
 def _extrapolation(name: Name, line: Line) -> Extrapolation:
-    values = [_measured(name, ensemble) for ensemble in line.ensembles]
+    values = [_combinable(_measured(name, ensemble), ensemble) for ensemble in line.ensembles]
     result, fits, weights = continuum_limit(line.spacings, values, _forms(name, line))
-    faults = [*result.faults, *_divergence(name, line, result), *_inherited(line, values)]
+    faults = [
+        *_below_taste_splitting(name, line),
+        *result.faults,
+        *_divergence(name, line, result),
+        *_inherited(line, values),
+    ]
     notes = [*dict.fromkeys(note for value in values for note in value.notes)]
     if "pcac_mass/g" in line.physics and name.family.name != "pcac_mass":
         # Mistuning moves the quark mass of the limit, in about the way that it moves the observable.
@@ -124,8 +140,13 @@ def _extrapolation(name: Name, line: Line) -> Extrapolation:
         mass = continuum_limit(line.spacings, masses, LINEAR).result
         notes.append(f"this is the limit at pcac_mass/g = {mass.mean:.4f} ± {mass.error:.4f}")
         faults += _inherited(line, masses)
-    result = replace(result, notes=tuple(notes)).with_faults(faults)
+    result = replace(result, notes=tuple(notes), faults=one_of_each_kind(faults))
     return Extrapolation(**vars(result), observable=str(name), line=line, values=(*values,), fits=fits, weights=weights)
+
+
+def _combinable(value: Estimate, ensemble: Ensemble) -> Estimate:
+    """So that the limits of several observables can be combined in turn."""
+    return value if value.obs is None else replace(value, obs=combinable(value.obs, ensemble.pipeline.steps))
 
 
 def _measured(name: Name, ensemble: Ensemble) -> Estimate:
@@ -162,7 +183,36 @@ def _divergence(name: Name, line: Line, result: Estimate) -> list[Problem]:
     if name.family.name != "condensate" or term < (result.error or math.inf) / 2:
         return []
     seen = f"the condensate has a term in m ln a, of about {term:.2g} here, which grows without limit"
-    return [Problem("divergent", seen, "use subtracted_condensate")]
+    return [Problem(Kind.DIVERGENT, seen, "use subtracted_condensate")]
+
+
+def _below_taste_splitting(name: Name, line: Line) -> list[Problem]:
+    """Where staggered zero modes are lifted above the quark mass, the lattice hardly feels that mass.
+
+    Its values then follow the lift, and turn towards the continuum's only on much finer lattices.
+    """
+    point = line.ensembles[0].point
+    is_felt = name.family.name in OF_FERMIONS or not point.settings.is_quenched
+    if name.family.name not in OF_ZERO_MODES or point.operators[0].flavours == 1 or not is_felt:
+        return []
+    lifts = {each: _lifted_zero_mode(each) for each in line.ensembles}
+    if not (coarse := [each for each, lift in lifts.items() if each.point.settings.masses[0] < lift]):
+        return []
+    mass, lift = coarse[-1].point.settings.masses[0], lifts[coarse[-1]]
+    seen = (
+        f"on {', '.join(each.name for each in coarse)}, the staggered tastes lift the zero modes above the quark mass "
+        f"(to {lift:.2g} against {mass:.2g} on the last)"
+    )
+    cure = "use finer lattices, more smearing, a heavier mass or overlap fermions"
+    return [Problem(Kind.COARSE_LATTICES, seen, cure, statistic=lift, limit=mass)]
+
+
+def _lifted_zero_mode(ensemble: Ensemble) -> float:
+    """The median of the lowest eigenvalue on stored fields that uniform flux has brought to Q = 1."""
+    fields, dirac, flux = ensemble.fields(), ensemble.point.operators[0], unit_flux(ensemble.settings.lattice)
+    chosen = fields[:: max(1, len(fields) // CHARGED_FIELDS)]
+    lowest = [lowest_eigenvalues(links + (1 - topological_charge(links)) * flux, 1, dirac)[0] for links in chosen]
+    return float(np.median(lowest)) if lowest else 0.0
 
 
 def _inherited(line: Line, values: list[Estimate]) -> list[Problem]:

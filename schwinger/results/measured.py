@@ -7,7 +7,7 @@ from schwinger.errors import InputError
 from schwinger.results.ensemble import Ensemble, measure_together
 from schwinger.runfile.keys import dotted
 from schwinger.statistics.estimate import Estimate, unknown
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.problems import Kind, Problem
 
 
 class Results(NamedTuple):
@@ -47,7 +47,7 @@ def measure_all(ensembles: Iterable[Ensemble], names: Sequence[str] = ()) -> lis
 
 def _results(ensemble: Ensemble, refusals: dict[str, str]) -> Results:
     estimates = {
-        name: unknown(Problem("undefined", why)) if why else ensemble.result(name) for name, why in refusals.items()
+        name: unknown(Problem(Kind.UNDEFINED, why)) if why else ensemble.result(name) for name, why in refusals.items()
     }
     raw = {name: ensemble.result(name, raw=True) for name, why in refusals.items() if ensemble.is_audited and not why}
     return Results(ensemble, estimates, raw)

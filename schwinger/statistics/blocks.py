@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from schwinger.statistics.estimate import Estimate
-from schwinger.statistics.gamma import analyse_chains
+from schwinger.statistics.series import analyse_chains
 
 # With fewer blocks than this, an error is itself uncertain by a quarter.
 FEWEST_BLOCKS = 8

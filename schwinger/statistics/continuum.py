@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import chdtrc, softmax, xlogy
 
 from schwinger.statistics.estimate import Estimate, unknown
-from schwinger.statistics.gamma import analyse, load_pyerrors
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.gamma import analyse, load_pyerrors, systematic_error
+from schwinger.statistics.problems import Kind, Problem
 from schwinger.statistics.windows import POOR_FIT
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 FEWEST_SPACINGS = 3
 MOST_DROPPED = 2
+GROSS_FAILURE = 1e-4  # a p-value
 LONGEST_STEP = 0.3  # from the finest lattice to the limit, as a share of the larger of the two
 
 TERMS = {"a": lambda a: a, "a²": lambda a: a**2, "a² ln a": lambda a: xlogy(a**2, a), "a⁴": lambda a: a**4}
@@ -53,12 +54,14 @@ def with_bounded_logarithm(bound: float) -> tuple[Form, ...]:
     return Form(("a²",)), Form(("a²", "a² ln a"), 1.0, bound), Form(("a²", "a⁴", "a² ln a"), 2.0, bound)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fit:
     """One form on all lattices but the `dropped` coarsest spacings."""
 
     form: Form
     dropped: int
+    dropped_points: int
+    """The ensembles at those spacings."""
     parameters: np.ndarray
     limit: "Obs"
     chi_squared: float
@@ -70,9 +73,9 @@ class Fit:
 
     @property
     def log_weight(self) -> float:
-        """A dropped spacing costs what it does in Akaike's criterion. A further term costs nothing, since the theory
+        """A dropped point costs what it does in Akaike's criterion. A further term costs nothing, since the theory
         says that it is there, whether or not the data can see it."""
-        return float(np.log(self.form.prior) - self.chi_squared / 2 - self.dropped)
+        return float(np.log(self.form.prior) - self.chi_squared / 2 - self.dropped_points)
 
     def __call__(self, spacings: np.ndarray) -> np.ndarray:
         return self.parameters @ self.form.columns(spacings)
@@ -93,35 +96,40 @@ def continuum_limit(spacings: Sequence[float], values: Sequence[Estimate], forms
     out, and ensembles at one spacing must be given the same number for it.
     """
     points = [(a, value.obs) for a, value in zip(spacings, values, strict=True) if value.error and value.obs]
+    for _, obs in points:
+        analyse(obs)
     distinct = sorted({a for a, _ in points}, reverse=True)
-    name = "_".join(source for _, obs in points for source in obs.mc_names)  # pyerrors correlates errors by name
+    # One coefficient for all fits, so that its doubt does not average out between them.
+    unit_doubt = systematic_error(1.0, "bound", *(obs for _, obs in points))
     fits = tuple(
-        _fit([(a, obs) for a, obs in points if a <= distinct[dropped]], form, dropped, name)
+        _fit(points, distinct[dropped], form, unit_doubt)
         for form in forms
         for dropped in range(MOST_DROPPED + 1)
         # A fit through every point has a large error, so it is not made where a larger set has already been cut once.
         if len(distinct) - dropped > form.free_terms + (dropped > 1)
     )
     if not fits:
-        return Limit(unknown(Problem("too few spacings", "fewer than two spacings have a value with an error")))
+        return Limit(unknown(Problem(Kind.TOO_FEW_SPACINGS, "fewer than two spacings have a value with an error")))
     weights = softmax([fit.log_weight for fit in fits])
     limits, errors = np.array([(fit.limit.value, fit.limit.dvalue) for fit in fits]).T
     average: Obs = np.dot(weights, np.array([fit.limit for fit in fits]))
     analyse(average)
     error = float(np.sqrt(weights @ (errors**2 + (limits - average.value) ** 2)))
-    obs = average + np.sqrt(max(0, error**2 - average.dvalue**2)) * load_pyerrors().cov_Obs(0.0, 1.0, f"form_{name}")
+    obs = average + systematic_error(np.sqrt(max(0, error**2 - average.dvalue**2)), "form", average)
     statistical = math.hypot(*(average.e_dvalue[source] for source in average.mc_names))
     details = {"statistical_error": statistical, "systematic_error": math.sqrt(max(0, error**2 - statistical**2))}
     finest = np.mean([obs.value for a, obs in points if a == distinct[-1]])
-    faults = _too_few(len(distinct)) + _poor_fit(fits) + _long_step(float(finest), average.value, error)
+    faults = _too_few(len(distinct)) + _poor_fit(fits, distinct[0]) + _long_step(float(finest), average.value, error)
     return Limit(Estimate(float(average.value), error, None, tuple(faults), details, obs), fits, (*weights.tolist(),))
 
 
-def _fit(points: Sequence[tuple[float, "Obs"]], form: Form, dropped: int, name: str) -> Fit:
+def _fit(points: Sequence[tuple[float, "Obs"]], coarsest: float, form: Form, unit_doubt: "Obs") -> Fit:
     """pyerrors starts its search at parameters of order 1, so the values are scaled to that."""
+    left_out = [a for a, _ in points if a > coarsest]
+    points = [(a, obs) for a, obs in points if a <= coarsest]
     scale = max(abs(obs.value) + obs.dvalue for _, obs in points)
     scaled = [obs / scale for _, obs in points]
-    coefficient = form.bound / scale * load_pyerrors().cov_Obs(0.0, 1.0, f"bound_{name}")
+    coefficient = form.bound / scale * unit_doubt
     for obs in (*scaled, coefficient):
         analyse(obs)
     priors = {len(form.terms): coefficient} if form.bound else None
@@ -134,23 +142,30 @@ def _fit(points: Sequence[tuple[float, "Obs"]], form: Form, dropped: int, name: 
     limit = found[0] * scale
     analyse(limit)
     parameters = scale * np.array([each.value for each in found])
-    return Fit(form, dropped, parameters, limit, float(found.chisquare), int(found.dof))
+    return Fit(form, len(set(left_out)), len(left_out), parameters, limit, float(found.chisquare), int(found.dof))
 
 
 def _too_few(count: int) -> list[Problem]:
     if count >= FEWEST_SPACINGS:
         return []
-    return [Problem("too few spacings", "two spacings cannot test the form of the fit", "add a finer lattice")]
+    return [Problem(Kind.TOO_FEW_SPACINGS, "two spacings cannot test the form of the fit", "add a finer lattice")]
 
 
-def _poor_fit(fits: Sequence[Fit]) -> list[Problem]:
-    """Only the longest forms are judged. A short one that fails just loses its weight."""
+def _poor_fit(fits: Sequence[Fit], coarsest: float) -> list[Problem]:
+    """A short form that fails just loses its weight, if a longer one can be tested and holds.
+
+    A form with as many parameters as points goes through any values. If only such forms are left, a gross failure of
+    the shorter ones shows that the coarsest lattice lies outside the range in which a few terms describe the artefacts.
+    """
     longest = max(fit.form.free_terms for fit in fits)
-    tested = [fit.p_value for fit in fits if fit.form.free_terms == longest and fit.p_value is not None]
-    if not tested or max(tested) >= POOR_FIT:
+    tested = {fit: p_value for fit in fits if (p_value := fit.p_value) is not None}
+    of_longest = [p_value for fit, p_value in tested.items() if fit.form.free_terms == longest]
+    best, limit = (max(of_longest), POOR_FIT) if of_longest else (max(tested.values(), default=1.0), GROSS_FAILURE)
+    if best >= limit:
         return []
-    seen = f"no form describes the values (p = {max(tested):.1g} at best)"
-    return [Problem("poor fit", seen, "add a finer lattice, or leave the coarsest out")]
+    seen = f"no fit that can be tested describes the values (p = {best:.1g} at best)"
+    cure = f"the lattice with a g = {coarsest:.3g} (beta {coarsest**-2:.3g}) is too coarse; replace it by a finer one"
+    return [Problem(Kind.POOR_FIT, seen, cure, statistic=best, limit=limit)]
 
 
 def _long_step(finest: float, limit: float, error: float) -> list[Problem]:
@@ -158,4 +173,4 @@ def _long_step(finest: float, limit: float, error: float) -> list[Problem]:
     if abs(finest - limit) <= max(LONGEST_STEP * max(abs(finest), abs(limit)), 2 * error):
         return []
     seen = f"the finest lattice gives {finest:.3g}, far from the limit"
-    return [Problem("coarse lattices", seen, "add finer lattices, or smear the links")]
+    return [Problem(Kind.COARSE_LATTICES, seen, "add finer lattices, or smear the links")]

@@ -1,23 +1,22 @@
-"""Means with errors, and the reasons not to trust them."""
+"""Means and functions of means, with their errors. `measurement.guards` says whether those can be believed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import numpy as np
 
 from schwinger.errors import InputError
-from schwinger.statistics import guards
 from schwinger.statistics.gamma import (
     SHORTEST_CHAIN,
-    Chains,
+    Analysis,
     analyse,
     correlations,
-    fluctuations,
     load_pyerrors,
     make_obs,
 )
-from schwinger.statistics.problems import Problem, one_of_each_kind
+from schwinger.statistics.problems import Kind, Problem, one_of_each_kind
+from schwinger.statistics.series import Series, first_order
 
 if TYPE_CHECKING:
     from pyerrors import Obs
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 # How far the changes of a function over two errors up and two errors down may differ, as a share of their sum.
 # A logarithm reaches this when its argument is five errors above zero.
 LARGEST_BEND = 0.2
+
+_CONSTANT = Problem(Kind.RARELY_CHANGES, "the value never changed, so its spread is unknown", "raise steps")
 
 
 class Judged:
@@ -53,6 +54,20 @@ class Estimate(Judged):
     obs: "Obs | None" = field(default=None, repr=False, compare=False)
     notes: tuple[str, ...] = ()
     """What to know about the result's meaning. They do not make it unreliable."""
+    is_imaginary: bool = False
+    """Whether a symmetry makes the real part vanish, so that the `imaginary` one is the result."""
+    series: Series | None = field(default=None, repr=False, compare=False)
+    """What it is the mean of, to first order."""
+    analysis: Analysis | None = field(default=None, repr=False, compare=False)
+    """The Gamma method's findings on that series. `error` may be larger, by a systematic part."""
+
+    @property
+    def imaginary(self) -> "Estimate | None":
+        """The imaginary part, where θ gives the result one. Both parts share their problems."""
+        if "imaginary_mean" not in self.details:
+            return None
+        mean, error = (cast(float | None, self.details[f"imaginary_{key}"]) for key in ("mean", "error"))
+        return Estimate(mean, error, self.tau_int, self.faults)
 
     def with_faults(self, faults: Iterable[Problem]) -> Self:
         return replace(self, faults=one_of_each_kind([*self.faults, *faults]))
@@ -73,7 +88,7 @@ class Estimate(Judged):
         if obs is not None:
             analyse(obs)
         mean, error = (value and factor * value for value in (self.mean, self.error))
-        return replace(self, mean=mean, error=error, details=details, obs=obs)
+        return replace(self, mean=mean, error=error, details=details, obs=obs, series=None, analysis=None)
 
 
 class Estimates(Judged):
@@ -101,50 +116,23 @@ class Estimates(Judged):
         return map(self.__getitem__, range(len(self)))
 
 
-def estimate(
-    values: Chains,
-    weights: Chains | None = None,
-    *,
-    intended: Chains | None = None,
-    name: str = "chain",
-    steps: Chains | None = None,
-) -> Estimate:
-    """The mean Σ w x / Σ w over all chains, which may differ in length. Weights may have either sign.
-
-    `intended` are further factors of the weights that are meant to be uneven, as those of rare sectors are.
-    `steps` numbers each chain's values where they are not consecutive. `name` names the ensemble in the Obs.
-    A chain of fewer than five values is left out if there are longer ones, and otherwise there is no error.
-    """
-    if not any(map(len, values)):
-        return unknown(Problem("no data", "nothing has been measured yet", "run more steps or discard fewer"))
-    shortest = SHORTEST_CHAIN if max(map(len, values)) >= SHORTEST_CHAIN else 1
-
-    def long_enough(chains: Chains | None) -> list[np.ndarray]:
-        return [np.asarray(chain, dtype=float) for chain in chains or () if len(chain) >= shortest]
-
-    total = weights or intended
-    if weights and intended:
-        total = list(map(np.multiply, weights, intended))
-    kept, kept_weights = long_enough(values), long_enough(total)
-    pooled = np.concatenate(kept)
-    pooled_weights = np.concatenate(kept_weights or [np.ones(len(pooled))])
-    if not (np.isfinite(pooled).all() and np.isfinite(pooled_weights).all()):
+def mean_of(series: Series) -> Estimate:
+    """The weighted mean over all chains, with the Gamma method's error."""
+    if not series.used:
+        return unknown(Problem(Kind.NO_DATA, "nothing has been measured yet", "run more steps or discard fewer"))
+    values, weights = series.pooled(series.values), series.pooled(series.weights)
+    if not (np.isfinite(values).all() and np.isfinite(weights).all()):
         raise InputError("the values or their weights are not all finite")
-    if not pooled_weights.sum():
-        return unknown(Problem("sign problem", "the weights sum to zero", "raise steps"))
-    if (obs := make_obs(values, total, name, steps)) is None:
-        seen = "one field gives" if len(pooled) == 1 else f"fewer than {SHORTEST_CHAIN} measurements a chain give"
-        problem = Problem("no error", f"{seen} a value without an error", "measure more fields")
-        return Estimate(float(np.average(pooled, weights=pooled_weights)), faults=(problem,))
-    faults = guards.rarely_changes(kept)
-    if total:
-        faults += guards.cancelling_weights(kept_weights)
-    if weights:
-        meant = np.concatenate(long_enough(intended)) if intended else None
-        faults += guards.uneven_weights(np.concatenate(long_enough(weights)), meant, pooled - obs.value)
-    if np.ptp(pooled) == 0:
-        return Estimate(float(pooled[0]), faults=tuple(faults), obs=obs)
-    return from_obs(obs, faults)
+    if not weights.sum():
+        return unknown(Problem(Kind.SIGN_PROBLEM, "the weights sum to zero", "raise steps"))
+    if (obs := make_obs(series.mean, series.fluctuations(), series.name, series.steps)) is None:
+        seen = "one field gives" if len(values) == 1 else f"fewer than {SHORTEST_CHAIN} measurements a chain give"
+        problem = Problem(Kind.NO_ERROR, f"{seen} a value without an error", "measure more fields")
+        return Estimate(series.mean, faults=(problem,))
+    obs.reweighted = any(factor is not None for factor in series.weighting)
+    if np.ptp(values) == 0:  # rounding in the mean would otherwise pass for an error
+        return Estimate(float(values[0]), faults=(_CONSTANT,), obs=obs, series=series)
+    return from_obs(obs, series)
 
 
 def check_discard(discard: int, lengths: Iterable[int], unit: str) -> None:
@@ -159,20 +147,13 @@ def unknown(*faults: Problem) -> Estimate:
     return Estimate(None).with_faults(faults)
 
 
-def from_obs(obs: "Obs", faults: Iterable[Problem] = ()) -> Estimate:
-    """The Gamma method's result, with `faults` and those that the guards find in each of its ensembles."""
-    analyses = {name: analysis for name, analysis in analyse(obs).items() if analysis.error}
+def from_obs(obs: "Obs", series: Series | None = None) -> Estimate:
+    """The Gamma method's result. `series` is what the Obs is the mean of, if it belongs to one ensemble."""
+    analyses = [analysis for analysis in analyse(obs).values() if analysis.error]
     if not analyses:
-        constant = Problem("rarely changes", "the value is constant")
-        return Estimate(float(obs.value), obs=obs).with_faults([*faults, constant])
-    found = [
-        problem
-        for name, analysis in analyses.items()
-        for guard in (guards.too_short, guards.chains_disagree, guards.skewed)
-        for problem in guard(fluctuations(obs, name), analysis)
-    ]
-    tau_int = max(analysis.tau_int * analysis.spacing for analysis in analyses.values())
-    return Estimate(float(obs.value), float(obs.dvalue), tau_int, obs=obs).with_faults([*faults, *found])
+        return Estimate(float(obs.value), faults=(_CONSTANT,), obs=obs, series=series)
+    slowest = max(analyses, key=lambda analysis: analysis.tau_in_steps)
+    return Estimate(float(obs.value), float(obs.dvalue), slowest.tau_in_steps, obs=obs, series=series, analysis=slowest)
 
 
 class Linear(NamedTuple):
@@ -194,7 +175,7 @@ def linearise(function: Callable[..., float], *parents: Estimate) -> Linear:
     steps = 1e-6 * np.array([max(abs(mean), error) or 1.0 for mean, error in zip(means, errors, strict=True)])
     value, gradient = _or_nan(function, means), (along(np.diag(steps)) - along(-np.diag(steps))) / (2 * steps)
     if not np.isfinite([value, *gradient]).all():
-        return Linear(None, gradient, (Problem("undefined", "the formula has no value at the measured means"),))
+        return Linear(None, gradient, (Problem(Kind.UNDEFINED, "the formula has no value at the measured means"),))
     if not errors.any():
         return Linear(value, gradient, ())
     # The parents fluctuate together along the rows of a square root of their covariance.
@@ -206,7 +187,7 @@ def linearise(function: Callable[..., float], *parents: Estimate) -> Linear:
         return Linear(value, gradient, ())
     seen = "the formula is far from linear within the errors of its means"
     return Linear(
-        value, gradient, (Problem("weak signal", seen, "raise steps, or use a shorter distance if it has one"),)
+        value, gradient, (Problem(Kind.WEAK_SIGNAL, seen, "raise steps, or use a shorter distance if it has one"),)
     )
 
 
@@ -226,13 +207,10 @@ def derive(function: Callable[..., float], *parents: Estimate) -> Estimate:
     if value is None or any(parent.obs is None for parent in parents):
         return Estimate(value).with_faults(faults)
     combine = load_pyerrors().derived_observable
-    return from_obs(
-        combine(lambda _, **__: np.float64(value), [each.obs for each in parents], man_grad=gradient), faults
-    )
-
-
-def weak_denominator(phase: Estimate) -> list[Problem]:
-    return guards.averaged_away(phase.mean, phase.error) if phase.mean is not None and phase.error else []
+    obs = combine(lambda _, **__: np.float64(value), [each.obs for each in parents], man_grad=gradient)
+    parts = [parent.series for parent in parents if parent.series]
+    share_samples = len(parts) == len(parents) and len({(part.name, *map(len, part.values)) for part in parts}) == 1
+    return from_obs(obs, first_order(value, gradient, parts) if share_samples else None).with_faults(faults)
 
 
 def log_ratio(earlier: float, later: float) -> float:

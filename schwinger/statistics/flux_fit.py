@@ -17,8 +17,9 @@ from scipy.optimize import brentq
 from scipy.special import chdtrc
 
 from schwinger.statistics.estimate import Estimate, derive
-from schwinger.statistics.gamma import analyse_chains, fluctuations
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.gamma import fluctuations
+from schwinger.statistics.problems import Kind, Problem
+from schwinger.statistics.series import analyse_chains
 from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, with_window_error
 
 LEAD = 3 / 4  # closer than for mesons: the contact term dies within a slice or two, and the next state is at 3 M
@@ -56,12 +57,12 @@ def boson_mass(
     result = judged_fit(fit.estimate(correlator), window, trial.p_value, cure)
     if first is None and window.first == 1:
         seen = "the fit has to start at t = 1, where the contact term still moves the mass by several percent"
-        result = result.with_faults([Problem("poor fit", seen, "use a longer lattice in time")])
+        result = result.with_faults([Problem(Kind.POOR_FIT, seen, "use a longer lattice in time")])
     if (signal := fit.signal(means)) < WEAKEST_SIGNAL:
         seen = f"from t = {window.first} on, the boson's term is only {max(signal, 0):.1f} errors from zero"
         cure = "raise steps, or sharpen it with `schwinger dos -o boson_mass`"
-        result = result.with_faults([Problem("weak signal", seen, cure)])
-    return with_window_error(result, shifts, "boson")
+        result = result.with_faults([Problem(Kind.WEAK_SIGNAL, seen, cure)])
+    return with_window_error(result, shifts)
 
 
 def _chosen_window(
@@ -76,7 +77,7 @@ def _chosen_window(
         return not candidate.three_boson_shift(mass) > np.linalg.norm(gradient) / 2
 
     soonest = next(filter(outruns_them, range(earliest.first, latest)), latest)
-    _, window, drift, noise = plateau(
+    _, window, drift, noise, _ = plateau(
         lambda window: fit(window).trial(means), np.eye(len(means)), range(soonest, latest + 1), earliest.last, LEAD
     )
     chosen = fit(window)

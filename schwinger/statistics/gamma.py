@@ -1,5 +1,6 @@
 """pyerrors' Gamma method (U. Wolff, hep-lat/0306017), set up so that it sees the differences between chains."""
 
+import hashlib
 import os
 import sys
 import warnings
@@ -44,29 +45,43 @@ class Analysis(NamedTuple):
     window: int
     spacing: int
 
+    @property
+    def tau_in_steps(self) -> float:
+        return self.tau_int * self.spacing
 
-def make_obs(
-    values: Chains, weights: Chains | None = None, name: str = "chain", steps: Chains | None = None
-) -> "Obs | None":
-    """The mean Σ w x / Σ w, with the fluctuations w (x - mean) / <w>. Chains that are too short are left out.
+
+def make_obs(mean: float, deltas: Chains, name: str = "chain", steps: Chains | None = None) -> "Obs | None":
+    """A mean with these fluctuations about it. Chains that are too short are left out.
 
     pyerrors would take the fluctuations about each chain's own mean, and give a small error to chains that lie apart.
     It treats Obs of one name as correlated, and reads what follows "|" as the chain.
     """
-    if not (kept := [number for number, chain in enumerate(values) if len(chain) >= SHORTEST_CHAIN]):
+    if not (kept := [number for number, chain in enumerate(deltas) if len(chain) >= SHORTEST_CHAIN]):
         return None
-    factors = [np.ones(len(values[number])) if weights is None else weights[number] for number in kept]
-    pooled = np.concatenate(factors)
-    mean = np.average(np.concatenate([values[number] for number in kept]), weights=pooled)
     obs = load_pyerrors().Obs(
-        [factor / pooled.mean() * (values[number] - mean) for number, factor in zip(kept, factors, strict=True)],
+        [deltas[number] for number in kept],
         [f"{name.replace('|', '_')}|r{number}" for number in kept],
         idl=None if steps is None else [_from_one(steps[number]) for number in kept],
         means=[mean] * len(kept),
     )
     obs._value = mean  # given `means`, pyerrors takes the samples as fluctuations and leaves the value to its caller
-    obs.reweighted = weights is not None
     return obs
+
+
+def systematic_error(size: float, cause: str, *of: "Obs") -> "Obs":
+    """0 ± size, for a doubt about a result that rests on the means `of`.
+
+    pyerrors takes errors of one name to be one and the same. So the name holds a digest of those means: the error
+    cancels in a result less itself, and is independent of any other result's.
+    """
+    sources = repr([(each.mc_names, f"{each.value:.10g}") for each in of])
+    return size * load_pyerrors().cov_Obs(0.0, 1.0, f"{cause}_{hashlib.sha256(sources.encode()).hexdigest():.12}")
+
+
+def systematic_part(obs: "Obs") -> "Obs | float":
+    """0 ± the errors that do not come from any chain, under their own names."""
+    unit = load_pyerrors().cov_Obs
+    return sum((each.grad.item() * unit(0.0, each.cov.item(), name) for name, each in obs.covobs.items()), 0.0)
 
 
 def _from_one(steps: np.ndarray) -> range | np.ndarray:
@@ -94,9 +109,9 @@ def analyse(obs: "Obs") -> dict[str, Analysis]:
     }
 
 
-def analyse_chains(values: Chains, weights: Chains | None = None) -> Analysis:
+def analyse_fluctuations(deltas: Chains, steps: Chains | None = None) -> Analysis:
     """Chains too short for the Gamma method count as independent samples of unknown spread."""
-    obs = make_obs(values, weights)
+    obs = make_obs(0.0, deltas, steps=steps)
     return Analysis(np.inf, 0.5, 0, 1) if obs is None else analyse(obs)["chain"]
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.fft import dct
 from scipy.special import fdtrc
 
-from schwinger.statistics.gamma import Chains, analyse_chains
+from schwinger.statistics.gamma import Chains
+from schwinger.statistics.series import analyse_chains
 
 # One cosine mode per 10 tau_int. Up to that frequency the spectrum 1/(1 + ω² tau²) averages 3 % below its limit.
 SAMPLES_PER_MODE = 10

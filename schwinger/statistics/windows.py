@@ -8,8 +8,8 @@ import numpy as np
 
 from schwinger.errors import InputError
 from schwinger.statistics.estimate import Estimate
-from schwinger.statistics.gamma import load_pyerrors
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.gamma import systematic_error
+from schwinger.statistics.problems import Kind, Problem
 
 POOR_FIT = 0.01
 LARGEST_DRIFT = 2.0  # between the masses from two starts, in errors of their difference
@@ -44,6 +44,8 @@ class Plateau(NamedTuple):
     late: Window
     drift: float
     drift_error: float
+    is_found: bool
+    """False if no start was good enough, and the latest was taken."""
 
 
 def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: range, last: int, lead: float) -> Plateau:
@@ -56,19 +58,20 @@ def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: rang
         early, late = Window(max(min(1, first), int(lead * first)), last), Window(first, last)
         one, other = fit(early), fit(late)
         change = one.gradient - other.gradient
-        found = Plateau(early, late, other.mass - one.mass, np.sqrt(change @ covariance @ change))
-        drifts = abs(found.drift) > LARGEST_DRIFT * found.drift_error
-        if not drifts and all(each.p_value is None or each.p_value >= POOR_FIT for each in (one, other)):
+        drift, error = other.mass - one.mass, np.sqrt(change @ covariance @ change)
+        fits = all(each.p_value is None or each.p_value >= POOR_FIT for each in (one, other))
+        found = Plateau(early, late, drift, error, fits and not abs(drift) > LARGEST_DRIFT * error)
+        if found.is_found:
             break
     return found
 
 
-def with_window_error(result: Estimate, shifts: list[float], name: str) -> Estimate:
+def with_window_error(result: Estimate, shifts: list[float]) -> Estimate:
     """Add in quadrature the largest of the `shifts`, by which other choices would have moved the mass."""
     shift = max((abs(each) for each in shifts if np.isfinite(each)), default=None)
     if result.obs is None or result.error is None or shift is None:
         return result
-    obs = result.obs + shift * load_pyerrors().cov_Obs(0.0, 1.0, f"{name}_window_{result.obs.mc_names[0]}")
+    obs = result.obs + systematic_error(shift, "window", result.obs)
     details = {**result.details, "window_error": shift}
     return replace(result, error=float(np.hypot(result.error, shift)), obs=obs, details=details)
 
@@ -80,8 +83,8 @@ def judged_fit(result: Estimate, window: Window, p_value: float | None, cure: st
         return result
     if p_value is None:
         seen = f"too few measurements to judge a fit from t = {window.first}"
-        return result.with_faults([Problem("too short", seen, "raise steps")])
+        return result.with_faults([Problem(Kind.TOO_SHORT, seen, "raise steps")])
     if p_value < POOR_FIT:
         seen = f"one state does not describe t = {window.first} to {window.last} (p = {p_value:.1g})"
-        return result.with_faults([Problem("poor fit", seen, cure)])
+        return result.with_faults([Problem(Kind.POOR_FIT, seen, cure, statistic=p_value, limit=POOR_FIT)])
     return result

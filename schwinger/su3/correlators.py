@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from schwinger import dos
 from schwinger.errors import InputError, SchwingerError
+from schwinger.measurement.guards import estimate, judge
 from schwinger.measurement.steps import obs_name
 from schwinger.runfile.keys import number
 from schwinger.runner.measuring import Progress
-from schwinger.statistics.estimate import Estimate, check_discard, derive, estimate, log_ratio
+from schwinger.statistics.estimate import Estimate, check_discard, derive, log_ratio
 from schwinger.statistics.problems import Problem
 from schwinger.su3.coulomb import TOLERANCE, check_tolerance
 from schwinger.su3.flow import check_flow_time
@@ -197,6 +198,9 @@ def _correlator_points(
 
 
 def _effective_mass(point: Point, after: Point) -> Point:
-    combine: Callable = derive if isinstance(point.unflowed, Estimate) else dos.derive
-    flowed = point.flowed and after.flowed and derive(log_ratio, point.flowed, after.flowed)
+    def judged(*function_and_means: Any) -> Estimate:
+        return judge(derive(*function_and_means))
+
+    combine: Callable = judged if isinstance(point.unflowed, Estimate) else dos.derive
+    flowed = point.flowed and after.flowed and judged(log_ratio, point.flowed, after.flowed)
     return Point(point.r, point.tau, combine(log_ratio, point.unflowed, after.unflowed), flowed)

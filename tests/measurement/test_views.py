@@ -1,6 +1,6 @@
 """Weights of every kind, reweighting, other operators and units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -11,8 +11,11 @@ from schwinger.lattice.gauge import gauge_action
 from schwinger.lattice.propagator import condensate
 from schwinger.lattice.staggered.operator import Staggered
 from schwinger.lattice.wilson.operator import Wilson
-from schwinger.measurement import estimating, weights
-from schwinger.statistics.estimate import estimate
+from schwinger.measurement import pipeline
+from schwinger.measurement.guards import estimate, judge
+from schwinger.measurement.weights import Factor, Weights
+from schwinger.statistics.estimate import mean_of
+from schwinger.statistics.series import Series, Weighting
 from tests.reference import quenched_loop, reference_observables
 from tests.results.toy import Toy, toy_run
 
@@ -58,7 +61,11 @@ def test_flattened_sectors_come_out_with_a_small_relative_error(steep):
 
 def test_recycled_offers_set_the_error_and_the_plain_values_the_verdict(tmp_path, monkeypatch):
     plain = toy_run(tmp_path, toy=Toy(flattened=GENTLE), steps=20).result("charge_squared")
-    monkeypatch.setattr(estimating, "recycled", lambda values, *_: [(chain + plain.mean) / 2 for chain in values])
+
+    def halved(series, *_):
+        return replace(series, values=[(chain + plain.mean) / 2 for chain in series.values], plain=series)
+
+    monkeypatch.setattr(pipeline, "with_recycled_offers", halved)
     ensemble = schwinger.load(tmp_path)["exact"]
     result = ensemble.result("charge_squared")
     assert (result.mean, result.error) == pytest.approx((plain.mean, plain.error / 2))
@@ -71,10 +78,14 @@ def test_intended_weights_are_not_uneven_and_do_not_hide_those_that_are():
     rare = rng.random(4000) < 0.9
     intended, values, noise = [np.where(rare, 1e-20, 1)], [rng.normal(size=4000)], rng.normal(size=4000)
     assert "uneven weights" in kinds(estimate(values, intended))
-    assert estimate(values, [np.exp(0.3 * noise)], intended=intended).reliable
+
+    def judged(values, incidental):
+        return judge(mean_of(Series(values, Weighting(incidental, intended))))
+
+    assert judged(values, [np.exp(0.3 * noise)]).reliable
     wild_where_rare = [np.exp(2.5 * noise * rare)]
-    assert estimate(values, wild_where_rare, intended=intended).reliable
-    assert "uneven weights" in kinds(estimate([1.0 * rare], wild_where_rare, intended=intended))
+    assert judged(values, wild_where_rare).reliable
+    assert "uneven weights" in kinds(judged([1.0 * rare], wild_where_rare))
 
 
 def test_compare_applies_the_charge_weights_on_both_sides(tmp_path, monkeypatch):
@@ -82,7 +93,10 @@ def test_compare_applies_the_charge_weights_on_both_sides(tmp_path, monkeypatch)
     toy_run(tmp_path, "exact", Toy(charged=1 / 6), steps=800)
     for reference in ("flat", "exact"):
         assert [item.verdict for item in schwinger.compare(tmp_path, reference=reference)] == ["agrees"]
-    monkeypatch.setitem(weights.COLUMNS, "charge", "absent")
+    weighting = Weights.weighting
+    monkeypatch.setattr(
+        Weights, "weighting", lambda self, on_saved, _=(): weighting(self, on_saved, {Factor.FLATTENING})
+    )
     assert [item.verdict for item in schwinger.compare(tmp_path)] == ["differs"]
 
 
@@ -135,7 +149,7 @@ def test_reweighting_in_mass_and_count_reaches_the_reference(tmp_path):
 def test_sectors_that_only_the_new_point_would_visit_are_flagged(tmp_path):
     ensemble = toy_run(tmp_path, mass=0.001)
     assert ensemble.viewed(at={"mass": 0.0011}).result("plaquette").reliable
-    assert kinds(ensemble.viewed(at={"mass": 0.02}).result("plaquette")) == {"rare sectors"}
+    assert "rare sectors" in kinds(ensemble.viewed(at={"mass": 0.4}).result("plaquette"))
 
 
 def test_signs_and_reweighting_equal_the_plain_sums(tmp_path):

@@ -52,11 +52,24 @@ def test_names_give_the_fixed_fields_values(case):
 
 
 @pytest.mark.parametrize("action", ["staggered", "wilson", "overlap"])
-@pytest.mark.parametrize("name", ["condensate", "subtracted_condensate", "pion_correlator(2)", "log_det"])
+@pytest.mark.parametrize("name", ["condensate", "subtracted_condensate", "log_det"])
 def test_split_masses_are_averaged(action, name):
     split = settings_of({"action": action, "mass": 0.2}, mass_splitting=0.2)
     each = [on_field(name, settings_of({"action": action, "mass": mass}), fixed_field()) for mass in (0.1, 0.3)]
     assert on_field(name, split, fixed_field()) == pytest.approx(np.mean(each))
+
+
+@pytest.mark.parametrize("case", REFERENCE["fixed_field_mesons"], ids=lambda case: case["action"])
+def test_the_pion_of_split_masses_is_the_charged_one(case):
+    split = settings_of(case | {"mass": 0.1}, mass_splitting=0.1)
+    found = [on_field(f"pion_correlator({t})", split, fixed_field()) for t in range(6)]
+    assert found == pytest.approx(case["values"]["pseudoscalar connected, masses 0.05 and 0.15"], abs=1e-9)
+
+
+def test_the_pcac_mass_of_split_masses_is_their_mean():
+    """Without a gauge field it is the bare mass, up to terms of order m²."""
+    settings = Settings(lattice=[48, 8], beta=1, mass=0.05, mass_splitting=0.06, wilson_flavours=2, steps=1)
+    assert on_field("pcac_mass(12)", settings, np.zeros((2, 48, 8))) == pytest.approx(0.05, rel=0.05)
 
 
 def test_the_subtracted_condensate_is_per_flavour_and_vanishes_without_a_field():
@@ -100,15 +113,15 @@ def test_an_ensembles_condensate_matches_the_reference_and_a_halved_determinant_
 
 
 def test_potential_and_creutz_ratio_of_a_perimeter_law(tmp_path):
-    ensemble = toy_run(tmp_path, lattice=[6, 10], steps=1000)
+    ensemble = toy_run(tmp_path, lattice=[8, 10], steps=1000)
     truths = {
         "static_potential(4)": WIDTH**2,
         "static_potential(2,0)": 3 * WIDTH**2,
         "static_potential(7,3)": WIDTH**2,
         "creutz_ratio(1,1)": 2 * WIDTH**2,
         "creutz_ratio(3,2)": 0,
-        "polyakov_loop": np.exp(-3 * WIDTH**2),
-        "polyakov_correlator(2)": np.exp(-6 * WIDTH**2),
+        "polyakov_loop": np.exp(-4 * WIDTH**2),
+        "polyakov_correlator(2)": np.exp(-8 * WIDTH**2),
     }
     for name, truth in truths.items():
         result = ensemble.estimate(name)

@@ -108,3 +108,13 @@ def test_quenched_ensembles_pair_whatever_mass_they_are_measured_at(tmp_path):
     toy_run(tmp_path, "exact", staggered_fields=0, mass=0.1, steps=5)
     toy_run(tmp_path, "other", staggered_fields=0, mass=0.2, steps=5)
     assert pairs(tmp_path) == {"other": "exact"}
+
+
+def test_a_mass_as_it_is_printed_pairs_with_its_kappa(tmp_path):
+    exact = toy_run(tmp_path, "exact", wilson_flavours=2, kappa=0.276, steps=5)
+    assert "mass -0.188406" in exact.settings.describe()
+    toy_run(tmp_path, "typed", wilson_flavours=2, mass=-0.188406, steps=5, **STOCHASTIC)
+    assert pairs(tmp_path) == {"typed": "exact"}
+    toy_run(tmp_path, "other", wilson_flavours=2, mass=-0.18841, steps=5, **STOCHASTIC)
+    with pytest.raises(InputError, match="physics differs"):
+        pairs(tmp_path)

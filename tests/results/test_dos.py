@@ -11,7 +11,7 @@ from schwinger.results.densities.fields import FieldMeasurement
 from schwinger.results.densities.results import Request, densities
 from schwinger.results.densities.rows import Rows
 from schwinger.results.densities.sectors import Sectors
-from schwinger.statistics.gamma import analyse_chains
+from schwinger.statistics.series import analyse_chains
 from tests import reference
 from tests.reference import quenched_loop, reference_observables
 

@@ -7,9 +7,9 @@ import pytest
 
 import schwinger
 from schwinger.errors import InputError
+from schwinger.measurement.guards import estimate
 from schwinger.observables.catalogue import FAMILIES
 from schwinger.observables.polyakov import polyakov_correlator
-from schwinger.statistics.estimate import estimate
 from tests.results.toy import Toy, measured, toy_loop, toy_run
 
 
@@ -129,7 +129,7 @@ def test_a_sick_chain_makes_the_loops_unreliable(tmp_path, toy, problem):
     assert result.problems[-1] == "advice: Try hmc."
 
 
-def test_a_weighted_mean_keeps_the_raw_chains_problems(tmp_path):
+def test_an_outlier_counts_with_its_weight(tmp_path):
     ensemble = toy_run(tmp_path, toy=Toy(reweight_to=0.26))
     logs = np.concatenate(ensemble.histories("log_weight"))
     lightest = np.concatenate(ensemble.histories("plaquette"))[logs.argmin()]
@@ -138,7 +138,8 @@ def test_a_weighted_mean_keeps_the_raw_chains_problems(tmp_path):
         return links[0, 0, 0] + 10 * np.isclose(schwinger.wilson_loop(links, 1, 1), lightest, rtol=1e-12, atol=0)
 
     assert estimate(ensemble.histories(spiky), ensemble.saved_weights()).reliable
-    assert kinds(ensemble.estimate(spiky)) == kinds(ensemble.estimate(spiky, raw=True)) == {"rare values"}
+    assert ensemble.estimate(spiky).reliable
+    assert kinds(ensemble.estimate(spiky, raw=True)) == {"rare values"}
 
 
 def test_chains_of_unequal_length_all_count_but_history_is_cut(tmp_path):
@@ -157,9 +158,9 @@ def test_chains_of_unequal_length_all_count_but_history_is_cut(tmp_path):
 
 def test_rare_sectors_spoil_only_what_depends_on_them(tmp_path):
     light = toy_run(tmp_path, "light", Toy(charged=0.004, advice=("Try hmc.",)), mass=0.002)
-    assert all(result.reliable for result in light.measure(["wilson_loop", "static_potential(1)"]).values())
-    for name in ("charge", "charge_squared", "condensate", "pion_correlator(3)", "pion_mass"):
-        assert "rare sectors" in kinds(light.estimate(name))
+    assert all(result.reliable for result in light.measure(["wilson_loop", "static_potential(1,2)"]).values())
+    assert all("rare sectors" in kinds(light.estimate(name)) for name in ("charge", "charge_squared"))
+    assert not any(light.estimate(name).reliable for name in ("condensate", "pion_correlator(3)", "pion_mass"))
     heavy = toy_run(tmp_path, "heavy", Toy(width=0.35), mass=0.5, steps=2000)
     assert heavy.estimate("condensate").reliable
     assert not heavy.estimate("charge_squared").reliable

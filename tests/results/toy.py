@@ -86,5 +86,7 @@ def toy_run(folder, name="exact", toy=None, **keys):
     defaults = {"lattice": 6, "beta": 4, "mass": 0.1, "staggered_fields": 1, "steps": 400, "seed": 1}
     if keys.keys() & {"wilson_flavours", "overlap_flavours"}:
         del defaults["staggered_fields"]
+    if "kappa" in keys:
+        del defaults["mass"]
     run_ensembles(folder, MODEL, {name: Settings(**defaults | {"determinant": determinant} | keys)}, toy, jobs=1)
     return load(folder, jobs=1)[name]

@@ -7,12 +7,12 @@ import pytest
 
 from schwinger.errors import NumericalError
 from schwinger.lattice.action import Action
+from schwinger.measurement.guards import estimate
 from schwinger.model.chain import make_chain
 from schwinger.model.settings import Settings
 from schwinger.sampling import heavy_fields, step
 from schwinger.sampling.direct import density
 from schwinger.sampling.sampler import Sampler
-from schwinger.statistics.estimate import estimate
 from tests.reference import quenched_loop, reference_observables
 
 SMALL = {"lattice": 4, "beta": 1, "mass": 0.1, "staggered_fields": 2}

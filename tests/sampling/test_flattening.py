@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import schwinger
+from schwinger.measurement.guards import estimate
 from schwinger.measurement.recycling import recycled
-from schwinger.statistics.estimate import estimate
 from tests.reference import quenched_probabilities
 from tests.sampling.test_distributions import LIMIT
 

@@ -37,7 +37,9 @@ def test_an_array_gives_the_bits_of_a_local_run_and_is_submitted_once(tmp_path):
     submit = (*run, tmp_path / "sur la grappe é", "--slurm", "--time", "0:10:00", "--account", "physics")
     assert "invalid partition" in call(*submit, "--partition", "none", code=1).lower()
     assert "cannot be used" in call(*submit, "--sbatch", "parsable", code=2)
-    others = {"SBATCH_ACCOUNT": "theirs", "SBATCH_PARTITION": "none", "SBATCH_TIMELIMIT": "1", "SBATCH_EXPORT": "NONE"}
+    # The job gets no variable but OpenBLAS's own, which may choose kernels that round differently.
+    export = ",".join(name for name in os.environ if name.startswith("OPENBLAS_")) or "NONE"
+    others = {"SBATCH_ACCOUNT": "theirs", "SBATCH_PARTITION": "none", "SBATCH_TIMELIMIT": "1", "SBATCH_EXPORT": export}
     assert "Submitted 3 chains" in call(*submit, "--partition", "test", "--sbatch=hold", "--sbatch=mem=1G", **others)
     held = queue()
     # One line for each array: this cluster allows two tasks in one.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.fft import idct
 
-from schwinger.statistics.estimate import estimate
+from schwinger.measurement.guards import estimate
 
 SAMPLES = 1000
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from schwinger.statistics.continuum import LINEAR, WITH_LOGARITHM, continuum_limit, with_bounded_logarithm
+from schwinger.measurement.guards import estimate
+from schwinger.statistics.continuum import EVEN_POWERS, LINEAR, WITH_LOGARITHM, continuum_limit, with_bounded_logarithm
 from schwinger.statistics.estimate import derive, unknown
 from schwinger.statistics.gamma import analyse
 from tests.statistics import made_up
@@ -69,3 +70,20 @@ def test_a_bound_on_the_logarithm_counts_as_one_more_datum(bound):
     assert longest.limit.dvalue == pytest.approx(np.linalg.norm(np.linalg.inv(design)[0]), rel=1e-4)
     assert result.reliable
     assert result.error < continuum_limit(spacings, values, WITH_LOGARITHM).result.error
+
+
+def test_a_lattice_that_only_an_untested_form_can_describe_is_named():
+    rng, spacings = np.random.default_rng(6), [beta**-0.5 for beta in (2.25, 4, 9)]
+    noise = rng.normal(size=(3, 1000))
+    rows = zip((0.0108, 0.0067, 0.0062), 0.007 * (noise.T - noise.mean(axis=1)).T, "abc", strict=True)
+    result = continuum_limit(
+        spacings, [estimate([mean + row], name=name) for mean, row, name in rows], EVEN_POWERS
+    ).result
+    (problem,) = (fault for fault in result.faults if fault.kind == "poor fit")
+    assert "beta 2.25" in problem.cure
+
+
+def test_every_dropped_ensemble_costs_weight():
+    spacings, values = made_up.study(np.random.default_rng(7), betas=(4, 4, 4, 9, 16, 36))
+    fit = next(fit for fit in continuum_limit(spacings, values, EVEN_POWERS).fits if fit.dropped == 1)
+    assert fit.log_weight == pytest.approx(-fit.chi_squared / 2 - 3)

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schwinger.statistics.estimate import derive, estimate
+from schwinger.measurement.guards import estimate
+from schwinger.statistics.estimate import derive
 from schwinger.statistics.flux_fit import boson_mass
 from tests.statistics import made_up
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from schwinger.errors import InputError
-from schwinger.statistics.estimate import estimate
+from schwinger.measurement.guards import estimate
 from schwinger.statistics.masses import effective_mass, fitted_mass
 from tests.statistics import made_up
 from tests.statistics.series import autoregressive

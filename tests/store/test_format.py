@@ -1,4 +1,4 @@
-"""format1/ holds results as release 0.1.0 wrote them, and what it measured. Never remake them."""
+"""format1/ holds results as releases 0.1.0 and 0.2.0 wrote them, and what they measured. Never remake them."""
 
 import json
 import re
@@ -39,6 +39,19 @@ def test_opens_with_the_recorded_values(name, tmp_path):
                 assert (now.mean, now.error) == pytest.approx((then["mean"], then["error"]), rel=1e-9)
         remeasured = ensemble.history(lambda links: schwinger.wilson_loop(links, 2, 2))
         assert remeasured == pytest.approx(ensemble.history("wilson_loop(2,2)")[:, ::5], abs=1e-12)
+
+
+def test_every_action_opens_with_the_recorded_values_and_is_extended(tmp_path):
+    folder = copied("actions", tmp_path)
+    before = schwinger.load(folder, jobs=1)
+    for entry in recorded("actions")["ensembles"]:
+        for observable, then in entry["observables"].items():
+            assert before[entry["name"]].estimate(observable).mean == pytest.approx(then["mean"], rel=1e-9)
+    old = {name: ensemble.history("plaquette") for name, ensemble in before.items()}
+    for name, ensemble in schwinger.run(SAMPLE / "actions.yaml", folder, overrides=["steps=300"], jobs=1).items():
+        kept, new = np.split(ensemble.history("plaquette"), 2, axis=1)
+        assert np.array_equal(kept, old[name])
+        assert new.mean() == pytest.approx(kept.mean(), abs=kept.std())
 
 
 def test_su3_opens_with_the_recorded_values_and_is_extended(tmp_path):

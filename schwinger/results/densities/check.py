@@ -10,7 +10,7 @@ from schwinger.model.settings import Settings
 from schwinger.results.densities.fields import FieldMeasurement
 from schwinger.results.densities.rows import Rows
 from schwinger.results.ensemble import Ensemble
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.problems import Kind, Problem
 
 MOST_PROBED_FIELDS, MOST_PROBED_SITES = 32, 2**19
 MASS_RISES = 2.0 ** np.arange(1, 12) - 1  # in units of the operator's gap, or of LIGHTEST if that is more
@@ -21,10 +21,10 @@ def missing_force(settings: Settings) -> Problem | None:
     cure = "`schwinger measure` gives the plain means"
     if settings.fermion_action:
         seen = f"`dos` needs the derivative of the action, and the plug-in `{settings.fermion_action}` gives none"
-        return Problem("no force", seen, cure)
+        return Problem(Kind.NO_FORCE, seen, cure)
     if not settings.action.has_force:
         name = settings.action.sea[0].dirac.name
-        return Problem("no force", f"`dos` needs the derivative of the action, and {name} fermions have none", cure)
+        return Problem(Kind.NO_FORCE, f"`dos` needs the derivative of the action, and {name} fermions have none", cure)
     return None
 
 
@@ -33,10 +33,12 @@ def check_action(rows: Rows) -> ActionCheck:
 
 
 def wrong_action(check: ActionCheck, ensemble: Ensemble) -> Problem:
-    chains = "".join(f"; the chains also have problems ({fault.kind})" for fault in ensemble.health.faults[:1])
+    chains = "".join(
+        f"; the chains also have problems ({fault.kind})" for fault in ensemble.result("plaquette").faults[:1]
+    )
     seen = f"the fields were not drawn with the stated action (p = {check.p_value:.0e})"
     cure = f"check beta, mass and {ensemble.settings.count_key}, or drop unthermalised steps with --discard"
-    return Problem("wrong action", seen, cure + chains)
+    return Problem(Kind.WRONG_ACTION, seen, cure + chains)
 
 
 def with_reach(check: ActionCheck, rows: Rows) -> ActionCheck:

@@ -16,8 +16,9 @@ from scipy.fft import dct, idct
 from schwinger.dos.controls import subtract_controls
 from schwinger.dos.density import FEWEST_INDEPENDENT
 from schwinger.dos.improved import REAL_GAIN, Improved
+from schwinger.measurement.common_steps import summed_in_blocks
 from schwinger.observables.catalogue import parse
-from schwinger.observables.definitions import Derived, Measured
+from schwinger.observables.forms import Derived, Measured
 from schwinger.results.densities.check import check_action, missing_force, wrong_action
 from schwinger.results.densities.fields import FluxMeasurement
 from schwinger.results.densities.rows import Rows
@@ -26,7 +27,7 @@ from schwinger.results.ensemble import Ensemble
 from schwinger.statistics.blocks import Chains
 from schwinger.statistics.estimate import Estimate
 from schwinger.statistics.flux_fit import boson_mass
-from schwinger.statistics.gamma import SHORTEST_CHAIN, fluctuations
+from schwinger.statistics.gamma import SHORTEST_CHAIN
 
 
 class SharpFlux:
@@ -42,19 +43,19 @@ class SharpFlux:
         t = min(t, self._ensemble.settings.lattice[0] - t)
         plain = self._ensemble.result(self._names[t])
         step = cast(Measured, self._ensemble.define(self._names[t])).sector_step
-        inherited = [*plain.faults, *self._sectors.faults]
-        return self._rows.judged(self._slices[t], inherited, _spread(plain, self._ensemble), step)
+        return self._rows.judged(
+            self._slices[t].with_faults([*plain.faults, *self._sectors.faults]), plain.series, step
+        )
 
     def boson_mass(self, first: int | None = None, last: int | None = None) -> Estimate:
-        """The mode k = 0 is Q². Unless that is reliable, the fit leaves it out, if it has the slices for that."""
-        has_slices = (last or len(self._slices) - 1) - (first or 1) >= 3
-        free_constant = has_slices and not self._ensemble.result("charge_squared").reliable
-        slices = [replace(each, faults=()) for each in self._slices]
-        result = boson_mass(slices, first, last, free_constant)
+        """The mode k = 0 is Q², which no identity sharpens. So the fit leaves it out, if it has the slices for that."""
+        free_constant = (last or len(self._slices) - 1) - (first or 1) >= 3
+        result = boson_mass(self._slices, first, last, free_constant)
+        result = result.with_faults([*self._ensemble.result("plaquette").faults, *self._sectors.faults])
         share = 0 if free_constant else cast(Derived, self._ensemble.define("boson_mass")).relative_sector_step
-        inherited = [*self._ensemble.result("plaquette").faults, *self._sectors.faults]
-        spread = _spread(_plain_boson_mass(self._ensemble, first, last), self._ensemble)
-        return self._rows.judged(result, inherited, spread, share * (result.mean or 0))
+        return self._rows.judged(
+            result, _plain_boson_mass(self._ensemble, first, last).series, share * (result.mean or 0)
+        )
 
     @cached_property
     def _slices(self) -> list[Estimate]:
@@ -93,19 +94,8 @@ class SharpFlux:
 
     def _on_blocks(self, names: Sequence[str]) -> np.ndarray:
         """As `Rows.linearised`, for means over all steps: the fluctuations of each block of steps are summed."""
-        ensemble, columns = self._ensemble, []
-        for result in map(ensemble.result, names):
-            deltas, blocks = iter(fluctuations(result.obs)), []
-            for steps, saved in zip(ensemble.steps_of("plaquette"), ensemble.saved_steps, strict=True):
-                chain = next(deltas) if len(steps) >= SHORTEST_CHAIN else np.zeros(len(steps))
-                blocks.append(np.add.reduceat(chain, np.r_[0, saved[1:]]) if len(saved) else np.empty(0))
-            columns.append((result.mean or 0) + np.concatenate(blocks) * self._rows.chains.size / ensemble.steps)
-        return np.transpose(columns)
-
-
-def _spread(plain: Estimate, ensemble: Ensemble) -> float:
-    """The standard deviation of one field's value."""
-    return (plain.error or 0) * np.sqrt(ensemble.steps / (2 * (plain.tau_int or 0.5)))
+        steps, results = self._ensemble.pipeline.steps, map(self._ensemble.result, names)
+        return np.transpose([(each.mean or 0) + np.concatenate(summed_in_blocks(each.obs, steps)) for each in results])
 
 
 def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: Chains, outlier: float) -> np.ndarray:
@@ -122,9 +112,8 @@ def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: Chains, out
 
 
 def _sharper(sharp: Estimate, plain: Estimate) -> Estimate:
-    """A plain fit that is not reliable does not win by its small error."""
     is_better = sharp.error is not None and (plain.error is None or sharp.error < plain.error)
-    return sharp if is_better or (sharp.reliable and not plain.reliable) else plain
+    return sharp if is_better else plain
 
 
 def improved_flux(rows: Rows, names: Sequence[str]) -> dict[str, Improved]:

@@ -35,7 +35,7 @@ class SharpLoops:
         offsets = rows.split(self._offsets(values, index) if self._sectors.rare else np.zeros(len(values)))
         weights, signs = rows.split(rows.chains.weights), rows.split(rows.signs)
         result = improve(rows.split(values), rows.split(slopes), self._controls, weights, offsets, signs)
-        plain = rows.mean(rows.linearised(values))
+        plain = rows.ensemble.pipeline.judge(rows.mean(rows.linearised(values)))
         return self._judged(result.inheriting([*rows.ensemble.result("plaquette").faults, *plain.faults]))
 
     def _offsets(self, values: np.ndarray, index: int) -> np.ndarray:
@@ -53,7 +53,8 @@ class SharpLoops:
             return result
         rows, error = self._rows, result.best.error
         best = replace(rows.mean(rows.linearised(result.series["best"].samples)), error=error)
-        spread = rows.linearised(result.series["plain"].samples).std()
-        best = rows.judged(best, self._sectors.faults_at(error, spread), spread)
+        unsharpened = rows.linearised(result.series["plain"].samples)
+        best = best.with_faults(self._sectors.faults_at(error, unsharpened.std()))
+        best = rows.judged(best, rows.series(unsharpened))
         plain = replace(result.plain, tau_int=result.plain.tau_int and result.plain.tau_int * rows.spacing)
         return replace(result, plain=plain).inheriting(best.faults)

@@ -23,7 +23,7 @@ from schwinger.results.densities.rows import Rows
 from schwinger.results.ensemble import Ensemble
 from schwinger.results.measured import describe
 from schwinger.runner.measuring import CACHE, is_cached
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.problems import Kind, Problem
 from schwinger.store.files import replacing
 
 NOT_SMOOTH = ("charge", "charge_squared", "topological_susceptibility", "charge_histogram")
@@ -110,9 +110,9 @@ def densities(request: Request, metric: str = "action") -> Densities:
     if found.refusal:
         return found
     if not found.fields:
-        return replace(found, refusal=Problem("no data", "no fields are stored yet", "run more steps"))
+        return replace(found, refusal=Problem(Kind.NO_DATA, "no fields are stored yet", "run more steps"))
     if np.concatenate(ensemble.saved_weights()).sum() <= 0:
-        return replace(found, refusal=Problem("sign problem", "the stored fields' weights cancel", "raise steps"))
+        return replace(found, refusal=Problem(Kind.SIGN_PROBLEM, "the stored fields' weights cancel", "raise steps"))
     measured = [Rows(ensemble, measurement) for measurement in request.measurements()]
     with suppress(SchwingerError), replacing(ensemble.stored.folder / LAST_REQUEST) as file:  # it may be read-only
         file.write(_STORED_REQUEST.dump_json((list(request.named), request.potentials, metric)))

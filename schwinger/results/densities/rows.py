@@ -1,18 +1,16 @@
 """A measurement's rows over all the stored fields of an ensemble, and the verdict on a mean over them."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from schwinger.measurement.health import Samples
 from schwinger.measurement.steps import obs_name
-from schwinger.observables.definitions import FieldFunction
+from schwinger.observables.forms import FieldFunction
 from schwinger.results.densities.fields import FieldMeasurement
 from schwinger.results.ensemble import Ensemble
 from schwinger.statistics.blocks import Chains
-from schwinger.statistics.estimate import Estimate, estimate
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.estimate import Estimate, mean_of
+from schwinger.statistics.series import Series
 
 
 class Rows:
@@ -42,21 +40,19 @@ class Rows:
         means = self.chains.average(values)
         return means + (self.chains.weights * (values - means).T).T
 
-    def mean(self, series: np.ndarray) -> Estimate:
-        """Of a linearised series, with an Obs and the guards on its own values."""
-        name = obs_name(self.ensemble.stored)
-        return estimate(self.split(series), name=name, steps=self.numbers)
+    def series(self, linearised: np.ndarray) -> Series:
+        return Series(self.split(linearised), steps=self.numbers, name=obs_name(self.ensemble.stored))
 
-    def judged(
-        self, result: Estimate, inherited: Iterable[Problem], spread: float, sector_step: float = 0.0
-    ) -> Estimate:
-        """A function of such means, with the ensemble's guards at its own error. Samples explains the last arguments.
+    def mean(self, linearised: np.ndarray) -> Estimate:
+        """It has not been judged yet."""
+        return mean_of(self.series(linearised))
 
-        What control variates leave is mostly rare outliers. Its error allows for that, so they are no fault here.
+    def judged(self, result: Estimate, plain: Series | None, sector_step: float = 0.0) -> Estimate:
+        """A sharpened result goes before the same guards as any other. `plain` is its series before sharpening.
+
+        What control variates leave is mostly rare outliers, and the error has been widened for those.
         """
-        own = tuple(fault for fault in result.faults if fault.kind != "rare values")
-        result = replace(result, faults=own).with_faults(inherited)
-        if result.obs is None or result.mean is None:
-            return replace(result, faults=self.ensemble.health.faults).with_faults(result.faults)
-        samples = Samples.of_function(result, self.ensemble.saved_steps, sector_step, spread)
-        return self.ensemble.health.judge(result, samples)
+        if result.series:
+            series = replace(result.series, plain=plain, sector_step=sector_step, allows_for_outliers=True)
+            result = replace(result, series=series)
+        return self.ensemble.pipeline.judge(result)

@@ -3,10 +3,11 @@
 import numpy as np
 
 from schwinger.dos.checks import zero_means
+from schwinger.measurement.guards import FEWEST_EVENTS
 from schwinger.results.densities.rows import Rows
 from schwinger.sampling.jumps import LUMP_REMOVAL
-from schwinger.statistics import guards
-from schwinger.statistics.problems import Problem
+from schwinger.statistics.diagnostics import count_changes
+from schwinger.statistics.problems import Kind, Problem
 
 RARE_SHARE = 0.1
 
@@ -21,11 +22,11 @@ class Sectors:
     def __init__(self, rows: Rows) -> None:
         flows, charged = rows["flows"].astype(np.float64), rows["charge"][:, 0] != 0
         self.faults = []
-        sampled = guards.count_changes(rows.split(rows["charge"][:, 0])) >= 2 * guards.FEWEST_STAYS
+        sampled = count_changes(rows.split(rows["charge"][:, 0])) >= 2 * FEWEST_EVENTS
         if sampled and not (check := zero_means(flows, rows.unsigned)).passed:
             seen = f"the topological sectors do not have the weights that the action gives (p = {check.p_value:.0e})"
             cure = "repeat the run with `proposal.method: auto`, or check the mass if the fields were imported"
-            self.faults.append(Problem("wrong sectors", seen, cure))
+            self.faults.append(Problem(Kind.WRONG_SECTORS, seen, cure))
         self.jumps_are_sound = sampled and not self.faults
 
         # Jumps find the fields with Q ≠ 0 even if the chains never went there.
@@ -40,4 +41,4 @@ class Sectors:
         if not error or self._missed_share * spread < error:
             return self.faults
         seen = f"Q seldom changed, and flux jumps put up to {min(1, self._missed_share):.2g} of the weight elsewhere"
-        return [*self.faults, Problem("rare sectors", seen, "raise steps, or set flatten_charge")]
+        return [*self.faults, Problem(Kind.RARE_SECTORS, seen, "raise steps, or set flatten_charge")]

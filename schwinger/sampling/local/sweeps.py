@@ -42,13 +42,13 @@ def _compare(before: np.ndarray, after: np.ndarray, weights: np.ndarray, change:
 def _flux_jump(angles: np.ndarray, jumped: np.ndarray, change: np.ndarray, direction: int) -> tuple[float, int]:
     """Spread ±2π over all plaquettes. Returns the change of Σ (1 - cos p) and that of Q."""
     each, remainder = divmod(2**32, angles.size)
-    slope, flux = 0.0, 0.0
     for site in range(angles.size):
         jumped[site] = angles[site] + direction * (each + (site < remainder))
+        change[site] = np.float32(np.float64(jumped[site]) - np.float64(angles[site])) * RADIANS
+    slope, flux = 0.0, 0.0
+    for site in range(angles.size):  # apart from the stores, as in `_compare`
         slope += np.float64(sine(np.int32(angles[site] + direction * (each // 2))))
-        difference = np.float64(jumped[site]) - np.float64(angles[site])
-        change[site] = np.float32(difference) * RADIANS
-        flux += difference
+        flux += np.float64(jumped[site]) - np.float64(angles[site])
     return 2 * np.sin(direction * np.pi / angles.size) * slope, round(flux / TURN)
 
 

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schwinger.errors import InputError
-from schwinger.statistics.estimate import derive, estimate, log_ratio
-from schwinger.statistics.problems import Problem
+from schwinger.measurement.guards import estimate, judge
+from schwinger.statistics.estimate import derive, log_ratio
+from schwinger.statistics.problems import Kind, Problem
 from tests.statistics.series import autoregressive, with_rejections
 
 
@@ -141,7 +142,9 @@ def test_derived_quantities_inherit_problems_and_need_a_signal():
     noise = np.random.default_rng(12).normal(size=1000)
     noise -= noise.mean()
     good = estimate([9 + noise[::-1]])
-    assert kinds(derive(log_ratio, good, estimate([5 + noise]).with_faults([Problem("odd", "why")]))) == {"odd"}
+    assert kinds(derive(log_ratio, good, estimate([5 + noise]).with_faults([Problem(Kind.POOR_FIT, "why")]))) == {
+        "poor fit"
+    }
     assert kinds(derive(log_ratio, good, estimate([0.1 + noise]))) == {"weak signal"}
     assert derive(log_ratio, good, estimate([noise - 1])).mean is None
 
@@ -163,7 +166,8 @@ def test_a_function_of_several_ensembles_and_of_means_that_are_not_positive():
     assert (result.mean, result.error) == pytest.approx((second.mean, np.hypot(3 * first.error, second.error)))
     assert result.tau_int == pytest.approx(first.tau_int)
     short = estimate([autoregressive(rng, 100, 20)], name="c")
-    assert "too short" in kinds(derive(np.add, first, replace(short, faults=())))
+    assert "too short" in kinds(derive(np.add, first, short))
+    assert "too short" in kinds(judge(derive(np.exp, replace(short, faults=()))))
 
 
 def test_signed_weights_cover_until_the_sign_averages_away():

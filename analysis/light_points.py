@@ -1,0 +1,67 @@
+"""Many seeds at four points with long-tailed fermion observables, against an independent implementation.
+
+    python -m analysis.light_points FOLDER [--seeds 50] [--only wilson] [--set key=value ...]
+
+It resumes. For each observable it prints how many seeds are reliable, how often two errors of those cover the truth,
+their largest pull, and cost x variance: processor seconds of sampling times the squared relative scatter of all seeds.
+"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import schwinger
+from tests.reference import REFERENCE
+
+FIRST_SEED = 1000
+POINTS = {
+    "wilson": (REFERENCE["light_points"][0], 800),
+    "kappa": (REFERENCE["light_points"][1], 800),
+    "staggered": (REFERENCE["light_points"][2], 2000),
+    "overlap": (REFERENCE["small_points"][2], 1000),
+}
+
+
+def truths(point):
+    return {name: value for name, value in POINTS[point][0]["observables"].items() if name != "log_partition_function"}
+
+
+def run_keys(point):
+    reference, steps = POINTS[point]
+    physics = {key: value for key, value in reference.items() if key != "observables"}
+    return physics | {"steps": steps, "proposal": {"method": "auto"}, "determinant": {"method": "exact"}}
+
+
+def report(point, ensembles):
+    results = [ensemble.measure(truths(point)) for ensemble in ensembles]
+    seconds = np.mean([ensemble.sampling_seconds for ensemble in ensembles])
+    for name, (truth, truth_error) in truths(point).items():
+        own = [each[name] for each in results]
+        pulls = np.array([(each.mean - truth) / np.hypot(each.error, truth_error) for each in own if each.reliable])
+        summary = f"cover {np.mean(abs(pulls) < 2):4.0%}, largest {abs(pulls).max():.1f}" if len(pulls) else ""
+        cost = seconds * np.var([each.mean / truth for each in own], ddof=1)
+        kinds = Counter(str(fault.kind) for each in own for fault in each.faults)
+        print(f"{point:10}{name:21}{len(pulls):3} of {len(own)} reliable {summary:24} cost {cost:8.2g} ", dict(kinds))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=50)
+    parser.add_argument("--only", nargs="+", choices=POINTS, default=list(POINTS))
+    parser.add_argument("--set", nargs="+", default=[], help="as for `schwinger run`")
+    options = parser.parse_args()
+    for point in options.only:
+        runs = (
+            schwinger.run(
+                run_keys(point) | {"seed": seed}, options.folder / point / str(seed), overrides=options.set, jobs=1
+            )
+            for seed in range(FIRST_SEED, FIRST_SEED + options.seeds)
+        )
+        report(point, [run["default"] for run in runs])
+
+
+if __name__ == "__main__":
+    main()

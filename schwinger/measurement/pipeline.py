@@ -1,0 +1,229 @@
+"""From an observable's definition to its judged estimate, under one view of an ensemble."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from schwinger.errors import InputError
+from schwinger.lattice.action import Action, Fermion
+from schwinger.measurement.evidence import Evidence, Phase, chain_evidence
+from schwinger.measurement.guards import judge
+from schwinger.measurement.probes import FEWEST_PROBES, USUAL_PROBES, probe
+from schwinger.measurement.recycling import with_recycled_offers
+from schwinger.measurement.steps import Steps, obs_name
+from schwinger.measurement.views import Point, View, plugin_traits
+from schwinger.measurement.weights import PHASES, SIGNS, Factor, Weights
+from schwinger.model.settings import Settings
+from schwinger.observables.catalogue import Name
+from schwinger.observables.definitions import define
+from schwinger.observables.forms import Context, Derived, FieldFunction, Measured, Parity, imaginary_part
+from schwinger.sampling.warmup import effort
+from schwinger.statistics.estimate import Estimate, Estimates, mean_of
+from schwinger.statistics.gamma import SHORTEST_CHAIN, Chains
+from schwinger.statistics.series import Probed, Series
+
+_CURES_FOR_WEIGHTS = {
+    Factor.POINT: "choose a point nearer to the ensemble's own, or run there",
+    Factor.IMPORTANCE: "draw the fields from a distribution that is nearer to the action",
+    Factor.AUDIT: "use noise reduction, more determinant.samples or the exact determinant",
+}
+
+Without = frozenset[Factor]
+
+
+class Pipeline:
+    """`plain` is the pipeline of the same ensemble without a view, which keeps what all views share."""
+
+    def __init__(self, steps: Steps, settings: Settings, view: View, plain: "Pipeline | None" = None) -> None:
+        self.steps, self.settings, self.view = steps, settings, view
+        self._plain = plain or self
+        self._means: dict[tuple[object, ...], Estimate] = {}
+        self._probed: dict[tuple[Action, str | None], Probed] = {}
+        self.define, self._named, self._evidence = cache(self._define), cache(self._of_name), cache(self._gather)
+
+    def __reduce__(self) -> tuple[type, tuple[Steps, Settings, View]]:
+        """The caches hold local functions, which cannot be pickled."""
+        return Pipeline, (self.steps, self.settings, self.view)
+
+    def viewed(self, view: View) -> "Pipeline":
+        if view == self.view:
+            return self
+        other = Pipeline(self.steps, self.settings, view, self._plain)
+        _ = other.point  # a fault in the keys is reported now
+        return other
+
+    @cached_property
+    def point(self) -> Point:
+        return self.view.point(self.settings, plugin_traits(self.steps.stored, self.settings))
+
+    @cached_property
+    def weights(self) -> Weights:
+        return Weights(self.steps, self.settings, self.point)
+
+    # Results
+
+    def named(self, name: Name, raw: bool) -> Estimate:
+        return self._named(name, self._left_out(raw))
+
+    def of_function(self, function: Callable[[np.ndarray], ArrayLike], raw: bool) -> Estimate | Estimates:
+        """It is measured anew each time, since what it reads may have changed. It may well invert a Dirac operator."""
+        source = FieldFunction(function, feels_small_modes=True)
+        tables = self.steps.on_fields(source)
+        if any(map(np.iscomplexobj, tables)):
+            raise InputError("an estimate needs a function that returns real numbers; history() takes complex ones")
+        probed, shape = self._probe(source), tables[0].shape[1:] if tables else ()
+
+        def entry(index: tuple[int, ...]) -> Estimate:
+            measured = Measured(source, lambda table: 1.0 * np.moveaxis(table, 0, -1)[index])
+            return self._judged_mean(measured, self._left_out(raw), tables, probed)
+
+        results = list(map(entry, np.ndindex(shape)))
+        return Estimates(results, shape) if shape else results[0]
+
+    def values(self, measured: Measured) -> list[np.ndarray]:
+        """At every step if they were recorded, and otherwise at the saved steps."""
+        return _selected(measured, self._tables(measured.source))
+
+    def judge(self, result: Estimate, on_saved: bool = True) -> Estimate:
+        """For a mean of this ensemble that was formed elsewhere, as `dos` forms its own."""
+        return judge(result, self._evidence(on_saved, frozenset()))
+
+    def _define(self, name: Name) -> Measured | Derived:
+        recorded = set(self.steps.recorded)
+        if self.weights.factors & SIGNS != {Factor.DETERMINANT_SIGN} or self.view.valence or self.weights.sources():
+            recorded.discard("sign")  # it is not that of the operators that measure
+        has_errors = max(map(len, self.steps.saved), default=0) >= SHORTEST_CHAIN
+        point, is_plugin = self.point, bool(self.settings.fermion_action)
+        flavours = max(2.0, point.settings.action.flavours) if is_plugin else self.weights.wanted.flavours
+        context = Context(self.weights.wanted, point.operators, flavours, point.theta, point.is_even)
+        return define(name, context._replace(recorded=recorded, has_errors=has_errors))
+
+    def _left_out(self, raw: bool) -> Without:
+        return self.weights.factors & {Factor.AUDIT} if raw else frozenset()
+
+    def _of_name(self, name: Name, without: Without) -> Estimate:
+        definition = self.define(name)
+        result = self._result(definition, without)
+        if isinstance(definition, Measured) and definition.parity is not Parity.EVEN and self.point.theta:
+            part = self._result(imaginary_part(definition), without)
+            details = {"imaginary_mean": part.mean, "imaginary_error": part.error}
+            result = replace(result, details=details, is_imaginary=definition.parity is Parity.ODD).with_faults(
+                part.faults
+            )
+        dimension = name.family.dimension
+        return result.scaled(self.point.unit**-dimension) if dimension and self.point.unit != 1 else result
+
+    def _result(self, definition: Measured | Derived, without: Without) -> Estimate:
+        if isinstance(definition, Measured):
+            return self._mean(definition, without)
+        parents = [self._mean(parent, without) for parent in definition.parents]
+        result = definition.combine(parents)
+        notes = [*result.notes, *definition.notes, *(note for parent in parents for note in parent.notes)]
+        result = replace(result, notes=tuple(dict.fromkeys(notes)))
+        if result.series and definition.relative_sector_step:
+            step = abs(result.mean or 0) * definition.relative_sector_step
+            result = replace(result, series=replace(result.series, sector_step=step))
+        return (
+            judge(result, self._evidence(self._is_on_saved(definition.parents[0], without), without))
+            if parents
+            else result
+        )
+
+    def _mean(self, measured: Measured, without: Without) -> Estimate:
+        source = measured.source
+        key = measured._replace(source=source if isinstance(source, str) else source.key or ""), without
+        if key not in self._means:
+            self._means[key] = self._judged_mean(measured, without, self._tables(source), self._probe(source))
+        return self._means[key]
+
+    # The stages of one mean
+
+    def _judged_mean(self, measured: Measured, without: Without, tables: Chains, probed: Probed | None) -> Estimate:
+        without |= {Factor.DETERMINANT_SIGN} if measured.under_modulus else set()
+        series = self._series(measured, without, tables, probed)
+        result = replace(mean_of(series), notes=measured.notes)
+        evidence = self._evidence(self._is_on_saved(measured, without), without)
+        result = judge(result, evidence)
+        if (improved := self._improved(series, measured, without, result)) is series:
+            return result
+        # The plain series keeps its problems, since control variates would hide a frozen Q.
+        sharp = judge(mean_of(improved), evidence).with_faults(result.faults)
+        return replace(sharp, tau_int=result.tau_int, notes=result.notes)
+
+    def _series(self, measured: Measured, without: Without, tables: Chains, probed: Probed | None) -> Series:
+        steps, on_saved = self.steps, self._is_on_saved(measured, without)
+
+        def on_steps(chains: Chains) -> list[np.ndarray]:
+            return steps.at_saved(chains) if on_saved else list(chains)
+
+        tables = on_steps(tables) if isinstance(measured.source, str) else tables
+        values = _selected(measured, tables)
+        if measured.phase and values:
+            angles = (self.point.theta * charges for charges in on_steps(steps.recorded["charge"]))
+            values = [chain * measured.phase(angle) for chain, angle in zip(values, angles, strict=True)]
+        return Series(
+            values,
+            self.weights.weighting(on_saved, without | {Factor.THETA} if measured.phase else without),
+            steps.numbers(steps.saved if on_saved else steps.all),
+            obs_name(steps.stored),
+            charges=[np.ravel(table) for table in tables] if measured.is_of_charge else None,
+            sector_step=measured.sector_step,
+            probed=probed and probed._replace(values=measured.select(probed.values)),
+        )
+
+    def _improved(self, series: Series, measured: Measured, without: Without, plain: Estimate) -> Series:
+        """The same mean with less noise, or else the series itself."""
+        factors = self.weights.factors - without - ({Factor.THETA} if measured.phase else set())
+        has_every_step = sum(map(len, series.values)) == sum(map(len, self.steps.all))
+        if measured.counts_sectors and has_every_step and factors == {Factor.FLATTENING} and plain.tau_int:
+            return with_recycled_offers(series, self.steps.recorded, plain.tau_int)
+        return series
+
+    def _tables(self, source: str | FieldFunction) -> list[np.ndarray]:
+        return self.steps.recorded.get(source, []) if isinstance(source, str) else self.steps.on_fields(source)
+
+    def _is_on_saved(self, measured: Measured, without: Without) -> bool:
+        return not isinstance(measured.source, str) or bool(self.weights.sources(without))
+
+    # What the guards are told
+
+    @cached_property
+    def _chain_evidence(self) -> Evidence:
+        return chain_evidence(self.steps, self.settings, self.weights) if self.steps.recorded else Evidence()
+
+    def _gather(self, on_saved: bool, without: Without) -> Evidence:
+        cures = (cure for factor, cure in _CURES_FOR_WEIGHTS.items() if factor in self.weights.factors)
+        return self._plain._chain_evidence._replace(
+            phase=Phase.of(self.weights.weighting(on_saved, without).product),
+            unreached_share=self._unreached_share,
+            cure_for_weights=next(cures, ""),
+        )
+
+    @cached_property
+    def _unreached_share(self) -> float:
+        """The weight of the fields whose factor exp(S - S') exceeds the largest that the run met, by that excess."""
+        source = FieldFunction(self.weights.log_relative_weight, feels_small_modes=True)
+        if not (self.weights.has_new_fermions and (probed := self._probe(source))):
+            return 0.0
+        excess = 1 - self.weights.largest_point_factor / np.exp(probed.values.clip(-300, 300))
+        return min(1.0, float(probed.shares @ excess.clip(0)))
+
+    def _probe(self, source: str | FieldFunction) -> Probed | None:
+        saved, action, known = self.steps.saved, self.weights.wanted, self._plain._probed
+        if isinstance(source, str) or not source.feels_small_modes or max(map(len, saved), default=0) < SHORTEST_CHAIN:
+            return None
+        if source.key is None or (action, source.key) not in known:
+            # Probing costs about what measuring this many fields does, which is fewer where a determinant is dear.
+            dearest = replace(action, fermions=(*action.sea, *(Fermion(dirac, 1) for dirac in source.operators)))
+            count = max(FEWEST_PROBES, min(effort(dearest, USUAL_PROBES, 0), sum(map(len, saved))))
+            weights = np.concatenate(self.weights.normalised(True, PHASES))
+            fields, log_weight = self.steps.fields(), self.weights.log_relative_weight
+            known[action, source.key] = probe(source.function, action, fields, weights, count, log_weight)
+        return known[action, source.key]
+
+
+def _selected(measured: Measured, tables: Chains) -> list[np.ndarray]:
+    return [measured.select(table) if len(table) else np.empty(0) for table in tables]
