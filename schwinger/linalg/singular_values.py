@@ -10,6 +10,7 @@ from schwinger.errors import NumericalError
 SHIFT = 1e-7
 TOLERANCE = 1e-11
 ROUNDS_PER_WIDTH = 16
+LARGEST_DENSE = 96  # rows; up to here a full decomposition is the quicker way
 LARGEST_BLOCK = 2**24  # complex numbers
 
 
@@ -26,7 +27,7 @@ def smallest_singular_values(
     vectors = np.empty((size, 0), dtype=complex)
     width = 2 * count + 8
     while size * min(width, size) <= LARGEST_BLOCK:
-        if 2 * width >= size:
+        if size <= max(2 * width, LARGEST_DENSE):
             return linalg.svdvals(matrix.toarray())[::-1][:count]
         vectors = np.hstack([vectors, rng.normal(size=(size, width - vectors.shape[1]))])
         for _ in range(ROUNDS_PER_WIDTH):

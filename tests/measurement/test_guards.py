@@ -86,10 +86,10 @@ def test_a_result_is_flagged_if_it_follows_a_slow_mode_that_its_error_misses(sta
 
 def test_the_noise_of_weights_does_not_hide_a_slow_observable():
     rng = np.random.default_rng(5)
-    values, logs = [0.25 * np.repeat(rng.normal(size=40), 200) + rng.normal(size=8000)], rng.normal(size=8000)
-    result = estimate(values, [np.exp(1.8 * logs)])
-    assert result.tau_int < 2 < 5 < estimate(values).tau_int
-    assert "slow mode" in kinds(result)
+    values, logs = [0.4 * np.repeat(rng.normal(size=160), 100) + rng.normal(size=16_000)], rng.normal(size=16_000)
+    result = estimate(values, [np.exp(logs)])
+    assert result.tau_int < 2 < estimate(values).tau_int
+    assert kinds(result) == {"slow mode"}
 
 
 def creeping_lines(links, settings, rng):

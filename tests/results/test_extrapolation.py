@@ -143,4 +143,4 @@ def test_below_the_taste_splitting_there_is_no_limit_to_fit(tmp_path, mass_over_
     study = {"box": 4, "staggered_fields": 0.5, "mass_over_g": mass_over_g, "steps": 100, "chains": 1, "seed": 1}
     study |= {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}, "scan": {"lattice": [4, 6, 8]}}
     found = extrapolate(schwinger.run(study, tmp_path, jobs=1), "subtracted_condensate")
-    assert any("lattice=8, the staggered tastes" in problem for problem in found.problems) == flagged
+    assert any("lattice=8x8, the staggered tastes" in problem for problem in found.problems) == flagged
