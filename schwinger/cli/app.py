@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from schwinger.cli import dos, exchange, extrapolate, measure, noise, output, report, run, su3
+from schwinger.cli import compare, dos, exchange, extrapolate, measure, noise, output, report, run, su3
 from schwinger.errors import SchwingerError
 from schwinger.version import __version__
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (run, measure, extrapolate, dos, noise, report, exchange, su3):
+for module in (run, measure, compare, extrapolate, dos, noise, report, exchange, su3):
     app.add_typer(module.commands)
 
 

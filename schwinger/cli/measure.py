@@ -1,6 +1,5 @@
-"""`measure` and `compare`, and the summary that `run` ends with."""
+"""`measure`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 from schwinger.cli.options import (
     FOLDER_HELP,
     DiscardOption,
-    FoldersArgument,
     JobsOption,
     JsonOption,
     ObservableOption,
@@ -18,7 +16,7 @@ from schwinger.cli.options import (
     UnitsOption,
     key_values,
 )
-from schwinger.cli.output import messages, print_json, results, save_plot
+from schwinger.cli.output import print_json, results, save_plot
 from schwinger.errors import InputError
 
 commands = typer.Typer()
@@ -41,6 +39,9 @@ def measure(
         ),
     ] = None,
     units: UnitsOption = Units.lattice,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Give the bare weighted means, with no control variates.")
+    ] = False,
     discard: DiscardOption = 0,
     plot: Annotated[
         str | None, typer.Option(metavar="KEY", help="Plot against a key that differs between the ensembles.")
@@ -80,7 +81,7 @@ def measure(
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
         key = plot and plots.scan_key(plot, ensembles.values())
-        views = [ensemble.viewed(*point, units.value) for ensemble in ensembles.values() for point in points]
+        views = [ensemble.viewed(*point, units.value, plain) for ensemble in ensembles.values() for point in points]
         measured = sparing_the_rest(
             lambda: measure_all([view for view in views if view.name in ensembles], observable or ()), ensembles
         )
@@ -104,54 +105,3 @@ def _list_observables(as_json: bool) -> None:
         print_json({"observables": {family.usage: family.meaning for family in FAMILIES.values()}})
     else:
         tables.show(results, [tables.names_table()])
-
-
-@commands.command()
-def compare(
-    folders: FoldersArgument,
-    reference: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The ensemble or variant to compare with. Default: the exact one."),
-    ] = None,
-    discard: DiscardOption = 0,
-    as_json: JsonOption = False,
-) -> None:
-    """Test each raw chain's loops against the exact ensemble with the same physics. Exit code 1 unless all agree."""
-    from schwinger.report import tables
-    from schwinger.results import comparison
-    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
-
-    opened = [open_ensembles(folder, discard) for folder in folders]
-    try:
-        comparisons = sparing_the_rest(lambda: comparison.compare_folders(opened, reference), *opened)
-    except InputError:  # the missing partner may be one that could not be read
-        for ensembles in opened:
-            ensembles.raise_unreadable()
-        raise
-    if as_json:
-        print_json({"comparisons": [asdict(item) for item in comparisons]})
-    else:
-        tables.show(results, map(tables.comparison_table, comparisons))
-    for ensembles in opened:
-        ensembles.raise_unreadable()
-    if any(item.verdict != "agrees" for item in comparisons):
-        raise typer.Exit(1)
-
-
-def summarise(folder: Path) -> None:
-    """Print the table of results and, where an exact ensemble has others at its point, their comparison and figure."""
-    from schwinger.report import figures, plots, tables
-    from schwinger.report.results import result_tables
-    from schwinger.results.comparison import compare_within
-    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
-    from schwinger.results.measured import measure_all
-
-    ensembles = open_ensembles(folder)
-    tables.show(results, result_tables(sparing_the_rest(lambda: measure_all(ensembles.values()), ensembles)))
-    comparisons = compare_within(ensembles)
-    tables.show(results, map(tables.comparison_table, comparisons))
-    several = len({item.reference for item in comparisons}) > 1
-    for reference, figure in plots.comparison_figures(ensembles, comparisons):
-        path = folder / (f"wilson_loops_{reference}.png" if several else "wilson_loops.png")
-        messages.print(f"Figure: {figures.save_figure(figure, path)}")
-    ensembles.raise_unreadable()

@@ -87,7 +87,7 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
 
 
 def _schwinger_model(*files: Path) -> Model:
-    from schwinger.cli.measure import summarise
+    from schwinger.cli.summary import summarise
     from schwinger.model.plugin_files import PluginFiles
     from schwinger.model.settings import MODEL, Settings
     from schwinger.results.running import check_folder, start_chain

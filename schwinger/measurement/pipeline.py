@@ -12,7 +12,7 @@ from schwinger.lattice.action import Action, Fermion
 from schwinger.measurement.evidence import Evidence, Phase, chain_evidence
 from schwinger.measurement.guards import judge
 from schwinger.measurement.probes import FEWEST_PROBES, USUAL_PROBES, probe
-from schwinger.measurement.recycling import with_recycled_offers
+from schwinger.measurement.recycling import RECYCLING_NOTE, with_recycled_offers
 from schwinger.measurement.steps import Steps, obs_name
 from schwinger.measurement.views import Point, View, plugin_traits
 from schwinger.measurement.weights import PHASES, SIGNS, Factor, Weights
@@ -151,7 +151,7 @@ class Pipeline:
             return result
         # The plain series keeps its problems, since control variates would hide a frozen Q.
         sharp = judge(mean_of(improved), evidence).with_faults(result.faults)
-        return replace(sharp, tau_int=result.tau_int, notes=result.notes)
+        return replace(sharp, tau_int=result.tau_int, notes=(*result.notes, RECYCLING_NOTE))
 
     def _series(self, measured: Measured, without: Without, tables: Chains, probed: Probed | None) -> Series:
         steps, on_saved = self.steps, self._is_on_saved(measured, without)
@@ -176,9 +176,11 @@ class Pipeline:
 
     def _improved(self, series: Series, measured: Measured, without: Without, plain: Estimate) -> Series:
         """The same mean with less noise, or else the series itself."""
+        if self.view.plain:
+            return series
         factors = self.weights.factors - without - ({Factor.THETA} if measured.phase else set())
         has_every_step = sum(map(len, series.values)) == sum(map(len, self.steps.all))
-        if measured.counts_sectors and has_every_step and factors == {Factor.FLATTENING} and plain.tau_int:
+        if measured.counts_sectors and has_every_step and factors <= {Factor.FLATTENING} and plain.tau_int:
             return with_recycled_offers(series, self.steps.recorded, plain.tau_int)
         return series
 

@@ -17,6 +17,8 @@ import numpy as np
 from schwinger.statistics.gamma import Chains
 from schwinger.statistics.series import Series
 
+RECYCLING_NOTE = "rejected offers of other sectors sharpen the results that follow Q; --plain gives the bare means"
+
 _FEWEST_OFFERS = 100
 _BLOCK = 32  # steps; the noise that matters is that of sums over several autocorrelation times
 _BLOCKS_PER_SECTOR = 20
@@ -37,11 +39,12 @@ def recycled(values: Chains, histories: Mapping[str, Chains], tau_int: float = 0
     """`values` at every step, with the same weighted mean in expectation, but less noise.
 
     It is None if nothing is gained, if the chains did not record their offers, or if they have other weights than
-    `flatten_charge`'s. `tau_int` is that of the plain values.
+    the flattening's. `tau_int` is that of the plain values.
     """
     if "offer_share" not in histories or histories.keys() & {"log_weight", "sign"}:
         return None
-    pooled, weights = np.concatenate(values), np.exp(np.concatenate(histories["log_charge_weight"]))
+    pooled = np.concatenate(values)
+    weights = np.exp(np.concatenate(histories.get("log_charge_weight", [np.zeros(len(pooled))])))
     after, offered = (np.abs(np.concatenate(histories[key])) for key in ("charge", "offered_charge"))
     before, probability = np.roll(after, 1), np.concatenate(histories["offer_probability"])
     starts = np.cumsum([0, *map(len, values)])[:-1]

@@ -62,6 +62,8 @@ class View:
     at: Keys = field(default_factory=dict)
     valence: Keys | Dirac = field(default_factory=dict)
     units: str = "lattice"
+    plain: bool = False
+    """Whether results are the bare weighted means, with no control variates."""
 
     def point(self, settings: Settings, traits: ActionTraits) -> Point:
         at = _canonical(self.at)
@@ -111,7 +113,12 @@ class View:
 
     def as_json(self) -> dict[str, object]:
         valence = str(self.valence) if isinstance(self.valence, Dirac) else self.valence
-        stated = {"at": self.at, "valence": valence, "units": self.units != "lattice" and self.units}
+        stated = {
+            "at": self.at,
+            "valence": valence,
+            "units": self.units != "lattice" and self.units,
+            "plain": self.plain,
+        }
         return {key: value for key, value in stated.items() if value}
 
 

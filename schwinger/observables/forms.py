@@ -77,6 +77,8 @@ class Measured(NamedTuple):
     """Whether its mean can rest on how often each sector is visited, which rejected offers also tell."""
     sector_step: float = 0.0
     """How far one unit of charge moves it, where a formula gives that."""
+    loop: tuple[int, int] | None = None
+    """Its sides (r, t), if it is a Wilson loop. The identities of `dos` can then sharpen it."""
 
 
 class Derived(NamedTuple):

@@ -32,13 +32,14 @@ def _loop_on_saved_fields(context: Context, r: int, t: int) -> Measured:
     """Small loops share one table, so that a potential costs one pass over the fields."""
     max_t, max_r = (min(size // 2, LARGEST_SHARED_LOOP) for size in context.action.shape)
     if r > max_r or t > max_t:
-        return Measured(on_fields(loops.wilson_loop, r=r, t=t))
-    return Measured(on_fields(loops.wilson_loops, max_r=max_r, max_t=max_t), column((r - 1) * max_t + t - 1))
+        return Measured(on_fields(loops.wilson_loop, r=r, t=t), loop=(r, t))
+    table = on_fields(loops.wilson_loops, max_r=max_r, max_t=max_t)
+    return Measured(table, column((r - 1) * max_t + t - 1), loop=(r, t))
 
 
 def wilson_loop(context: Context, r: int = 1, t: int = 1) -> Measured:
     if r == t <= loops.largest_square(context.action.shape):
-        return Measured(recorded.loop_names(context.action.shape)[r - 1])
+        return Measured(recorded.loop_names(context.action.shape)[r - 1], loop=(r, t))
     return _loop_on_saved_fields(context, r, t)
 
 

@@ -67,8 +67,10 @@ def compare_folders(folders: Iterable[Mapping[str, Ensemble]], reference: str | 
 
 def compare_within(folder: Mapping[str, Ensemble]) -> list[Comparison]:
     """Those ensembles of one folder that have a partner."""
-    pairs = _pair_up(_gather([folder]))
-    return [_compare({label: folder[label], other: folder[other]}) for label, other in pairs.items()]
+    ensembles = _gather([folder])
+    return [
+        _compare({label: ensembles[label], other: ensembles[other]}) for label, other in _pair_up(ensembles).items()
+    ]
 
 
 def _pair_up(ensembles: Mapping[str, Ensemble], reference: str | None = None) -> dict[str, str]:
@@ -83,7 +85,7 @@ def _pair_up(ensembles: Mapping[str, Ensemble], reference: str | None = None) ->
 
 def _gather(folders: Iterable[Mapping[str, Ensemble]]) -> dict[str, Ensemble]:
     """By name, or by folder where names repeat. Of ensembles that share chains, the longest is kept."""
-    found = [ensemble for folder in folders for ensemble in folder.values()]
+    found = [ensemble.viewed(plain=True) for folder in folders for ensemble in folder.values()]
     seen: defaultdict[str, list[StoredChain]] = defaultdict(list)
     for ensemble in sorted(found, key=lambda ensemble: -ensemble.steps):
         if any(_same_course(chain, other) for chain in ensemble.stored.chains for other in seen[chain.stream]):

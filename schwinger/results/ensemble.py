@@ -24,6 +24,7 @@ from schwinger.observables.catalogue import parse
 from schwinger.observables.definitions import extent
 from schwinger.observables.forms import Derived, FieldFunction, Measured
 from schwinger.observables.recorded import loop_names
+from schwinger.results.sharpening import Sharpening
 from schwinger.runner.measuring import Progress
 from schwinger.statistics.estimate import Estimate, Estimates, check_discard
 from schwinger.store.chunks import DamageError
@@ -50,6 +51,7 @@ class Ensemble:
         self.settings = Settings.model_validate(stored.settings)
         self._steps = Steps(stored, discard, jobs, progress)
         self.pipeline = Pipeline(self._steps, self.settings, View())
+        self.sharpening = Sharpening()
 
     def __repr__(self) -> str:
         return f"<Ensemble {self.name!r}: {self.steps} steps in {len(self.stored.chains)} chains>"
@@ -58,9 +60,20 @@ class Ensemble:
     def view(self) -> View:
         return self.pipeline.view
 
-    def viewed(self, at: Keys | None = None, valence: Keys | Dirac | None = None, units: str | None = None) -> Self:
-        """The same fields, reweighted to the keys in `at`, measured with another operator, or in units of "g"."""
-        view = View({**self.view.at, **(at or {})}, valence or self.view.valence, units or self.view.units)
+    def viewed(
+        self,
+        at: Keys | None = None,
+        valence: Keys | Dirac | None = None,
+        units: str | None = None,
+        plain: bool | None = None,
+    ) -> Self:
+        """The same fields, reweighted to the keys in `at`, measured with another operator, or in units of "g".
+
+        With `plain`, results are the bare weighted means, with no control variates.
+        """
+        own = self.view
+        plain = own.plain if plain is None else plain
+        view = View({**own.at, **(at or {})}, valence or own.valence, units or own.units, plain)
         other = copy.copy(self)
         other.pipeline = self.pipeline.viewed(view)
         return other
@@ -143,7 +156,7 @@ class Ensemble:
 
     def result(self, name: str, raw: bool = False) -> Estimate:
         """One named mean with its error and problems. `raw` leaves the audit's weights out."""
-        return self.pipeline.named(parse(name), raw)
+        return (not raw and self.sharpening.result(self, parse(name))) or self.pipeline.named(parse(name), raw)
 
     def estimate(self, observable: Observable, raw: bool = False) -> Estimate | Estimates:
         """As `result`, but a family's name or a function that returns an array gives an array of results."""
@@ -266,13 +279,14 @@ def load(
     at: Keys | None = None,
     valence: Keys | Dirac | None = None,
     units: str = "lattice",
+    plain: bool = False,
 ) -> Ensembles:
     """The ensembles in a results folder as they stand now, also while a run is adding to them.
 
-    `at`, `valence` and `units` are those of `Ensemble.viewed`.
+    `at`, `valence`, `units` and `plain` are those of `Ensemble.viewed`.
     """
     ensembles = open_ensembles(folder, discard, jobs, progress)
-    ensembles.update({name: ensemble.viewed(at, valence, units) for name, ensemble in ensembles.items()})
+    ensembles.update({name: ensemble.viewed(at, valence, units, plain) for name, ensemble in ensembles.items()})
     for name, error in ensembles.unreadable.items():
         warnings.warn(f"{name} was left out: {error}", stacklevel=2)
     return ensembles
