@@ -8,13 +8,12 @@ from schwinger.errors import InputError
 from schwinger.results.ensemble import Ensemble
 
 ROUNDING = 2e-3  # a beta or mass that was typed to three digits still counts as equal
-# Definitions of a Wilson quark mass differ by O(a), so the PCAC masses of a well tuned line may differ by this share.
-WILSON_MISTUNING = 0.1
+WILSON_MISTUNING = 0.02  # the share by which each PCAC mass may miss its line's, beside three of its errors
 
 HINTS = {
     "box": "Give `box` in the place of `beta`, so that gT and gL stay fixed",
     "mass_over_g": "Give `mass_over_g` in the place of `mass`",
-    "pcac_mass/g": "Tune `mass` or `kappa` until `measure -o pcac_mass --units g` agrees",
+    "pcac_mass/g": "Give `mass_over_g` in the place of `mass` or `kappa`",
 }
 
 
@@ -29,7 +28,7 @@ class Quantity(NamedTuple):
 
     def matches(self, other: "Quantity") -> bool:
         pairs = zip(self.numbers, other.numbers, strict=True)
-        return all(math.isclose(*pair, rel_tol=ROUNDING, abs_tol=math.hypot(self.slack, other.slack)) for pair in pairs)
+        return all(math.isclose(*pair, rel_tol=ROUNDING, abs_tol=self.slack + other.slack) for pair in pairs)
 
 
 Physics = dict[str, Quantity | str]
@@ -76,6 +75,7 @@ def _physics(ensemble: Ensemble, measures_fermions: bool) -> Physics:
     physics["fermions"] = f"{settings.count_key} {settings.count:g}"
     if settings.fermion_action:
         physics["fermion_action"] = settings.fermion_action
+        physics |= {key: repr(value) for key, value in settings.physics.items() if key.startswith("parameters.")}
     if ensemble.point.operators[0].has_pcac_mass and not settings.fermion_action:
         physics["pcac_mass/g"] = _pcac_mass(ensemble)
     else:
@@ -93,7 +93,7 @@ def _pcac_mass(ensemble: Ensemble) -> Quantity:
     if mass.mean is None or mass.error is None:
         raise InputError(f"{ensemble.name}: Wilson masses are matched by pcac_mass. {'. '.join(mass.problems)}")
     whole = math.hypot(mass.mean, ensemble.point.settings.twisted_mass / ensemble.point.unit)
-    return Quantity((mass.mean,), 3 * mass.error + WILSON_MISTUNING * whole / math.sqrt(2))
+    return Quantity((mass.mean,), 3 * mass.error + WILSON_MISTUNING * whole)
 
 
 def _differences(one: Physics, other: Physics) -> list[str]:
