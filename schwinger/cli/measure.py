@@ -48,7 +48,7 @@ def measure(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(help="The plot's .png, .pdf or .svg file. Default: DIR/scan_KEY.png or DIR/curve_KEY.png."),
+        typer.Option(help="Draw the results to this .png, .pdf or .svg file."),
     ] = None,
     list_names: Annotated[bool, typer.Option("--list", help="Name all observables.")] = False,
     jobs: JobsOption = None,
@@ -63,24 +63,20 @@ def measure(
     from schwinger.cli.points import read_points
     from schwinger.cli.progress import progress_bar
     from schwinger.measurement.views import View, combinations
-    from schwinger.report import curves, figures, plots, tables
+    from schwinger.report import figures, pictures, scans, tables
     from schwinger.report.results import result_tables
     from schwinger.results.ensemble import open_ensembles, sparing_the_rest
     from schwinger.results.measured import measure_all
 
     points = combinations(read_points("--at", at or ()), read_points("--valence", valence or ()))
-    curve = None if plot else curves.curve_key([View(*point) for point in points])
+    curve = None if plot else scans.curve_key([View(*point) for point in points])
     if plot and len(points) > 1:
         raise InputError("--plot draws ensembles against each other, so --at and --valence then take one value a key")
     if out is not None:
-        if not (plot or curve):
-            raise InputError(
-                "--out names the file of --plot or of a curve; `schwinger export` writes results to a file"
-            )
         figures.figure_format(out)
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
-        key = plot and plots.scan_key(plot, ensembles.values())
+        key = plot and scans.scan_key(plot, ensembles.values())
         views = [ensemble.viewed(*point, units.value, plain) for ensemble in ensembles.values() for point in points]
         measured = sparing_the_rest(
             lambda: measure_all([view for view in views if view.name in ensembles], observable or ()), ensembles
@@ -90,10 +86,12 @@ def measure(
     else:
         tables.show(results, result_tables(measured))
     if key:
-        save_plot(plots.scan_figure(measured, key), out or folder / f"scan_{key}.png", is_asked_for=True)
+        save_plot(pictures.scan_figure(measured, key), out or folder / f"scan_{key}.png", is_asked_for=True)
     elif curve:
         path = out or folder / f"curve_{curve.replace(' ', '_')}.png"
-        save_plot(curves.curve_figure(measured, curve), path, is_asked_for=bool(out))
+        save_plot(pictures.curve_figure(measured, curve), path, is_asked_for=bool(out))
+    elif out:
+        save_plot(pictures.results_figure(measured), out, is_asked_for=True)
     ensembles.raise_unreadable()
 
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from schwinger.errors import SchwingerError
+from schwinger.report.screens import messages
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Without markup, users' names stay text.
 results = Console(markup=False, highlight=False, emoji=False)
-messages = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
 json_printed = False

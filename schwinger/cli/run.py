@@ -49,7 +49,8 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
         ] = None,
     ) -> None:
         """Run, resume or extend the ensembles of a run file, and show the results."""
-        from schwinger.cli.watching import announce, watching
+        from schwinger.report.progress import watching
+        from schwinger.report.watcher import announce
         from schwinger.runfile.reading import read_run_file
         from schwinger.runner import cluster
         from schwinger.runner.local import output_folder, run_ensembles
@@ -76,7 +77,7 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
                 raise SchwingerError("\n".join(map(str, plan.faults)))
             return
         try:
-            with watching() as watcher:
+            with watching(show=True) as watcher:
                 run_ensembles(folder, model.name, ensembles, model.make_chain, jobs, watcher, always_apart=True)
         except Stopped as stopped:
             messages.print(f"{folder}: {stopped}.")

@@ -7,7 +7,7 @@ from itertools import islice
 import jinja2
 from matplotlib.figure import Figure
 
-from schwinger.report import diagnostics, dos_results, plots, tables
+from schwinger.report import diagnostics, dos_results, pictures, plots, scans, tables
 from schwinger.report.figures import figure_bytes
 from schwinger.report.numbers import UNKNOWN
 from schwinger.report.results import result_tables
@@ -55,7 +55,7 @@ def render_report(title: str, ensembles: Ensembles, names: Sequence[str] = ()) -
         **_settings(ensembles),
         results=result_tables(results),
         scans=_images(
-            {f"Observables against {key}": plots.scan_figure(scanned, key) for key in plots.scanned_physics(scanned)}
+            {f"Observables against {key}": pictures.scan_figure(scanned, key) for key in scans.scanned_physics(scanned)}
         ),
         comparisons=[tables.comparison_table(comparison) for comparison in comparisons],
         comparison_images=_images(
@@ -102,7 +102,7 @@ def _chain_images(ensemble: Ensemble) -> dict[str, str]:
             "Histories": diagnostics.histories_figure(ensemble),
             "Autocorrelations": diagnostics.autocorrelation_figure(ensemble),
             "Wilson loops": plots.loops_figure({ensemble.name: ensemble}),
-            "Probability of each charge": plots.charge_figure(ensemble),
+            "Probability of each charge": pictures.ensemble_figure(ensemble, ["charge_histogram"]),
             "Flux of one field": diagnostics.flux_figure(ensemble),
         }
     )

@@ -26,11 +26,12 @@ from schwinger.observables.forms import Derived, FieldFunction, Measured
 from schwinger.observables.recorded import loop_names
 from schwinger.results.sharpening import Sharpening
 from schwinger.runner.measuring import Progress
-from schwinger.statistics.estimate import Estimate, Estimates, check_discard
+from schwinger.statistics.estimate import Estimate, Estimates, NamedEstimates, check_discard
 from schwinger.store.chunks import DamageError
 from schwinger.store.reading import StoredEnsemble, open_readable
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pyerrors import Obs
 
 Observable = str | Callable[[np.ndarray], ArrayLike]
@@ -55,6 +56,11 @@ class Ensemble:
 
     def __repr__(self) -> str:
         return f"<Ensemble {self.name!r}: {self.steps} steps in {len(self.stored.chains)} chains>"
+
+    def _repr_html_(self) -> str:
+        from schwinger.report.notebook import ensemble_html
+
+        return ensemble_html(self)
 
     @property
     def view(self) -> View:
@@ -163,7 +169,10 @@ class Ensemble:
         if not isinstance(observable, str):
             return self.pipeline.of_function(observable, raw)
         if parse(observable).is_family:
-            return Estimates([self.result(name, raw) for name in self.names(observable)])
+            names = self.names(observable)
+            letters = (argument.letter for argument in parse(observable).family.arguments)
+            places = dict(zip(letters, np.transpose([parse(name).arguments for name in names]), strict=False))
+            return Estimates([self.result(name, raw) for name in names], coordinates=places)
         return self.result(observable, raw)
 
     def obs(self, observable: Observable, raw: bool = False) -> "Obs | np.ndarray":
@@ -179,9 +188,20 @@ class Ensemble:
 
     def curve(self, name: str, key: str, values: Iterable[float]) -> Estimates:
         """One observable, reweighted to each value of `theta` or of a key of the action."""
+        values = list(values)
         points = [self.viewed(at={key: value}) for value in values]
         measure_together(dict.fromkeys(points, (name,)))
-        return Estimates([point.result(name) for point in points])
+        return Estimates([point.result(name) for point in points], coordinates={key: values})
+
+    def plot(self, *names: str) -> "Figure":
+        """A matplotlib figure of these observables, or of the default ones. Its `savefig` writes it to a file.
+
+        A family such as "static_potential" is drawn against its distance, and a fit such as "pion_mass" with the
+        effective masses that it rests on.
+        """
+        from schwinger.report.pictures import ensemble_figure
+
+        return ensemble_figure(self, names)
 
     def names(self, names: Iterable[str] = ()) -> list[str]:
         """The default observables, or those asked for with a family's name standing for its usual members."""
@@ -194,7 +214,7 @@ class Ensemble:
 
     def measure(self, names: Iterable[str] = ()) -> dict[str, Estimate]:
         measure_together({self: (names := self.names(names))})
-        return {name: self.result(name) for name in names}
+        return NamedEstimates({name: self.result(name) for name in names})
 
     def define(self, name: str) -> Measured | Derived:
         return self.pipeline.define(parse(name))
@@ -228,6 +248,11 @@ class Ensembles(dict[str, Ensemble]):
 
     def __init__(self, unreadable: Mapping[str, SchwingerError] | None = None) -> None:
         self.unreadable = dict(unreadable or {})
+
+    def _repr_html_(self) -> str:
+        from schwinger.report.notebook import ensembles_html
+
+        return ensembles_html(self)
 
     def __missing__(self, name: str) -> Ensemble:
         raise self.unreadable.get(name) or KeyError(f"no ensemble {name!r}; there are {', '.join(self):.500}")

@@ -1,12 +1,15 @@
 """Means and functions of means, with their errors. `measurement.guards` says whether those can be believed."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from schwinger.errors import InputError
+from schwinger.markup import html_table, text_table
 from schwinger.statistics.gamma import (
     SHORTEST_CHAIN,
     Analysis,
@@ -15,6 +18,7 @@ from schwinger.statistics.gamma import (
     load_pyerrors,
     make_obs,
 )
+from schwinger.statistics.notation import with_error
 from schwinger.statistics.problems import Kind, Problem, one_of_each_kind
 from schwinger.statistics.series import Series, first_order
 
@@ -24,6 +28,8 @@ if TYPE_CHECKING:
 # How far the changes of a function over two errors up and two errors down may differ, as a share of their sum.
 # A logarithm reaches this when its argument is five errors above zero.
 LARGEST_BEND = 0.2
+
+COLUMNS = ("mean", "tau_int", "reliable")
 
 _CONSTANT = Problem(Kind.RARELY_CHANGES, "the value never changed, so its spread is unknown", "raise steps")
 
@@ -42,8 +48,21 @@ class Judged:
         return not self.faults
 
 
+class _WithoutArithmetic:
+    """Results from the same fields are correlated, so no formula can be applied to their means and errors alone."""
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(
+            "results have no arithmetic, since their errors are correlated. Calculate with `ensemble.obs(name)`, which "
+            "keeps the correlations, and call `.gamma_method()` on the outcome for its error. `.mean` is a number"
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
+    __pow__ = __rpow__ = __neg__ = __abs__ = __array_ufunc__ = _refuse
+
+
 @dataclass(frozen=True)
-class Estimate(Judged):
+class Estimate(Judged, _WithoutArithmetic):
     """What cannot be known is None, never NaN. `tau_int` is in steps, and the largest among several ensembles."""
 
     mean: float | None
@@ -60,6 +79,49 @@ class Estimate(Judged):
     """What it is the mean of, to first order."""
     analysis: Analysis | None = field(default=None, repr=False, compare=False)
     """The Gamma method's findings on that series. `error` may be larger, by a systematic part."""
+
+    @property
+    def text(self) -> str:
+        """Such as 0.2707(11), or 0.21(1) + 0.34(2)i. A real part that vanishes by symmetry is left out."""
+        real = with_error(self.mean, self.error)
+        if (part := self.imaginary) is None or part.mean is None:
+            return real
+        if self.is_imaginary:
+            return f"{with_error(part.mean, part.error)}i"
+        return f"{real} {'-' if part.mean < 0 else '+'} {with_error(abs(part.mean), part.error)}i"
+
+    def __str__(self) -> str:
+        verdict = "reliable" if self.reliable else f"NOT reliable ({'. '.join(self.problems)})"
+        return f"{'unknown' if self.mean is None else self.text}, {verdict}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self}>"
+
+    def __format__(self, form: str) -> str:
+        """A format for numbers, such as `.3f`, gives the mean. One for text, such as `>12`, gives 0.2707(11), with a
+        star if that is not reliable."""
+        if not form:
+            return str(self)
+        if not re.fullmatch(r"(.?[<>^])?\d*s?", form):
+            return format(complex(self) if self.imaginary else float(self), form)
+        return format(self.text + "*" * (not self.reliable), form)
+
+    def __float__(self) -> float:
+        """The mean, or NaN if it is unknown."""
+        if self.imaginary:
+            raise TypeError("this result has an imaginary part; use complex(), or `.mean` and `.imaginary.mean`")
+        return np.nan if self.mean is None else float(self.mean)
+
+    def __complex__(self) -> complex:
+        return complex(np.nan if self.mean is None else self.mean, float(self.imaginary or 0))
+
+    def _repr_html_(self) -> str:
+        return html_table(COLUMNS, [self.cells], notes=[*self.notes, *self.problems])
+
+    @property
+    def cells(self) -> list[str]:
+        """Its row of a table with the `COLUMNS`."""
+        return [self.text, "-" if self.tau_int is None else f"{self.tau_int:.1f}", "yes" if self.reliable else "NO"]
 
     @property
     def imaginary(self) -> "Estimate | None":
@@ -91,10 +153,19 @@ class Estimate(Judged):
         return replace(self, mean=mean, error=error, details=details, obs=obs, series=None, analysis=None)
 
 
-class Estimates(Judged):
-    """An array of results, such as a correlator. An index gives one; `mean` and the like are arrays, NaN if unknown."""
+class Estimates(Judged, _WithoutArithmetic):
+    """An array of results, such as a correlator. An index gives one; `mean` and the like are arrays, NaN if unknown.
 
-    def __init__(self, entries: Sequence[Estimate], shape: tuple[int, ...] = (-1,)) -> None:
+    `coordinates` say where each entry was measured, and are attributes too: a correlator has `t`, and a potential `r`.
+    """
+
+    def __init__(
+        self,
+        entries: Sequence[Estimate],
+        shape: tuple[int, ...] = (-1,),
+        coordinates: Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        self.coordinates = {key: np.reshape(values, shape) for key, values in (coordinates or {}).items()}
         self.entries = np.array(entries, dtype=object).reshape(shape)
         self.mean, self.error, self.tau_int = (
             np.array([getattr(entry, key) for entry in entries], dtype=float).reshape(shape)
@@ -102,18 +173,54 @@ class Estimates(Judged):
         )
         self.faults = one_of_each_kind(fault for entry in entries for fault in entry.faults)
 
+    def __getattr__(self, key: str) -> np.ndarray:
+        if key not in (coordinates := vars(self).get("coordinates", {})):
+            raise AttributeError(f"these results have no `{key}`; their coordinates are {list(coordinates)}")
+        return coordinates[key]
+
     def __repr__(self) -> str:
-        return f"Estimates(mean={self.mean}, error={self.error}, problems={self.problems})"
+        return text_table(*self._table(), notes=self.problems)
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table(), notes=self.problems)
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        rows = []
+        for index, entry in np.ndenumerate(self.entries):
+            places = [
+                f"{values[index]:.6}" if values.dtype.kind == "f" else str(values[index])
+                for values in self.coordinates.values()
+            ]
+            rows.append([*(places or [", ".join(map(str, index))]), *entry.cells])
+        return [*(self.coordinates or ["index"]), *COLUMNS], rows
 
     def __len__(self) -> int:
         return len(self.entries)
 
     def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Estimate | Estimates":
         found = self.entries[index]
-        return Estimates(list(found.flat), found.shape) if isinstance(found, np.ndarray) else found
+        if not isinstance(found, np.ndarray):
+            return found
+        return Estimates(list(found.flat), found.shape, {key: each[index] for key, each in self.coordinates.items()})
 
     def __iter__(self) -> Iterator["Estimate | Estimates"]:
         return map(self.__getitem__, range(len(self)))
+
+
+class NamedEstimates(dict[str, Estimate]):
+    """Results by name, which print as a table."""
+
+    def __repr__(self) -> str:
+        return text_table(*self._table(), notes=self._notes())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table(), notes=self._notes())
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        return ["observable", *COLUMNS], [[name, *result.cells] for name, result in self.items()]
+
+    def _notes(self) -> list[str]:
+        return [f"{name}: {text}" for name, result in self.items() for text in (*result.notes, *result.problems)]
 
 
 def mean_of(series: Series) -> Estimate:

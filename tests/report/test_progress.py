@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numba
 
-from schwinger.cli import watching
+from schwinger.report import progress, screens, watcher
 from schwinger.runner.advance import Update, WarmUpForecast
 from schwinger.runner.compiling import reporting_compilation
 from schwinger.store.layout import Progress
@@ -19,11 +19,11 @@ def test_only_the_packages_own_kernels_are_counted_and_each_once():
 
 def test_a_log_shows_the_time_left_while_compiling_and_warming_up(monkeypatch):
     lines, task = [], SimpleNamespace(name="a", number=0, settings=SimpleNamespace(steps=100))
-    monkeypatch.setattr(watching.messages, "print", lines.append)
-    monkeypatch.setattr(watching, "announce", lambda _: None)
-    monkeypatch.setattr(watching, "_LOG_SECONDS", -1)
-    monkeypatch.setattr(watching, "_USUAL_KERNELS", 30)
-    with watching.watching() as display:
+    monkeypatch.setattr(screens.messages, "print", lines.append)
+    monkeypatch.setattr(watcher, "announce", lambda _: None)
+    monkeypatch.setattr(screens, "LOG_SECONDS", -1)
+    monkeypatch.setattr(watcher, "_USUAL_KERNELS", 30)
+    with progress.watching(True) as display:
         display.begin(SimpleNamespace(tasks=[task], progress={("a", 0): Progress()}), 1)
         display.update(Update("a", 0, Progress(), compiling=(10, 20.0)))
         display.update(Update("a", 0, Progress(), WarmUpForecast(0.25, 15.0, 0.1)))

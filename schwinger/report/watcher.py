@@ -1,22 +1,18 @@
-"""What `run` shows while it works: a live table on a terminal, and a line now and then in a log."""
+"""What `run` shows while it works: a live table on a terminal or in a notebook, and a line now and then in a log."""
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from rich.filesize import decimal as size_text
-from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
+from rich.text import Text
 
-from schwinger.cli.output import messages
-from schwinger.cli.progress import duration
+from schwinger.report.screens import Screen, duration, messages
 from schwinger.runner.advance import Update, WarmUpForecast
 from schwinger.runner.local import Watcher
 from schwinger.runner.planning import Plan, disk_bytes
 
-_LOG_SECONDS = 30.0
 _LONG_WARM_UP_SECONDS = 20.0  # a longer one is announced, with a first guess of the sampling after it
 _ROWS = 16
 _USUAL_KERNELS = 70  # that a first run compiles
@@ -38,47 +34,51 @@ def _mixture(notes: Mapping[str, Any]) -> str:
     return f"{text} The guide misses about {blind:.0%} of the fields, so flux jumps are mixed in."
 
 
-class _Display(Watcher):
-    def __init__(self, live: Live) -> None:
-        self._live = live
+class Display(Watcher):
+    """A run may begin several times, when it extends its chains in rounds. Only the first round gets forecasts."""
+
+    def __init__(self, screen: Screen, announces: bool) -> None:
+        self._screen, self._announces, self._rounds = screen, announces, 0
         self._forecast: set[str] = set()
         self._announced: set[str] = set()
         self._warming: dict[tuple[str, int], WarmUpForecast | None] = {}
         self._compiling: dict[tuple[str, int], tuple[int, float] | None] = {}
         self._active: dict[tuple[str, int], None] = {}
-        self._drawn = self._logged = time.monotonic()
 
     def begin(self, plan: Plan, jobs: int) -> None:
         self._plan, self._jobs = plan, jobs
         self._progress = {(task.name, task.number): plan.progress[task.name, task.number] for task in plan.tasks}
         self._settings = {(task.name, task.number): task.settings for task in plan.tasks}
-        if plan.tasks:
+        self._active.clear()
+        self._rounds += 1
+        if self._announces and plan.tasks:
             announce(plan)
-        else:
+        elif self._announces and self._rounds == 1:
             messages.print(f"{plan.folder}: every chain has its steps already.")
 
     def tell(self, message: str) -> None:
-        messages.print(message)
+        messages.print(message) if self._announces else super().tell(message)
 
     def update(self, update: Update) -> None:
         chain = update.name, update.number
         self._progress[chain], self._active[chain] = update.progress, None
         self._warming[chain], self._compiling[chain] = update.warm_up, update.compiling
+        if self._announces:
+            self._announce(chain, update)
+        if not self._steps_left(chain):
+            del self._active[chain]
+        self._screen.show(self._table, self._line)
+
+    def _announce(self, chain: tuple[str, int], update: Update) -> None:
         if update.warm_up:
             self._announce_long_warm_up(chain, update.warm_up)
         elif not update.compiling and update.progress.notes is not None and update.name not in self._forecast:
             self._forecast.add(update.name)
             self._print_forecast(update)
-        if not self._steps_left(chain):
-            del self._active[chain]
-        now = time.monotonic()
-        if messages.is_terminal and now > self._drawn + 0.2:
-            self._drawn = now
-            self._live.update(self._table(), refresh=True)
-        elif not messages.is_terminal and now > self._logged + _LOG_SECONDS:
-            self._logged = now
-            chains = "; ".join(" ".join(filter(None, self._cells(chain))) for chain in list(self._active)[:4])
-            messages.print(f"{self._overall()}. {chains}")
+
+    def _line(self) -> str:
+        chains = "; ".join(" ".join(filter(None, self._cells(chain))) for chain in list(self._active)[:4])
+        return f"{self._overall()}. {chains}"
 
     def _steps_left(self, chain: tuple[str, int]) -> int:
         return max(0, self._settings[chain].steps - self._progress[chain].steps)
@@ -145,11 +145,5 @@ class _Display(Watcher):
         for chain in list(self._active)[:_ROWS]:
             label, steps, acceptance = self._cells(chain)
             bar = ProgressBar(self._settings[chain].steps, self._progress[chain].steps, width=24)
-            table.add_row(label, bar, steps, acceptance)
+            table.add_row(Text(label), bar, steps, acceptance)
         return table
-
-
-@contextmanager
-def watching() -> Iterator[Watcher]:
-    with Live(console=messages, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield _Display(live)
