@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import schwinger
 from schwinger.cli.app import app
-from schwinger.cli.measure import summarise
+from schwinger.cli.summary import summarise
 from schwinger.errors import InputError, SchwingerError
 from schwinger.observables.catalogue import FAMILIES
 from schwinger.report.tables import problem_lines
