@@ -3,6 +3,11 @@
 import difflib
 from collections.abc import Iterable
 
+TEMPERATURE = (
+    "the temperature is one over the lattice's length in time. A run sets it with the first number of `lattice`, or "
+    "in units of g with that of `box`: `box: [4, 16]` is a temperature of g/4"
+)
+
 
 def counted(count: float, thing: str) -> str:
     """Such as "1 field" or "0.5 fields"."""

@@ -50,8 +50,8 @@ def dos(
     as_json: JsonOption = False,
 ) -> None:
     """Densities of states and means with smaller errors, from derivatives on the stored fields."""
-    from schwinger.cli.progress import progress_bar
     from schwinger.report import dos_results, tables
+    from schwinger.report.progress import progress_bar
     from schwinger.results.densities.results import Request, densities
     from schwinger.results.ensemble import open_ensembles, sparing_the_rest
     from schwinger.statistics.problems import Kind
@@ -60,7 +60,8 @@ def dos(
         ensembles = open_ensembles(folder, discard, jobs, progress)
         views = [ensemble.viewed(units=units.value) for ensemble in ensembles.values()]
         requests = {view.name: Request.of(view, observable or (), potential or ()) for view in views}
-        answer = cache(lambda name: densities(requests[name], metric.value))  # kept if the work starts again
+        # An answer is kept if the work starts again.
+        answer = cache(lambda name: densities(requests[name], metric.value, progress.over))
         found = sparing_the_rest(lambda: list(map(answer, ensembles)), ensembles)
     for result in found:
         if not (as_json or result.refusal):

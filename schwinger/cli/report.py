@@ -21,8 +21,8 @@ def report(
     jobs: JobsOption = None,
 ) -> None:
     """Write one self-contained HTML page: verdicts and problems, settings, tables and plots."""
-    from schwinger.cli.progress import progress_bar
     from schwinger.report.html import render_report
+    from schwinger.report.progress import progress_bar
     from schwinger.results.ensemble import open_ensembles, sparing_the_rest
     from schwinger.store.files import write_file
 
@@ -30,6 +30,8 @@ def report(
         raise InputError(f"--out: {out} must end in .html")
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
-        page = sparing_the_rest(lambda: render_report(folder.resolve().name, ensembles, observable or ()), ensembles)
+        page = sparing_the_rest(
+            lambda: render_report(folder.resolve().name, ensembles, observable or (), progress), ensembles
+        )
     messages.print(f"Report: {write_file(page.encode(errors='replace'), out or folder / 'report.html')}")
     ensembles.raise_unreadable()

@@ -7,10 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from schwinger.observables.catalogue import parse
 from schwinger.report.figures import new_figure, plain
 from schwinger.report.numbers import cell, rounded, with_error
 from schwinger.report.plots import HOLLOW_NOTE, draw_points
 from schwinger.report.results import with_unit
+from schwinger.report.symbols import label
 from schwinger.report.tables import TextTable
 from schwinger.results.extrapolation import Extrapolation
 
@@ -72,7 +74,10 @@ def draw_limit(axes: Axes, found: Extrapolation) -> None:
             axes.plot(curve**power, fit(curve), f"C{colour}{'--' if fit.dropped else '-'}", linewidth=0.9)
     draw_points(axes, np.power(found.line.spacings, power), found.values, 0)
     draw_points(axes, [0], [found], 1, f"limit {cell(found)}")
-    axes.set(xlabel="a g" if power == 1 else "(a g)²", ylabel=_in_units(found))
+    axes.set(
+        xlabel=r"$a\,g$" if power == 1 else r"$(a\,g)^2$",
+        ylabel=label(parse(found.observable), found.line.ensembles[0]),
+    )
     axes.set_title(plain(textwrap.fill(_physics(found), 60)), fontsize=9)
     all_reliable = found.reliable and all(value.reliable for value in found.values)
     axes.legend(title=None if all_reliable else HOLLOW_NOTE, title_fontsize=8, fontsize=8)

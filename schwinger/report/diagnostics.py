@@ -7,8 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from schwinger.lattice.gauge import plaquette_angles, topological_charge
+from schwinger.observables.catalogue import parse
 from schwinger.observables.recorded import loop_names
 from schwinger.report.figures import new_figure
+from schwinger.report.symbols import label
 from schwinger.results.ensemble import Ensemble
 
 MOST_CHAINS = 4
@@ -18,6 +20,13 @@ MOST_POINTS = 1000
 def _outer_loops(ensemble: Ensemble) -> list[str]:
     names = loop_names(ensemble.settings.lattice)
     return list(dict.fromkeys([names[0], names[-1]]))
+
+
+def _symbol(name: str, ensemble: Ensemble) -> str:
+    """Of the value on one field, so without the brackets of a mean."""
+    return {"charge": "$Q$", "charge_squared": "$Q^2$", "log_weight": "log weight"}.get(name) or label(
+        parse(name), ensemble
+    )
 
 
 def histories_figure(ensemble: Ensemble) -> Figure:
@@ -33,7 +42,7 @@ def histories_figure(ensemble: Ensemble) -> Figure:
                 axes.plot(steps, chain, ".-" if len(chain) < 50 else "-", linewidth=0.6, color=f"C{number}", alpha=0.8)
             else:
                 axes.fill_between(steps, lowest, highest, linewidth=0.6, color=f"C{number}", alpha=0.5)
-        axes.set_ylabel(name.replace("wilson_loop", "W"), fontsize=9)
+        axes.set_ylabel(_symbol(name, ensemble), fontsize=9)
     shown = min(MOST_CHAINS, len(ensemble.stored.chains))
     panels[0].set_title(f"Histories of {shown} of {len(ensemble.stored.chains)} chains", fontsize=10)
     panels[-1].set_xlabel("step")
@@ -52,9 +61,13 @@ def autocorrelation_figure(ensemble: Ensemble) -> Figure | None:
     figure, axes = new_figure()
     for name, tau_int in times.items():
         rho = functions[name][: math.ceil(10 * max(1, *times.values())) + 1]
-        axes.plot(rho, ".-" if len(rho) < 60 else "-", label=f"{name}, tau_int = {tau_int:.1f}")
+        axes.plot(
+            rho,
+            ".-" if len(rho) < 60 else "-",
+            label=rf"{_symbol(name, ensemble)}, $\tau_\mathrm{{int}}$ = {tau_int:.1f}",
+        )
     axes.axhline(0, color="grey", linewidth=0.8)
-    axes.set(xlabel="lag in steps", ylabel="ρ")
+    axes.set(xlabel="lag in steps", ylabel="autocorrelation")
     axes.set_title("Autocorrelations of the raw chain", fontsize=10)
     axes.legend(fontsize=9)
     return figure
@@ -70,7 +83,7 @@ def flux_figure(ensemble: Ensemble) -> Figure | None:
     aspect = "equal" if max(angles.shape) <= 4 * min(angles.shape) else "auto"
     image = axes.imshow(angles, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect=aspect)
     figure.colorbar(image, label="plaquette angle")
-    axes.set(xlabel="x", ylabel="t")
+    axes.set(xlabel="$x/a$", ylabel="$t/a$")
     axes.set_title(f"Flux of the first saved field, Q = {topological_charge(links)}", fontsize=10)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from schwinger.dos import Density, Improved
 from schwinger.dos.improved import KINDS
-from schwinger.report.figures import MARKERS, new_figure, plain
+from schwinger.report.figures import MARKERS, new_figure
 from schwinger.report.plots import draw_points
 
 MOST_POINTS = 20_000
@@ -23,7 +23,7 @@ def draw_slopes(axes: Axes, density: Density) -> None:
     low, high = np.quantile(density.slopes, [0.001, 0.999])  # a pole would flatten all the rest
     if high > low:
         axes.set_ylim(low - (high - low) / 4, high + (high - low) / 4)
-    axes.set_ylabel("d log ρ / dO")
+    axes.set_ylabel(r"$d \ln\rho\,/\,dO$")
 
 
 def draw_density(axes: Axes, density: Density) -> None:
@@ -32,7 +32,7 @@ def draw_density(axes: Axes, density: Density) -> None:
     axes.stairs(heights, edges, fill=True, alpha=0.5, label="histogram")
     at = np.linspace(edges[0], edges[-1], 1000)
     axes.plot(at, density.density(at), color="C1", label="from slopes")
-    axes.set(ylabel="ρ(O)", ylim=(0, 1.3 * heights.max()))
+    axes.set(xlabel="$O$", ylabel=r"$\rho(O)$", ylim=(0, 1.3 * heights.max()))
 
 
 def densities_figure(title: str, results: Mapping[str, Improved]) -> Figure | None:
@@ -48,13 +48,13 @@ def densities_figure(title: str, results: Mapping[str, Improved]) -> Figure | No
         lower.sharex(upper)
         draw_slopes(upper, density)
         draw_density(lower, density)
-        upper.set_title(name, fontsize="medium")
+        upper.set_title(f"$O$ = {name}", fontsize="medium")
         upper.locator_params(axis="x", nbins=4)
     for axes in np.ravel(pairs[len(fitted) :]):
         axes.remove()
     for axes in pairs[0]:
         axes.legend(fontsize="x-small", markerscale=4)
-    figure.suptitle(plain(title))
+    figure.suptitle(title, fontsize=10)
     return figure
 
 
@@ -69,7 +69,7 @@ def draw_gain(upper: Axes, lower: Axes, times: Sequence[int], results: Sequence[
     lower.set(ylabel="plain error / error", xticks=times, ylim=(0, None))
 
 
-def potential_figure(title: str, potentials: Mapping[tuple[int, int], Improved]) -> Figure | None:
+def potential_figure(title: str, symbol: str, potentials: Mapping[tuple[int, int], Improved]) -> Figure | None:
     distances = sorted({r for r, _ in potentials})[:MOST_PANELS]
     if not distances:
         return None
@@ -77,8 +77,8 @@ def potential_figure(title: str, potentials: Mapping[tuple[int, int], Improved])
     for (upper, lower), distance in zip(grid.T, distances, strict=True):
         times = [t for r, t in potentials if r == distance]
         draw_gain(upper, lower, times, [potentials[distance, t] for t in times])
-        upper.set(title=f"r = {distance}", ylabel="log W(r,t) / W(r,t+1)")
-        lower.set_xlabel("t")
+        upper.set(title=f"$r/a$ = {distance}", ylabel=symbol)
+        lower.set_xlabel("$t/a$")
     grid[0, 0].legend()
-    figure.suptitle(plain(title))
+    figure.suptitle(title, fontsize=10)
     return figure

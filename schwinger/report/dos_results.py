@@ -5,9 +5,11 @@ import math
 from matplotlib.figure import Figure
 
 from schwinger.dos import ActionCheck
+from schwinger.observables.catalogue import parse
 from schwinger.report.dos_plots import densities_figure, potential_figure
 from schwinger.report.numbers import cell, rounded
 from schwinger.report.results import with_unit
+from schwinger.report.symbols import in_units, label, physics_title
 from schwinger.report.tables import TextTable, problem_lines
 from schwinger.results.densities.results import Densities
 
@@ -54,9 +56,12 @@ def _check_line(check: ActionCheck, has_fermions: bool) -> str:
 
 
 def densities_figures(result: Densities) -> dict[str, Figure]:
-    title = f"{result.request.ensemble.name}, metric: {result.metric}"
+    ensemble = result.request.ensemble
+    title = f"{physics_title([ensemble])}; metric: {result.metric}"
     figures = {
-        "density": densities_figure(title, result.observables),
-        "potential": potential_figure(title, result.potentials),
+        "density": densities_figure(
+            title, {label(parse(name), ensemble): each for name, each in result.observables.items()}
+        ),
+        "potential": potential_figure(title, in_units("V(r,t)", 1, ensemble), result.potentials),
     }
     return {name: figure for name, figure in figures.items() if figure}

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from schwinger.report import diagnostics, dos_results, pictures, plots, scans, tables
 from schwinger.report.figures import figure_bytes
 from schwinger.report.numbers import UNKNOWN
+from schwinger.report.progress import Bar
 from schwinger.report.results import result_tables
 from schwinger.results.comparison import compare_within
 from schwinger.results.densities import results as dos
@@ -22,8 +23,9 @@ from schwinger.version import __version__
 MOST_ILLUSTRATED = 12  # ensembles with plots of their own, each of which takes a second and 200 kB
 
 
-def render_report(title: str, ensembles: Ensembles, names: Sequence[str] = ()) -> str:
+def render_report(title: str, ensembles: Ensembles, names: Sequence[str] = (), bar: Bar | None = None) -> str:
     """The page, with the observables in `names` after the default ones."""
+    bar = bar or Bar("")
     results = scanned = measure_all(ensembles.values())
     if names:
         scanned = measure_all(ensembles.values(), names)
@@ -31,9 +33,10 @@ def render_report(title: str, ensembles: Ensembles, names: Sequence[str] = ()) -
             result.estimates.update(extra.estimates)
             result.raw.update(extra.raw)
     comparisons = compare_within(ensembles)
-    densities = _densities(ensembles)
+    densities = _densities(ensembles, bar)
     chosen = {each.ensemble.name for each in sorted(results, key=_unreliable, reverse=True)[:MOST_ILLUSTRATED]}
-    illustrated = {name: ensemble for name, ensemble in ensembles.items() if name in chosen}
+    illustrated = [each for each in results if each.ensemble.name in chosen]
+    is_overlaid = len(results) <= pictures.MOST_OVERLAID
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("schwinger", "report"),
@@ -54,9 +57,7 @@ def render_report(title: str, ensembles: Ensembles, names: Sequence[str] = ()) -
         refusals={name: result.refusal for name, result in densities.items() if result.refusal},
         **_settings(ensembles),
         results=result_tables(results),
-        scans=_images(
-            {f"Observables against {key}": pictures.scan_figure(scanned, key) for key in scans.scanned_physics(scanned)}
-        ),
+        overview=_overview(results, scanned),
         comparisons=[tables.comparison_table(comparison) for comparison in comparisons],
         comparison_images=_images(
             {
@@ -64,10 +65,12 @@ def render_report(title: str, ensembles: Ensembles, names: Sequence[str] = ()) -
                 for reference, figure in islice(plots.comparison_figures(ensembles, comparisons), MOST_ILLUSTRATED)
             }
         ),
-        chains={name: _chain_images(ensemble) for name, ensemble in illustrated.items()},
+        chains={
+            each.ensemble.name: _own_images(each, is_overlaid) for each in bar.over(illustrated, "drawing ensembles")
+        },
         densities=[
             (dos_results.densities_table(result), _images(dos_results.densities_figures(result)))
-            for result in densities.values()
+            for result in bar.over(densities.values(), "drawing densities")
         ],
     )
 
@@ -94,23 +97,33 @@ def _settings(ensembles: Mapping[str, Ensemble]) -> dict[str, list[list[str]]]:
     }
 
 
-def _chain_images(ensemble: Ensemble) -> dict[str, str]:
+def _overview(results: Sequence[Results], scanned: Sequence[Results]) -> dict[str, str]:
+    """The figure of all results is drawn against the first scanned key. Any further key gets one of its own."""
+    further = {
+        f"Observables against {key}": pictures.scan_figure(scanned, key) for key in scans.scanned_physics(scanned)[1:]
+    }
+    return _images({"Results": pictures.results_figure(results), **further})
+
+
+def _own_images(results: Results, is_overlaid: bool) -> dict[str, str]:
+    """With too many ensembles to share the overview's panels, each gets its own figure of results."""
+    ensemble = results.ensemble
     if not ensemble.steps:
         return {}
     return _images(
         {
+            "Results": None if is_overlaid else pictures.results_figure([results]),
             "Histories": diagnostics.histories_figure(ensemble),
             "Autocorrelations": diagnostics.autocorrelation_figure(ensemble),
-            "Wilson loops": plots.loops_figure({ensemble.name: ensemble}),
             "Probability of each charge": pictures.ensemble_figure(ensemble, ["charge_histogram"]),
             "Flux of one field": diagnostics.flux_figure(ensemble),
         }
     )
 
 
-def _densities(ensembles: Mapping[str, Ensemble]) -> dict[str, dos.Densities]:
+def _densities(ensembles: Mapping[str, Ensemble], bar: Bar) -> dict[str, dos.Densities]:
     """What `schwinger dos` last found in each ensemble."""
-    found = filter(None, map(dos.last_densities, ensembles.values()))
+    found = filter(None, (dos.last_densities(each, bar.over) for each in ensembles.values()))
     return {result.request.ensemble.name: result for result in islice(found, MOST_ILLUSTRATED)}
 
 

@@ -1,18 +1,32 @@
 """What users hold, as tables in a notebook. Showing something measures nothing."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from schwinger.markup import html_table
+from schwinger.report.continuum import limit_tables
 from schwinger.report.numbers import rounded
 from schwinger.report.results import keys_text
-from schwinger.report.tables import TextTable
+from schwinger.report.tables import TextTable, comparison_table
 from schwinger.results.ensemble import Ensemble, Ensembles
+
+if TYPE_CHECKING:
+    from schwinger.results.comparison import Comparison
+    from schwinger.results.extrapolation import Extrapolation
 
 _COLUMNS = ["physics", "chains", "steps", "acceptance"]
 
 
-def tables_html(tables: Iterable[TextTable]) -> str:
+def _tables_html(tables: Iterable[TextTable]) -> str:
     return "".join(html_table(each.header, each.rows, each.title, each.lead, each.notes) for each in tables)
+
+
+def comparison_html(comparison: "Comparison") -> str:
+    return _tables_html([comparison_table(comparison)])
+
+
+def limit_html(limit: "Extrapolation") -> str:
+    return _tables_html(limit_tables(limit))
 
 
 def _cells(ensemble: Ensemble) -> list[object]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,6 +20,9 @@ from schwinger.report.symbols import physics_title
 from schwinger.results.ensemble import Ensemble
 from schwinger.results.measured import Results, measure_all
 
+if TYPE_CHECKING:
+    from schwinger.results.extrapolation import Extrapolation
+
 PANEL_INCHES = (3.9, 3.0)
 DOTS_PER_INCH = 150
 MOST_PANELS = 64
@@ -31,6 +35,13 @@ Panel = Callable[[Axes], object]
 
 def ensemble_figure(ensemble: Ensemble, names: Sequence[str]) -> Figure:
     return results_figure(measure_all([ensemble], names))
+
+
+def limit_figure(limit: "Extrapolation") -> Figure:
+    from schwinger.report.continuum import limits_figure
+
+    with own_style():
+        return limits_figure([limit])
 
 
 def results_figure(results: Sequence[Results]) -> Figure:

@@ -1,6 +1,6 @@
 """Densities of states and sharper means from a stored ensemble's fields."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -31,6 +31,13 @@ OF_FLUX = ("flux_correlator", "boson_mass")
 MOST_LOOPS = 100
 LAST_REQUEST = f"{CACHE}/dos.json"
 _STORED_REQUEST = TypeAdapter(tuple[list[str], list[Loop], str])  # names, potentials and the metric
+
+Counter = Callable[[Collection, str], Iterable]
+"""Hands back the items, and may show how many of them are done under the given description."""
+
+
+def _uncounted(items: Collection, description: str) -> Iterable:
+    return items
 
 
 class Request(NamedTuple):
@@ -102,7 +109,7 @@ def _entry(result: Improved) -> dict[str, object]:
     return {**result.as_json(), "tau_int": result.plain.tau_int, "error_ratio": result.error_ratios}
 
 
-def densities(request: Request, metric: str = "action") -> Densities:
+def densities(request: Request, metric: str = "action", counted: Counter = _uncounted) -> Densities:
     if metric not in METRICS:
         raise InputError(f"the metric is one of {', '.join(METRICS)}, not {metric!r}")
     ensemble = request.ensemble
@@ -125,14 +132,15 @@ def densities(request: Request, metric: str = "action") -> Densities:
     for rows in measured:
         if isinstance(rows.measurement, LoopMeasurement):
             loops = SharpLoops(rows, rows.measurement, metric)
-            named |= {name: loops.loop(loop) for name, loop in request.named.items() if loop}
+            fitted = {loop: loops.loop(loop) for loop in counted(sorted(request.loops), "fitting densities")}
+            named |= {name: fitted[loop] for name, loop in request.named.items() if loop}
             potentials = {(r, t): loops.potential(r, t) for r, t in request.potentials}
         else:
             named |= improved_flux(rows, [name for name, loop in request.named.items() if not loop])
     return replace(found, check=check, observables={name: named[name] for name in request.named}, potentials=potentials)
 
 
-def last_densities(ensemble: Ensemble) -> Densities | None:
+def last_densities(ensemble: Ensemble, counted: Counter = _uncounted) -> Densities | None:
     """The answer to the last request, if there was one and it takes no new measuring. A damaged one counts as none."""
     try:
         names, potentials, metric = _STORED_REQUEST.validate_json((ensemble.stored.folder / LAST_REQUEST).read_bytes())
@@ -144,7 +152,7 @@ def last_densities(ensemble: Ensemble) -> Densities | None:
     if metric not in METRICS or len(request.loops) > MOST_LOOPS or missing_force(ensemble.settings):
         return None
     cached = [is_cached(ensemble.stored, measurement.key) for measurement in request.measurements()]
-    return densities(request, metric) if cached and all(cached) else None
+    return densities(request, metric, counted) if cached and all(cached) else None
 
 
 def _loop(name: str, ensemble: Ensemble) -> Loop | None:
