@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from schwinger.errors import InputError
-from schwinger.wording import nearest_name
+from schwinger.observables.other_names import advice
 
 MAX_EIGENVALUES = 64
 SHORTEST_FIT = 3  # last - first of a pion fit; the boson fit takes one less
@@ -196,7 +196,7 @@ def parse(text: str) -> Name:
     stem, bracket, rest = text.strip().partition("(")
     stem = re.sub(r"[-\s]+", "_", stem.strip().lower())
     if stem not in FAMILIES:
-        guess = f"did you mean `{FAMILIES[near].usage}`? " if (near := nearest_name(stem, FAMILIES)) else ""
+        guess = f"{advice(stem, {name: family.usage for name, family in FAMILIES.items()})} ".lstrip()
         raise InputError(f"unknown observable `{text:.60}`; {guess}`schwinger measure --list` names them all")
     if bracket and not re.fullmatch(r"(\s*[+-]?[0-9]{1,9}\s*,)*\s*[+-]?[0-9]{1,9}\s*\)", rest):
         raise InputError(f"`{text:.60}`: write it as {FAMILIES[stem].usage}, with whole numbers for the letters")
