@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from schwinger.errors import InputError
+from schwinger.model.other_names import EXPLANATIONS, why_unchangeable
 from schwinger.model.physics import COUNT_KEYS, RIVAL_KEYS, Physics
 from schwinger.runfile.keys import (
     NO_PARAMETERS,
@@ -87,7 +88,7 @@ class Settings(Physics, RunSettings):
         prefix + word: _FLAVOURS
         for prefix in ("", "n", "n_", "num_", "number_of_")
         for word in ("flavors", "flavours", "flavor", "flavour")
-    } | {"nf": _FLAVOURS, "n_f": _FLAVOURS, "theta": _THETA}
+    } | {"nf": _FLAVOURS, "n_f": _FLAVOURS, "theta": _THETA, **EXPLANATIONS}
     first_keys: ClassVar[set[str]] = RunSettings.first_keys | {
         *("lattice", "beta", "mass", "warmup", "proposal", "determinant")
     }
@@ -195,7 +196,7 @@ class Settings(Physics, RunSettings):
         keys = dotted(Physics.model_construct(lattice=self.lattice).model_dump())
         allowed = [key for key in keys if key not in ("lattice", "fermion_action", "plugin_flavours")]
         if fixed := new.keys() - set(allowed):
-            raise InputError(f"{where}: `{min(fixed):.60}` cannot be changed; the keys are {', '.join(allowed)}")
+            raise InputError(why_unchangeable(min(fixed), allowed, where))
         replaced = {key for rivals in RIVAL_KEYS if rivals & new.keys() for key in rivals}
         if self.count_key in replaced - new.keys():
             replaced.add("twisted_mass")  # it belongs to the operator that is given up
