@@ -267,7 +267,9 @@ def _with_overrides(file: _Layers, overrides: _Layers, model: type[RunSettings])
             for own in file.variants.values():
                 own.pop(key, None)
         elif file.variants and all(rivals & own.keys() for own in file.variants.values()):
-            raise InputError(f"{entry.where}: every variant has its own {key}; use --set variants.NAME.{key}=VALUE")
+            held = " or ".join(sorted({rival for own in file.variants.values() for rival in rivals & own.keys()}))
+            held += "" if held == key else f", which would take the place of this {key}"
+            raise InputError(f"{entry.where}: every variant has its own {held}; use --set variants.NAME.{key}=VALUE")
     return _Layers(
         _merged(model, file.base, overrides.base),
         {name: _merged(model, own, overrides.variants[name]) for name, own in file.variants.items()},
