@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from schwinger.errors import InputError
+from schwinger.markup import Shown
 from schwinger.model.settings import PROPOSALS
 from schwinger.observables.recorded import loop_names
 from schwinger.results.ensemble import Ensemble, load
@@ -39,6 +40,11 @@ class Comparison:
     observables: dict[str, dict[str, float | None]]
     audit: dict[str, float] | None
 
+    def _repr_html_(self) -> str:
+        from schwinger.report.notebook import comparison_html
+
+        return comparison_html(self)
+
     def sigmas_apart(self, name: str) -> float | None:
         difference, error = self.observables[name]["difference"], self.observables[name]["difference_error"]
         return difference / error if difference is not None and error else None
@@ -46,7 +52,7 @@ class Comparison:
 
 def compare(*folders: str | os.PathLike[str], reference: str | None = None, discard: int = 0) -> list[Comparison]:
     """Each ensemble against the exact one at its own point, or against the one named `reference`."""
-    return compare_folders([load(folder, discard) for folder in folders], reference)
+    return Shown(compare_folders([load(folder, discard) for folder in folders], reference))
 
 
 def compare_folders(folders: Iterable[Mapping[str, Ensemble]], reference: str | None = None) -> list[Comparison]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,6 +29,9 @@ from schwinger.statistics.continuum import (
 from schwinger.statistics.estimate import Estimate
 from schwinger.statistics.problems import Kind, Problem, one_of_each_kind
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 # The observables that have a limit worth taking. The others are at a distance in lattice units, or diverge.
 OF_THE_GAUGE_FIELD = (
     *("boson_mass", "topological_susceptibility", "charge", "charge_squared", "charge_histogram", "charge_cumulant"),
@@ -47,7 +51,7 @@ CHARGED_FIELDS = 15  # on which the lifted modes are measured
 Source = str | os.PathLike[str] | Mapping[str, Ensemble] | Iterable[Ensemble]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Extrapolation(Estimate):
     """The limit along one line of constant physics, with the values and fits that it rests on."""
 
@@ -57,6 +61,17 @@ class Extrapolation(Estimate):
     """One for each ensemble of the line."""
     fits: tuple[Fit, ...] = field(repr=False)
     weights: tuple[float, ...] = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        from schwinger.report.notebook import limit_html
+
+        return limit_html(self)
+
+    def plot(self) -> "Figure":
+        """A matplotlib figure of the values, the fits and the limit."""
+        from schwinger.report.pictures import limit_figure
+
+        return limit_figure(self)
 
     def as_json(self) -> dict[str, object]:
         summary = {key: value for key, value in super().as_json().items() if key != "tau_int"}
