@@ -173,7 +173,7 @@ def test_report_is_self_contained_and_names_stay_text(folder):
     invoke("report", folder, "-o", "polyakov_loop")
     page = Page((folder / "report.html").read_text(encoding="utf-8"))
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
-    assert sum(address.startswith("data:image/png") for address in page.addresses) == 16
+    assert sum(address.startswith("data:image/png") for address in page.addresses) == 13
     verdict, problem = page.text.index(f"{ODD_NAME} against exact: agrees"), page.text.index("one field gives")
     assert verdict < problem < page.text.index("tau_int")
     assert "polyakov_loop" in page.text
