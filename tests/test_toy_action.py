@@ -1,5 +1,6 @@
 """A new fermion action takes one small file: this one."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from scipy.special import i0
 
 import schwinger
+from schwinger.exchange.field_export import Options, write_npy
 from schwinger.lattice.gauge import plaquette_angles
 from schwinger.lattice.operator import Dirac
 from tests.reference import quenched_loop
@@ -87,6 +89,12 @@ def test_an_operator_is_sampled_as_itself_and_never_replaced_by_another(tmp_path
 class Squeezed(Tilted):
     def matrix(self, links):
         return 0.99 * super().matrix(links)
+
+
+def test_an_operators_fields_are_exported_without_its_determinant(tmp_path):
+    path = write_npy(run_own(tmp_path / "run", 5), tmp_path, Options(), lambda *_: None)
+    manifest = json.loads(path.with_suffix(".json").read_bytes())
+    assert len(manifest["gauge_action"]) == 5 and not manifest.get("log_det") and not manifest.get("action")
 
 
 def test_an_operators_sign_enters_the_weights(tmp_path):

@@ -67,7 +67,7 @@ class _Selection:
         """`log_det` is that of one operator, averaged over split masses, so that S = S_g - count · log_det."""
         settings = self._ensemble.settings
         values = {"charge": topological_charge(links), "gauge_action": gauge_action(links, settings.beta)}
-        if self._options.log_det and (settings.count or settings.mass):
+        if self._options.log_det and (settings.count or settings.mass) and not settings.has_plugin_operator:
             values["log_det"] = np.mean([dirac.factor(links).log_det for dirac, _ in settings.action.fermions]).item()
         if settings.is_quenched or ("log_det" in values and not settings.fermion_action):
             values["action"] = values["gauge_action"] - settings.count * values.get("log_det", 0.0)
