@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -70,9 +70,33 @@ def read_run_file(
             raise InputError(f"{where}: the ensembles `{taken[folded]}` and `{name}` collide; is a value repeated?")
         taken[folded] = name
         ensembles[name] = settings
+    ensembles = _without_repeats(ensembles, layers.scan.keys())
     if sum(settings.chains for settings in ensembles.values()) > MAX_ALL_CHAINS:
         raise InputError(f"{origin}: chains: all ensembles together are past the limit of {MAX_ALL_CHAINS} chains")
     return ensembles
+
+
+def _without_repeats(ensembles: dict[str, S], scanned: Collection[str]) -> dict[str, S]:
+    """An ensemble that ignores a scanned number, while others use it, is kept at the smallest value only.
+
+    So the exact partner of a scan over `determinant.samples` runs once. It has the name that it would have among all
+    its repeats, so a folder that holds those goes on with it.
+    """
+    ignored = {name: settings.ignored_keys().intersection(scanned) for name, settings in ensembles.items()}
+    if not any(ignored.values()):
+        return ensembles
+    values = {name: dotted(settings.model_dump(mode="json")) for name, settings in ensembles.items()}
+    smallest = {
+        key: min(own[key] for own in values.values())
+        for key in scanned
+        if all(type(own[key]) in (int, float) for own in values.values())
+        and not all(key in keys for keys in ignored.values())
+    }
+    return {
+        name: settings
+        for name, settings in ensembles.items()
+        if all(values[name][key] == smallest[key] for key in ignored[name] & smallest.keys())
+    }
 
 
 def _with_rivals(key: str, model: type[RunSettings]) -> set[str]:

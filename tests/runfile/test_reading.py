@@ -175,6 +175,16 @@ VARIANTS = CLEAN + (
 )
 
 
+def test_an_ensemble_that_ignores_a_scanned_number_runs_once(read):
+    variants = CLEAN + "variants:\n  exact: {determinant.method: exact}\n  noisy: {}\n"
+    for counts in ("[10, 20, 40]", "[40, 10, 20]"):
+        names = set(read(variants + f"scan: {{determinant.samples: {counts}, mass: [0.1, 0.2]}}"))
+        kept = [("exact", 10), ("noisy", 10), ("noisy", 20), ("noisy", 40)]
+        assert names == {f"{name}_determinant.samples={n}_mass={mass}" for name, n in kept for mass in (0.1, 0.2)}
+    # With nothing to be the partner of, the scan stays as it was written.
+    assert len(read(CLEAN + "scan: {determinant.samples: [10, 20]}", "determinant.method=exact")) == 2
+
+
 def test_variants_and_scans_give_every_combination(read):
     ensembles = read(VARIANTS)
     assert len(ensembles) == 12
