@@ -22,8 +22,8 @@ def compare(
     discard: DiscardOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Test each raw chain's loops against the exact ensemble with the same physics. Exit code 1 unless all agree."""
-    from schwinger.report import tables
+    """Test each raw chain's loops and P(Q) against an exact ensemble, and give costs. Exit code 1 unless all agree."""
+    from schwinger.report import costs, tables
     from schwinger.results import comparison
     from schwinger.results.ensemble import open_ensembles, sparing_the_rest
 
@@ -38,6 +38,7 @@ def compare(
         print_json({"comparisons": [asdict(item) for item in comparisons]})
     else:
         tables.show(results, map(tables.comparison_table, comparisons))
+        tables.show(results, costs.bench_tables(comparisons))
     for ensembles in opened:
         ensembles.raise_unreadable()
     if any(item.verdict != "agrees" for item in comparisons):

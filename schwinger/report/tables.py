@@ -18,6 +18,8 @@ if TYPE_CHECKING:  # `measure --list` needs none of these, and they are slow to 
     from schwinger.results.comparison import Comparison
     from schwinger.statistics.estimate import Judged
 
+_MOST_SECTORS = 5  # a comparison's table shows the likeliest
+
 
 class TextTable(NamedTuple):
     title: str
@@ -60,7 +62,9 @@ def verdict_line(comparison: "Comparison") -> str:
 
 
 def comparison_table(comparison: "Comparison") -> TextTable:
-    audit = comparison.audit
+    audit, sectors = comparison.audit, list(comparison.charge)[1:]
+    sectors.sort(key=lambda name: -max(comparison.charge[name][key] or 0 for key in ("mean", "reference_mean")))
+    rare_sectors = sectors[_MOST_SECTORS:]
     rows = [
         [
             name,
@@ -69,9 +73,17 @@ def comparison_table(comparison: "Comparison") -> TextTable:
             rounded(comparison.sigmas_apart(name), "+z.1f"),
             *([with_error(row["bias"], row["bias_error"])] if audit else []),
         ]
-        for name, row in comparison.observables.items()
+        for name, row in comparison.rows.items()
+        if name not in rare_sectors
     ]
     notes = [f"{name}: {problem}" for name, problems in comparison.problems.items() for problem in problems]
+    if comparison.p_value is not None:
+        loops, charge = (
+            "is not tested" if p_value is None else f"has p = {p_value:.2g}"
+            for p_value in (comparison.loops_p_value, comparison.charge_p_value)
+        )
+        why = ", since Q changed too seldom" if comparison.charge_p_value is None else ""
+        notes.append(f"The set of loops {loops}, and P(Q) {charge}{why}")
     if audit:
         notes.append(
             f"audit: bias = raw - reweighted mean{'' if audit['reliable'] else ', NOT reliable'}; the log weights "

@@ -1,4 +1,4 @@
-"""Does a raw chain give the same Wilson loops as an exact one with the same physics?"""
+"""Does a raw chain give the same Wilson loops and P(Q) as an exact one with the same physics, and at what cost?"""
 
 import os
 from collections import Counter, defaultdict
@@ -12,7 +12,10 @@ from schwinger.errors import InputError
 from schwinger.markup import Shown
 from schwinger.model.settings import PROPOSALS
 from schwinger.observables.recorded import loop_names
+from schwinger.results.charge_test import Charges, ChargeTest, equal_charges_test, least_of
+from schwinger.results.costs import CHARGE, Costs, costs_of
 from schwinger.results.ensemble import Ensemble, load
+from schwinger.results.scoring import Score, has_log_q, score
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text
 from schwinger.statistics.diagnostics import weight_share
@@ -26,19 +29,44 @@ SIGNIFICANCE = 0.001
 _POOR_COVARIANCE = Problem(
     Kind.TOO_SHORT, "the loops' covariance is too poorly known for the joint test", "raise steps"
 )
+_FEW_VISITS = Problem(
+    Kind.RARE_SECTORS, "P(Q) is far from the reference's, but rests on too few visits to prove it", "raise steps"
+)
+# In a model's independent draws these are no doubts about the errors. They are what the comparison is to find.
+_FINDINGS_IN_DRAWS = {Kind.FROZEN_TOPOLOGY, Kind.BLIND_SPOT}
+
+Row = dict[str, float | None]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`problems` holds, by ensemble, the reasons for `inconclusive`. `audit` is None for a chain without weights."""
+    """`problems` holds, by ensemble, the reasons for `inconclusive`. `audit` is None for a chain without weights.
+
+    `p_value` joins those of the two tests. `observables` has the square loops, and `charge` has Q² and P(Q).
+    """
 
     name: str
     reference: str
     verdict: str
     p_value: float | None
     problems: dict[str, list[str]]
-    observables: dict[str, dict[str, float | None]]
+    observables: dict[str, Row]
     audit: dict[str, float] | None
+    charge: dict[str, Row]
+    costs: Costs
+    reference_costs: Costs
+    score: Score | None
+    loops_p_value: float | None = None
+    charge_p_value: float | None = None
+
+    @property
+    def rows(self) -> dict[str, Row]:
+        return self.observables | self.charge
+
+    def bias(self, name: str) -> tuple[float | None, float | None]:
+        """The raw mean's, with its error. A reliable audit gives it from the same fields, and so more sharply."""
+        key = "bias" if self.audit and self.audit["reliable"] else "difference"
+        return self.rows[name][key], self.rows[name][f"{key}_error"]
 
     def _repr_html_(self) -> str:
         from schwinger.report.notebook import comparison_html
@@ -46,7 +74,7 @@ class Comparison:
         return comparison_html(self)
 
     def sigmas_apart(self, name: str) -> float | None:
-        difference, error = self.observables[name]["difference"], self.observables[name]["difference_error"]
+        difference, error = self.rows[name]["difference"], self.rows[name]["difference_error"]
         return difference / error if difference is not None and error else None
 
 
@@ -121,9 +149,9 @@ def _sea(ensemble: Ensemble) -> dict[str, object]:
 
 
 def _doubts(ensemble: Ensemble) -> tuple[bool, ...]:
-    """Orders the candidates for reference: exact determinants, then HMC, then plug-ins and imported fields."""
-    method = ensemble.settings.proposal.method
-    return method not in PROPOSALS, method == "hmc", not _is_called("exact", ensemble.name, ensemble)
+    """Orders the candidates for reference: exact determinants, HMC, plug-ins and imported fields, then plain HMC."""
+    method, is_named_exact = ensemble.settings.proposal.method, _is_called("exact", ensemble.name, ensemble)
+    return method == "plain_hmc", method not in PROPOSALS, method == "hmc", not is_named_exact
 
 
 def _is_called(name: str, label: str, ensemble: Ensemble) -> bool:
@@ -134,7 +162,7 @@ def _is_called(name: str, label: str, ensemble: Ensemble) -> bool:
 
 def _can_be_reference(reference: str | None, label: str, ensemble: Ensemble) -> bool:
     if reference is None:
-        return ensemble.settings.is_exact and not ensemble.is_audited
+        return ensemble.settings.is_exact and not ensemble.is_audited and not has_log_q(ensemble)
     return _is_called(reference, label, ensemble)
 
 
@@ -158,26 +186,61 @@ def _why_unpaired(label: str, ensembles: Mapping[str, Ensemble], reference: str 
 
 def _compare(sides: dict[str, Ensemble]) -> Comparison:
     (label, ensemble), (reference_label, reference) = sides.items()
-    rows = {name: _row(ensemble, reference, name) for name in loop_names(ensemble.settings.lattice)}
-    p_value = None
+    costs = costs_of(ensemble), costs_of(reference)
+    loops, charge = (
+        {name: _row(ensemble, reference, name) | _cost_columns(name, *costs) for name in names}
+        for names in (loop_names(ensemble.settings.lattice), [CHARGE, *_sector_names(ensemble, reference)])
+    )
+    scored = score(ensemble, reference)
+    result = Comparison(label, reference_label, "agrees", None, {}, loops, _audit(ensemble), charge, *costs, scored)
+    loops_p_value, charges = None, ChargeTest(None, 1.0)
     if not _loop_problems(sides, raw=True):
-        p_value = equal_means_p_value(_loop_table(ensemble), _loop_table(reference))
-    result = Comparison(label, reference_label, "agrees", p_value, {}, rows, _audit(ensemble))
+        loops_p_value = equal_means_p_value(_loop_table(ensemble), _loop_table(reference))
+        charges = equal_charges_test(_charges(ensemble), _charges(reference))
+    p_values = [each for each in (loops_p_value, charges.p_value) if each is not None]
+    p_value = least_of(p_values) if p_values else None
+    tested = replace(result, p_value=p_value, loops_p_value=loops_p_value, charge_p_value=charges.p_value)
     if p_value is not None and p_value < SIGNIFICANCE:
-        return replace(result, verdict="differs")
+        return replace(tested, verdict="differs")
     # Sound raw chains can prove a difference, but agreement needs healthy weights too: uneven ones mean a large bias.
     problems = _loop_problems(sides, raw=False)
-    if not problems and (p_value is None or _one_loop_is_far_off(result)):
+    if not problems and (loops_p_value is None or _one_loop_is_far_off(result)):
         problems = {label: [str(_POOR_COVARIANCE)]}
-    return replace(result, verdict="inconclusive", p_value=None, problems=problems) if problems else result
+    if not problems and (charges.suspect_p_value < SIGNIFICANCE or (scored and scored.missed_sectors)):
+        problems = {label: [str(_FEW_VISITS)]}
+    return replace(result, verdict="inconclusive", problems=problems) if problems else tested
 
 
 def _loop_problems(sides: Mapping[str, Ensemble], raw: bool) -> dict[str, list[str]]:
-    found = {
-        label: [fault for name in loop_names(side.settings.lattice) for fault in side.result(name, raw).faults]
-        for label, side in sides.items()
-    }
-    return {label: list(map(str, one_of_each_kind(faults))) for label, faults in found.items() if faults}
+    def faults(side: Ensemble) -> list[Problem]:
+        excused = _FINDINGS_IN_DRAWS if raw and has_log_q(side) else set()
+        results = (side.result(name, raw) for name in loop_names(side.settings.lattice))
+        return [fault for result in results for fault in result.faults if fault.kind not in excused]
+
+    return {label: list(map(str, one_of_each_kind(found))) for label, side in sides.items() if (found := faults(side))}
+
+
+def _charges(ensemble: Ensemble) -> Charges:
+    series = ensemble.result("charge", raw=True).series
+    assert series, "a chain with reliable loops has a history of Q"
+    return Charges(series, has_log_q(ensemble))
+
+
+def _sector_names(*sides: Ensemble) -> list[str]:
+    """P(Q) for each Q that either side has seen."""
+    seen = np.unique(
+        np.concatenate([[], *(chain for side in sides for chain in side.pipeline.steps.recorded.get("charge", []))])
+    )
+    return [f"charge_histogram({charge:z.0f})" for charge in seen]
+
+
+def _cost_columns(name: str, costs: Costs, reference_costs: Costs) -> Row:
+    columns: Row = {}
+    for prefix, side in (("", costs), ("reference_", reference_costs)):
+        if sample := side.samples.get(name):
+            own = {"tau_int": sample.tau_int, "cost": sample.seconds, "cost_error": sample.error_of(sample.seconds)}
+            columns |= {prefix + key: value for key, value in own.items()}
+    return columns
 
 
 def _one_loop_is_far_off(comparison: Comparison) -> bool:
@@ -193,7 +256,7 @@ def _loop_table(ensemble: Ensemble) -> list[np.ndarray]:
     return [np.column_stack(chain) + [loop.mean for loop in loops] for chain in chains]
 
 
-def _row(ensemble: Ensemble, reference: Ensemble, name: str) -> dict[str, float | None]:
+def _row(ensemble: Ensemble, reference: Ensemble, name: str) -> Row:
     raw, exact = ensemble.result(name, raw=True), reference.result(name, raw=True)
     row = {
         "mean": raw.mean,
