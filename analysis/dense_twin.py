@@ -301,7 +301,7 @@ def simulate(theory, draws, rng):
             for name, values in terms.items():
                 total = sums.setdefault(name, np.zeros((BLOCKS, len(sectors), *values.shape[1:])))
                 np.add.at(total[:, sector], kept % BLOCKS, values)
-    return sums | {"charges": np.array(list(sectors))}
+    return sums | {"charges": np.array(list(sectors)), "log_unit": offset}
 
 
 class Means:
@@ -427,6 +427,17 @@ def _pcac_mass(means, t=None, *, window):
     return ((means["axial"][:, t - 1] - means["axial"][:, (t + 1) % means.time]) / (4 * means["pion"][:, t])).mean(1)
 
 
+def _log_partition_function(means):
+    """Z without fermions, Σ_n f(n + θ/2π)^V, times the fermions' mean weight on those fields."""
+    nodes, weights = np.polynomial.legendre.leggauss(400)
+    waves = np.cos(np.outer(np.arange(-40, 41) + means.theta / (2 * np.pi), np.pi * nodes))
+    quenched = np.sum((waves @ (weights / 2 * np.exp(means.theory.beta * (np.cos(np.pi * nodes) - 1)))) ** means.volume)
+    phase = means.phases.real @ list(sector_probabilities(means.volume, means.theory.beta).values())
+    blocks = BLOCKS - np.sign(np.arange(BLOCKS + 1))
+    weight = means._total("weight", means.phases).real * BLOCKS / blocks / phase
+    return np.log(quenched * weight) + means.sums["log_unit"]
+
+
 class Observable(NamedTuple):
     function: Callable[..., np.ndarray]
     dimension: int = 0
@@ -458,6 +469,7 @@ OBSERVABLES = {
     "pcac_mass": Observable(_pcac_mass, 1, takes_window=True),
     "dirac_eigenvalue": Observable(lambda means, k: means["eigenvalues"][:, k - 1], 1),
     "index": Observable(lambda means: means.complex("index"), is_odd=lambda: True),
+    "log_partition_function": Observable(_log_partition_function),
     "log_det": Observable(lambda means: means["log_det"]),
     "determinant_sign": Observable(lambda means: means.complex("sign", under="modulus")),
 }

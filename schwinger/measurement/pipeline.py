@@ -11,6 +11,7 @@ from schwinger.errors import InputError
 from schwinger.lattice.action import Action, Fermion
 from schwinger.measurement.evidence import Evidence, Phase, chain_evidence
 from schwinger.measurement.guards import judge
+from schwinger.measurement.partition import log_partition_function
 from schwinger.measurement.probes import FEWEST_PROBES, USUAL_PROBES, probe
 from schwinger.measurement.recycling import RECYCLING_NOTE, with_recycled_offers
 from schwinger.measurement.steps import Steps, obs_name
@@ -18,7 +19,7 @@ from schwinger.measurement.views import Point, View, plugin_traits
 from schwinger.measurement.weights import PHASES, SIGNS, Factor, Weights
 from schwinger.model.settings import Settings
 from schwinger.observables.catalogue import Name
-from schwinger.observables.definitions import define
+from schwinger.observables.definitions import define, extent
 from schwinger.observables.forms import Context, Derived, FieldFunction, Measured, Parity, imaginary_part
 from schwinger.sampling.warmup import effort
 from schwinger.statistics.estimate import Estimate, Estimates, mean_of
@@ -92,6 +93,9 @@ class Pipeline:
         return judge(result, self._evidence(on_saved, frozenset()))
 
     def _define(self, name: Name) -> Measured | Derived:
+        if name.family.name == "log_partition_function":  # it needs a sampler, and is no mean over the stored fields
+            name.check(extent(self.settings.lattice))
+            return log_partition_function(self.point, self.steps)
         recorded = set(self.steps.recorded)
         if self.weights.factors & SIGNS != {Factor.DETERMINANT_SIGN} or self.view.valence or self.weights.sources():
             recorded.discard("sign")  # it is not that of the operators that measure

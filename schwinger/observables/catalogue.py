@@ -186,6 +186,7 @@ _FAMILIES = [
     ),
     Family("index", "The overlap operator's index, which is Q on smooth fields."),
     Family("log_det", "log |det D|, for one operator."),
+    Family("log_partition_function", "log Z, where Z = ∫ Π (dθ / 2π) exp(-S) over the link angles."),
     Family("determinant_sign", "The sign of det D, as its mean under |det D|."),
 ]
 FAMILIES = {family.name: family for family in _FAMILIES}

@@ -181,7 +181,7 @@ def test_rare_sectors_spoil_only_what_depends_on_them(tmp_path):
 )
 def test_edges_give_a_number_or_null_with_a_reason(tmp_path, toy, keys):
     ensemble = toy_run(tmp_path, toy=toy, **keys)
-    names = [name for name in FAMILIES if name not in ("index", "pcac_mass")]
+    names = [name for name in FAMILIES if name not in ("index", "pcac_mass", "log_partition_function")]
     document = measured([ensemble], names) + measured([ensemble.viewed({"theta": 2, "mass": 0.2}, units="g")], names)
     json.dumps(document, allow_nan=False)
     entries = document[0]["observables"]
