@@ -7,6 +7,7 @@ from schwinger.cli.output import messages, results
 
 def summarise(folder: Path) -> None:
     """Print the table of results and, where an exact ensemble has others at its point, their comparison and figure."""
+    from schwinger.cli.bench import show_bench
     from schwinger.report import figures, plots, tables
     from schwinger.report.results import result_tables
     from schwinger.results.comparison import compare_within
@@ -17,6 +18,7 @@ def summarise(folder: Path) -> None:
     tables.show(results, result_tables(sparing_the_rest(lambda: measure_all(ensembles.values()), ensembles)))
     comparisons = compare_within(ensembles)
     tables.show(results, map(tables.comparison_table, comparisons))
+    show_bench(folder, ensembles, comparisons)
     several = len({item.reference for item in comparisons}) > 1
     for reference, figure in plots.comparison_figures(ensembles, comparisons):
         path = folder / (f"wilson_loops_{reference}.png" if several else "wilson_loops.png")
