@@ -18,3 +18,10 @@ def counted(count: float, thing: str) -> str:
 def nearest_name(name: str, known: Iterable[str]) -> str | None:
     """The known name that a misspelt one most likely stands for, if any is close."""
     return next(iter(difflib.get_close_matches(name, known, 1)), None)
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 1.5 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{max(1, round(seconds))} s"

@@ -10,6 +10,7 @@ import typer
 from schwinger.cli.options import FileArgument, JobsOption, JsonOption, SetOption, Texts, plugin_files
 from schwinger.cli.output import messages, print_json, results
 from schwinger.errors import InputError, SchwingerError
+from schwinger.runner.conducting import Runner, run_once
 
 if TYPE_CHECKING:
     from schwinger.runfile.keys import RunSettings
@@ -24,7 +25,7 @@ class Model(NamedTuple):
     make_chain: "MakeChain"
     summarise: Callable[[Path], None]
     context: Mapping[str, Any] | None = None  # for the validators of its settings
-    check: Callable[[Path, Mapping[str, Any]], None] = lambda folder, ensembles: None  # before anything is written
+    conduct: Callable[[Runner, Mapping[str, Any]], list[str]] = run_once
 
 
 def _on_cluster(flag: str, description: str, metavar: str | None = None) -> typer.models.OptionInfo:
@@ -63,10 +64,11 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
             raise InputError("--plugins: this model takes none")
         model, folder = load_model(*plugins or ()), output_folder(file, out)
         ensembles = read_run_file(file, model.settings, overrides or (), model.context)
-        model.check(folder, ensembles)
-        if slurm:
-            queue = Slurm(folder, time, partition, account, sbatch or [])
-            plan, ids, waiting = cluster.submit(folder, model.name, ensembles, model.make_chain, queue, messages.print)
+        queue = Slurm(folder, time, partition, account, sbatch or []) if slurm else None
+
+        def submit(targets: Mapping[str, "RunSettings"]) -> None:
+            assert queue
+            plan, ids, waiting = cluster.submit(folder, model.name, targets, model.make_chain, queue, messages.print)
             announce(plan)
             arrays = ", ".join(dict.fromkeys(job.partition("_")[0] for job in ids))
             messages.print(
@@ -75,27 +77,37 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
             )
             if plan.faults:
                 raise SchwingerError("\n".join(map(str, plan.faults)))
-            return
+
+        def advance(targets: Mapping[str, "RunSettings"]) -> None:
+            run_ensembles(folder, model.name, targets, model.make_chain, jobs, watcher, always_apart=True)
+
         try:
             with watching(show=True) as watcher:
-                run_ensembles(folder, model.name, ensembles, model.make_chain, jobs, watcher, always_apart=True)
+                shortfalls = model.conduct(
+                    Runner(folder, jobs, watcher.tell, advance, submit if slurm else None), ensembles
+                )
         except Stopped as stopped:
             messages.print(f"{folder}: {stopped}.")
             raise typer.Exit(128 + stopped.signal) from None
-        model.summarise(folder)
+        if not slurm:
+            model.summarise(folder)
+        if shortfalls:
+            raise SchwingerError("\n".join(shortfalls))
 
     return run
 
 
 def _schwinger_model(*files: Path) -> Model:
     from schwinger.cli.summary import summarise
+    from schwinger.model.physics import TUNES_MASS
     from schwinger.model.plugin_files import PluginFiles
     from schwinger.model.settings import MODEL, Settings
-    from schwinger.results.running import check_folder, start_chain
+    from schwinger.results.running import conduct, start_chain
 
     plugins = PluginFiles(files)
-    check = partial(check_folder, plugins=plugins, tell=messages.print)
-    return Model(MODEL, Settings, partial(start_chain, plugins=plugins), summarise, {"plugins": list(plugins)}, check)
+    context = {"plugins": list(plugins), TUNES_MASS: True}
+    make_chain = partial(start_chain, plugins=plugins)
+    return Model(MODEL, Settings, make_chain, summarise, context, partial(conduct, plugins=plugins))
 
 
 commands.command("run")(run_command(_schwinger_model, takes_plugins=True))

@@ -11,6 +11,7 @@ from schwinger.model import probes
 from schwinger.model.advice import advice
 from schwinger.model.plugin_operator import is_operator, operator_action
 from schwinger.model.plugins import PluginAction, PluginEstimator, PluginProposal, plugin_estimator
+from schwinger.model.regulator import regulated
 from schwinger.model.settings import DETERMINANTS, HMC_METHODS, PROPOSALS, Plugins, Settings
 from schwinger.observables.recorded import recorded
 from schwinger.runner.chain import Notes, Step
@@ -18,15 +19,15 @@ from schwinger.sampling.hmc.plain import Leapfrog
 from schwinger.sampling.methods import Method, suitable_method
 from schwinger.sampling.sampler import Sampler
 from schwinger.sampling.step import State
-from schwinger.sampling.zero_modes import LiftedAction, with_lifted_zero_modes
 
+_REGULATOR = "regulator"
 _PROBE = "probe."  # and then a plug-in's name, among the arrays of a chain's state
 
 
 class SchwingerChain:
     def __init__(self, settings: Settings, sampler: Sampler, proposal: PluginProposal | None) -> None:
         self._settings, self.sampler, self._estimator = settings, sampler, sampler.target.estimator
-        self.warm_up = sampler.warm_up
+        self.warm_up, self._true_action = sampler.warm_up, settings.action
         self._is_hmc = settings.proposal.method in HMC_METHODS
         self._has_jumps = sampler.method.guided and not sampler.method.custom
         self._links = np.empty(0)
@@ -49,11 +50,15 @@ class SchwingerChain:
             self._responses["determinant.method"] = probes.estimator_responses(self._estimator, fields)
 
     def state(self) -> dict[str, np.ndarray]:
-        return self.sampler.checkpoint() | {_PROBE + key: responses for key, responses in self._responses.items()}
+        responses = {_PROBE + key: values for key, values in self._responses.items()}
+        return self.sampler.checkpoint() | responses | {_REGULATOR: np.array(self._settings.chosen.regulator)}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Refuses a state that other plug-ins made."""
-        self.sampler.restore(state)
+        """Refuses a state that other plug-ins made. One that sampled another weight gives only its field."""
+        settings = self._settings
+        was_lifted = _REGULATOR not in state and settings.flatten_charge and settings.overlap_flavours  # in 0.2.0
+        is_same = not was_lifted and state.get(_REGULATOR, 0.0) == settings.chosen.regulator
+        self.sampler.restore(state if is_same else {"links": state["links"]})
         for key, name in self._settings.plugin_names.items():
             if self.made(key, state) is False:
                 raise InputError(
@@ -99,15 +104,21 @@ class SchwingerChain:
     def _of_field(self, state: State) -> dict[str, float]:
         """The default measurements, and the factors of the field's weight."""
         history, estimator = recorded(state.links), self._estimator
+        regulator, sampled, sign = self._settings.chosen.regulator, state.estimate.value, state.estimate.sign
+        if estimator.needs_audit or (regulator and not estimator.is_exact):
+            sampled = estimator.action.fermion_action(state.links)
         if estimator.needs_audit:  # exp(X - S_fermion) removes the estimator's bias, and never enters the accept step
-            history["log_weight"] = state.estimate.value - estimator.action.fermion_action(state.links)
+            history["log_weight"] = state.estimate.value - sampled
         if not estimator.is_exact:
             history["sigma"] = state.estimate.sigma
-        if estimator.has_sign:
-            history["sign"] = state.estimate.sign
-        if self._settings.flatten_charge:
-            lift = estimator.action.lift(state.links) if isinstance(estimator.action, LiftedAction) else 0.0
-            history["log_charge_weight"] = -self.sampler.target.bias(state.charge) - lift
+        log_weight = -self.sampler.target.bias(state.charge)
+        if regulator:  # the regulated determinant is positive, so the true one's sign comes with its weight
+            true_action, true_sign = self._true_action.signed_fermion_action(state.links)
+            log_weight, sign = log_weight + sampled - true_action + self._settings.chosen.log_offset, sign * true_sign
+        if estimator.has_sign or (regulator and self._true_action.has_sign):
+            history["sign"] = sign
+        if regulator or self._settings.flatten_charge:
+            history["log_charge_weight"] = log_weight
         return history
 
     def notes(self) -> Notes:
@@ -163,9 +174,7 @@ def sampled_action(settings: Settings, plugins: Plugins) -> Action:
 
 
 def chain_estimator(settings: Settings, plugins: Plugins) -> Estimator:
-    action, wanted = sampled_action(settings, plugins), settings.determinant
-    if not isinstance(action, PluginAction):
-        action = with_lifted_zero_modes(action, settings.flatten_charge)
+    action, wanted = regulated(sampled_action(settings, plugins), settings.chosen.regulator), settings.determinant
     method = "exact" if settings.is_exact else wanted.method
     if method not in DETERMINANTS:
         return plugin_estimator(action, settings, plugins[method])

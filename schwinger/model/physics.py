@@ -1,7 +1,7 @@
 """The keys of a run file that define the action, and the `Action` that they stand for."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 MAX_SIDE = 2048
 MAX_OVERLAP_SITES = 1024
 MIN_MASS = 1e-12
+TUNES_MASS = "tunes_mass"  # in the context of validation: whether a pilot will follow
 
 _FERMION_NAMES = {"staggered_fields": "staggered", "wilson_flavours": "Wilson", "overlap_flavours": "overlap"}
 COUNT_KEYS = tuple(_FERMION_NAMES)
@@ -77,7 +78,7 @@ class Physics(Section):
         if not given & set(_ALL_COUNT_KEYS):
             raise ValueError("staggered_fields: this key is required, or else wilson_flavours or overlap_flavours")
         self.__dict__["beta"] = self._resolved_beta()  # past the freeze, which only holds from here on
-        self.__dict__["mass"] = self._resolved_mass()
+        self.__dict__["mass"] = self._resolved_mass(info.context)
         self._check_fermions()
         return self
 
@@ -96,22 +97,36 @@ class Physics(Section):
             raise ValueError("box: on this lattice it gives a beta past the limit of 1e6")
         return along_time * along_space
 
-    def _resolved_mass(self) -> float:
+    def _resolved_mass(self, context: Mapping[str, Any] | None) -> float:
         is_wilson = self.wilson_flavours is not None
         if self.kappa is not None:
             if not is_wilson:
                 raise ValueError("kappa: belongs to `wilson_flavours`; give `mass` for these fermions")
             return 1 / (2 * self.kappa) - 2
         if self.mass_over_g is not None:
-            if is_wilson:
-                raise ValueError("mass_over_g: the interaction shifts a Wilson mass, so give `mass` or `kappa`")
             if not self.beta:
                 raise ValueError("mass_over_g: at beta = 0 the coupling g is infinite; give `mass`")
-            return self.mass_over_g / math.sqrt(self.beta)
+            mass = self.mass_over_g / math.sqrt(self.beta)
+            if not is_wilson:
+                return mass
+            if context is None and "mass" in self.model_fields_set:  # stored settings hold the tuned one
+                return self.mass
+            if not (context or {}).get(TUNES_MASS):
+                raise ValueError("mass_over_g: only a run can tune a Wilson mass to it, so give `mass` or `kappa`")
+            return mass + self._critical_mass_guess()
         if "mass" not in self.model_fields_set and (self.count or is_wilson):
             unless = "or else kappa" if is_wilson else f"unless {self.count_key} is 0"
             raise ValueError(f"mass: this key is required, {unless}")
         return self.mass
+
+    def _critical_mass_guess(self) -> float:
+        """Where a Wilson quark is about massless. Smearing removes most of the shift. The pilot starts from this."""
+        return -0.44 / (self.beta + 0.3) / (1 + 10 * self.smearing.steps * self.smearing.rho)
+
+    @property
+    def tunes_mass(self) -> bool:
+        """Whether `mass_over_g` is a PCAC mass, and a pilot has to find the bare `mass` that gives it."""
+        return self.wilson_flavours is not None and self.mass_over_g is not None
 
     def _check_fermions(self) -> None:
         lightest, heaviest = self.masses[0], self.masses[-1]

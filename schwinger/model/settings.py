@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from schwinger.errors import InputError
+from schwinger.model.goals import Choices, Names, Precision
 from schwinger.model.other_names import EXPLANATIONS, why_unchangeable
 from schwinger.model.physics import COUNT_KEYS, RIVAL_KEYS, Physics
 from schwinger.runfile.keys import (
+    MAX_STEPS,
     NO_PARAMETERS,
     CountOrAuto,
     Name,
@@ -23,6 +25,9 @@ from schwinger.runfile.keys import (
 )
 from schwinger.runfile.reading import Entry, validate
 from schwinger.wording import nearest_name
+
+if TYPE_CHECKING:
+    import numpy as np
 
 MODEL = "schwinger"
 PROPOSALS = ("local", "direct", "hmc", "plain_hmc", "auto")
@@ -99,6 +104,21 @@ class Settings(Physics, RunSettings):
     determinant: Determinant = Determinant()
     flatten_charge: WholeNumber = Field(default=0, ge=0, le=100)
     parameters: Parameters = NO_PARAMETERS
+    measure: Names = ()
+    precision: Precision = None
+    chosen: Choices = Choices()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _steps_are_optional_with_a_precision(cls, keys: Any) -> Any:
+        return {"steps": MAX_STEPS} | keys if isinstance(keys, dict) and keys.get("precision") is not None else keys
+
+    @field_validator("chosen")
+    @classmethod
+    def _only_stored(cls, chosen: Choices, info: ValidationInfo) -> Choices:
+        if info.context is not None:
+            raise ValueError("is the record of what a pilot found; say what the run is for with `measure`")
+        return chosen
 
     @field_validator("fermion_action")
     @classmethod
@@ -107,6 +127,10 @@ class Settings(Physics, RunSettings):
 
     @model_validator(mode="after")
     def _across_keys(self) -> Self:
+        if isinstance(self.precision, tuple):
+            self.__dict__["measure"] = tuple(dict.fromkeys([*self.measure, *dict(self.precision)]))
+        elif self.precision and not self.measure:
+            raise ValueError("precision: needs `measure`, with the results that must be this precise")
         volume = math.prod(self.lattice)
         if self.flatten_charge >= volume // 2:
             raise ValueError(f"flatten_charge: on {volume} sites |Q| is at most {volume // 2 - 1}")
@@ -210,6 +234,42 @@ class Settings(Physics, RunSettings):
         physics = {key: getattr(changed, key) for key in Physics.model_fields if key != "fermion_action"}
         return self.model_copy(update=physics)
 
+    def with_choices(self, **choices: Any) -> Self:
+        return self.model_copy(update={"chosen": self.chosen.model_copy(update=choices)})
+
+    def with_chosen_key(self, key: str, value: object) -> Self:
+        """With the pilot's value for a key that the run file leaves open."""
+        return self.model_copy(update={key: value}).with_choices(keys=tuple(dict.fromkeys([*self.chosen.keys, key])))
+
+    def continuing(self, stored: "Settings") -> Self:
+        """A run file's settings, with what the pilot chose for the stored ensemble that they go on with."""
+        settings = self.model_copy(update={"chosen": stored.chosen}).with_choices(keys=())
+        for key in stored.chosen.keys:
+            if key not in self.model_fields_set and (key != "mass" or self.tunes_mass):
+                settings = settings.with_chosen_key(key, getattr(stored, key))
+        return settings
+
+    @property
+    def awaits_regulator(self) -> bool:
+        """Flattening is meant to make zero modes common. Those of overlap fermions follow the index, and not Q."""
+        is_flattened_overlap = bool(self.flatten_charge and self.overlap_flavours) and not self.fermion_action
+        return is_flattened_overlap and not self.chosen.has_run
+
+    def log_regulator_weight(self, links: "np.ndarray") -> float:
+        """The logarithm of the weight that undoes the regulator on this field."""
+        from schwinger.model.regulator import regulated
+
+        if not self.chosen.regulator:
+            return 0.0
+        action = self.action
+        sampled = regulated(action, self.chosen.regulator)
+        return sampled.fermion_action(links) - action.fermion_action(links) + self.chosen.log_offset
+
+    def stated_keys(self) -> dict[str, Any]:
+        """The dotted keys with their values, but for those that a pilot or a precision has decided."""
+        decided = {"chosen", "measure", "precision", *self.chosen.keys, *(["steps"] if self.precision else [])}
+        return dotted(self.model_dump(mode="json", exclude=decided))
+
     def field_bytes(self) -> int:
         return 2 * math.prod(self.lattice) * 8
 
@@ -218,11 +278,12 @@ class Settings(Physics, RunSettings):
         return 2**30 + 400 * self.field_bytes() + noise + 2**29 * bool(self.overlap_flavours)
 
     def history_bytes(self) -> int:
-        """Up to 16 numbers, and the flux correlator."""
-        return 8 * (16 + self.lattice[0] // 2 + 1)
+        """Up to 18 numbers, and the flux correlator."""
+        return 8 * (18 + self.lattice[0] // 2 + 1)
 
     def ignored_keys(self) -> set[str]:
         ignored = set() if self.smearing.steps else {"smearing.rho"}
+        ignored |= {"measure", "precision", *(f"chosen.{key}" for key in Choices.model_fields)}
         if self.proposal.method in ("direct", "auto", *HMC_METHODS):
             ignored.add("proposal.sweeps")
         if not self.plugin_names:

@@ -25,6 +25,10 @@ def _names_and_sides(shape: tuple[int, int, int]) -> tuple[tuple[str, ...], np.n
     return (*loop_names(shape[1:]), "charge", *slices, *LINE_NAMES), np.arange(largest_square(shape[1:])) + 1
 
 
+def recorded_names(shape: tuple[int, int]) -> tuple[str, ...]:
+    return _names_and_sides((2, *shape))[0]
+
+
 def loop_names(shape: tuple[int, int]) -> list[str]:
     """The loops that every step records."""
     return ["plaquette", *(f"wilson_loop({side},{side})" for side in range(2, largest_square(shape) + 1))]

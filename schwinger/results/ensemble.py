@@ -204,8 +204,9 @@ class Ensemble:
         return ensemble_figure(self, names)
 
     def names(self, names: Iterable[str] = ()) -> list[str]:
-        """The default observables, or those asked for with a family's name standing for its usual members."""
+        """Those asked for, or else the run's own or the default ones. A family's name stands for its usual members."""
         asked = [names] if isinstance(names, str) else list(names)
+        asked = asked or list(self.settings.measure)
         if not asked:
             asked = [*loop_names(self.settings.lattice), "charge_squared"]
             asked += ["charge_cumulant(4)", "vacuum_energy"] if self.view.has_theta else []

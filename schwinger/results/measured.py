@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from schwinger.errors import InputError
 from schwinger.results.ensemble import Ensemble, measure_together
-from schwinger.runfile.keys import dotted
 from schwinger.statistics.estimate import Estimate, unknown
 from schwinger.statistics.problems import Kind, Problem
 
@@ -55,8 +54,9 @@ def _results(ensemble: Ensemble, refusals: dict[str, str]) -> Results:
 
 def varying_keys(ensembles: Iterable[Ensemble]) -> list[str]:
     """The dotted keys of the settings that differ between the ensembles."""
-    configs = [dotted(ensemble.settings.model_dump(mode="json")) for ensemble in ensembles]
-    return [key for key in configs[0] if any(config[key] != configs[0][key] for config in configs)]
+    configs = [ensemble.settings.stated_keys() for ensemble in ensembles]
+    shared = [key for key in configs[0] if all(key in config for config in configs)]
+    return [key for key in shared if any(config[key] != configs[0][key] for config in configs)]
 
 
 def _refusal(name: str, ensemble: Ensemble) -> str:

@@ -3,19 +3,25 @@
 import os
 import signal
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import ValidationError
 
-from schwinger.errors import InputError
+from schwinger.errors import InputError, SchwingerError
+from schwinger.model.physics import TUNES_MASS
 from schwinger.model.settings import BUILT_IN, MODEL, Plugins, Settings
 from schwinger.runfile.keys import canonical
 from schwinger.runfile.reading import Source, read_run_file
 from schwinger.runner.chain import Chain
+from schwinger.runner.conducting import Runner, run_once
 from schwinger.runner.local import Watcher, output_folder, run_ensembles
-from schwinger.runner.stopping import Stopped
+from schwinger.runner.planning import stored_ensembles, with_seeds
+from schwinger.runner.stopping import Stopped, StopRequest, stop_requests
+from schwinger.runner.workers import Report, process_count, run_tasks
 
 if TYPE_CHECKING:
     from schwinger.results.ensemble import Ensemble
@@ -33,24 +39,87 @@ def run(
 
     `overrides` are `key=value` texts, as for `--set`. `plugins` maps further names for `proposal.method`,
     `determinant.method` or `fermion_action` to your own functions or operators. Ctrl-C and SIGTERM save before they
-    end the program.
+    end the program. If `steps` or the disk ends a run before its `precision` is reached, it raises SchwingerError, and
+    `load` still opens what there is.
     """
     plugins = {canonical(name): function for name, function in (plugins or {}).items()}
     if taken := plugins.keys() & BUILT_IN:
         raise InputError(f"plugins: `{min(taken)}` is the name of a built-in method; choose another")
-    ensembles = read_run_file(source, Settings, overrides, context={"plugins": plugins})
+    ensembles = read_run_file(source, Settings, overrides, context={"plugins": plugins, TUNES_MASS: True})
     folder = output_folder(source, out)
-    check_folder(folder, ensembles, plugins, Watcher().tell)
+
+    def advance(targets: Mapping[str, Settings]) -> None:
+        run_ensembles(folder, MODEL, targets, partial(start_chain, plugins=plugins), jobs)
+
     try:
-        run_ensembles(folder, MODEL, ensembles, partial(start_chain, plugins=plugins), jobs)
+        shortfalls = conduct(Runner(folder, jobs, Watcher().tell, advance), ensembles, plugins)
     except Stopped as stopped:
         if stopped.signal == signal.SIGINT:
             raise
         raise SystemExit(128 + stopped.signal) from None
+    if shortfalls:
+        raise SchwingerError("\n".join(shortfalls))
 
     from schwinger.results.ensemble import load
 
     return load(folder, jobs=jobs)
+
+
+def conduct(runner: Runner, ensembles: Mapping[str, Settings], plugins: Plugins) -> list[str]:
+    """Pilots for the ensembles that need one, and then rounds of sampling. Returns what could not be reached."""
+    ensembles = _piloted(runner, ensembles, plugins)
+    if not any(settings.precision for settings in ensembles.values()):
+        return run_once(runner, ensembles)
+
+    from schwinger.results.aiming.campaign import Campaign
+
+    campaign = Campaign(runner.folder, ensembles, process_count(runner.jobs), runner.tell, runner.progress)
+    if runner.submit:
+        # One round for each submission. Advancing finished chains only checks them, and brings their record up to date.
+        if finished := campaign.finished_rounds():
+            runner.advance({name: campaign.targets()[name] for name in finished})
+            campaign.go_on()
+        runner.submit(campaign.targets())
+        return campaign.shortfalls
+    while True:
+        runner.advance(campaign.targets())
+        if not campaign.go_on():
+            return campaign.shortfalls
+
+
+def _piloted(runner: Runner, ensembles: Mapping[str, Settings], plugins: Plugins) -> dict[str, Settings]:
+    """The settings with their seeds and their pilots' choices, which a stored ensemble has already."""
+    stored = stored_ensembles(runner.folder, MODEL).ensembles
+    resolved, waiting = with_seeds(ensembles, stored), []
+    for name, settings in resolved.items():
+        known: tuple[str, ...] = ()
+        if name in stored:
+            with suppress(ValidationError):  # planning the run names the fault
+                before = Settings.model_validate(stored[name].settings)
+                resolved[name], known = settings.continuing(before), before.measure
+        has_new_goals = set(settings.measure) - set(known) or resolved[name].awaits_regulator
+        if has_new_goals or (settings.tunes_mass and name not in stored):
+            waiting.append(name)
+    check_folder(runner.folder, resolved, plugins, runner.tell)
+    if waiting:
+        from schwinger.results.aiming.wanted import wanted_results
+
+        for name in waiting:
+            wanted_results(name, resolved[name])  # refuses a result that cannot be had, before any pilot runs
+        tasks, work = [(name, resolved[name], name not in stored) for name in waiting], partial(_pilot, plugins)
+        with (
+            stop_requests(signal.SIGINT, signal.SIGTERM) as stop,
+            closing(run_tasks(work, tasks, process_count(runner.jobs), runner.tell, stop)) as outcomes,
+        ):
+            resolved |= {waiting[index]: settings for index, settings in outcomes}
+            stop.check()
+    return resolved
+
+
+def _pilot(plugins: Plugins, task: tuple[str, Settings, bool], tell: Report, _stop: StopRequest) -> Settings:
+    from schwinger.results.aiming.choosing import with_choices
+
+    return with_choices(*task, partial(start_chain, plugins=plugins), tell)
 
 
 def check_folder(

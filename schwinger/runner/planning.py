@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 from rich.filesize import decimal as size_text
@@ -20,6 +21,8 @@ from schwinger.store.chunks import read_head
 from schwinger.store.files import BusyError, is_locked, locked, staged, write_errors
 from schwinger.store.reading import Contents, StoredEnsemble, ensemble_folders, read_records
 from schwinger.store.repair import last_good_chunk, needs_repair, note_loss
+
+S = TypeVar("S", bound=RunSettings)
 
 CHUNK_FRAME_BYTES = 4096  # a chunk's header and directory
 
@@ -173,15 +176,21 @@ def _replace_missing_chains(ensemble: StoredEnsemble, tell: Callable[[str], None
         note_loss(chain, steps)
 
 
-def _fit(folder: Path, model: str, ensembles: Mapping[str, RunSettings], contents: Contents) -> Plan:
-    stored = contents.ensembles
+def with_seeds(ensembles: Mapping[str, S], stored: Mapping[str, StoredEnsemble]) -> dict[str, S]:
+    """An ensemble without a seed gets its stored one, or else the folder's, which is drawn once."""
     kept_seeds = (other.settings["seed"] for other in stored.values() if other.settings["seed"] is not None)
     folder_seed = next(kept_seeds, secrets.randbits(48))
+    seeds = {name: stored[name].settings["seed"] if name in stored else folder_seed for name in ensembles}
+    return {
+        name: settings.model_copy(update={"seed": seeds[name]}) if settings.seed is None else settings
+        for name, settings in ensembles.items()
+    }
+
+
+def _fit(folder: Path, model: str, ensembles: Mapping[str, RunSettings], contents: Contents) -> Plan:
+    stored = contents.ensembles
     resolved, changes, faults, needed = {}, [], [], 0
-    for name, settings in ensembles.items():
-        if settings.seed is None:
-            seed = stored[name].settings["seed"] if name in stored else folder_seed
-            settings = settings.model_copy(update={"seed": seed})
+    for name, settings in with_seeds(ensembles, stored).items():
         if name in stored:
             changes += [f"  {name}: {change}" for change in _changes(stored[name], settings)]
         elif name in contents.unreadable:
@@ -200,7 +209,7 @@ def _fit(folder: Path, model: str, ensembles: Mapping[str, RunSettings], content
         listed = "\n".join(changes[:20] + (["  ..."] if len(changes) > 20 else []))
         raise InputError(
             f"{folder} holds results made with other settings:\n{listed}\nNothing was changed. "
-            "Only `steps`, `chains` and `save_every` may differ; for the rest, choose another --out"
+            "Only the run's length, `save_every` and what it is for may differ; for the rest, choose another --out"
         )
     if not resolved:
         raise faults[0]

@@ -148,7 +148,7 @@ def sharp_boson_mass(ensemble: Ensemble, first: int | None = None, last: int | N
 
 def _plain_boson_mass(ensemble: Ensemble, first: int | None, last: int | None) -> Estimate:
     window = ",".join(str(end) for end in (first or (last and 1), last) if end)
-    return ensemble.viewed(units="lattice").result(f"boson_mass({window})" if window else "boson_mass")
+    return ensemble.viewed(units="lattice", plain=True).result(f"boson_mass({window})" if window else "boson_mass")
 
 
 def _has_errors(ensemble: Ensemble) -> bool:

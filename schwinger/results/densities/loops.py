@@ -1,8 +1,10 @@
 """The three estimates of Wilson loops and of the effective potential."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import cast
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from schwinger.dos import Improved, derive, improve
 from schwinger.results.densities.fields import Loop, LoopMeasurement
 from schwinger.results.densities.rows import Rows
 from schwinger.results.densities.sectors import Sectors
-from schwinger.statistics.estimate import log_ratio
+from schwinger.statistics.estimate import Estimate, log_ratio
+from schwinger.statistics.gamma import systematic_error
 
 
 class SharpLoops:
-    def __init__(self, rows: Rows, measurement: LoopMeasurement, metric: str) -> None:
+    def __init__(self, rows: Rows, metric: str) -> None:
+        measurement = cast(LoopMeasurement, rows.measurement)
         self._rows, self._loops, self._metric, self._sectors = rows, measurement.loops, metric, Sectors(rows)
         parts = ["neutral"] if self._sectors.rare else ["probes", "identities", "neutral"]
         if self._sectors.jumps_are_sound and not self._sectors.rare:
@@ -25,6 +29,17 @@ class SharpLoops:
     def potential(self, r: int, t: int) -> Improved:
         unit = self._rows.ensemble.point.unit
         return self._judged(derive(lambda *means: log_ratio(*means) / unit, self.loop((r, t)), self.loop((r, t + 1))))
+
+    def estimate(self, loop: Loop) -> Estimate:
+        """The best estimate, with an Obs. What its error allows for beyond the samples' noise is a systematic part."""
+        improved = self.loop(loop)
+        result = self._rows.mean(self._rows.linearised(improved.series["best"].samples)).with_faults(improved.faults)
+        if result.obs is None or not (result.error and improved.best.error):
+            return result
+        more = math.sqrt(max(0.0, improved.best.error**2 - result.error**2))
+        obs = result.obs + systematic_error(more, "controls", result.obs)
+        tau_int = improved.plain.tau_int
+        return replace(result, error=math.hypot(result.error, more), tau_int=tau_int, obs=obs)
 
     def _loop(self, loop: Loop) -> Improved:
         rows, index = self._rows, self._loops.index(loop)

@@ -131,7 +131,7 @@ def densities(request: Request, metric: str = "action", counted: Counter = _unco
     potentials = {}
     for rows in measured:
         if isinstance(rows.measurement, LoopMeasurement):
-            loops = SharpLoops(rows, rows.measurement, metric)
+            loops = SharpLoops(rows, metric)
             fitted = {loop: loops.loop(loop) for loop in counted(sorted(request.loops), "fitting densities")}
             named |= {name: fitted[loop] for name, loop in request.named.items() if loop}
             potentials = {(r, t): loops.potential(r, t) for r, t in request.potentials}

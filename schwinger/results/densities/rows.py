@@ -21,7 +21,7 @@ class Rows:
     """
 
     def __init__(self, ensemble: Ensemble, measurement: FieldMeasurement) -> None:
-        self.ensemble, self.measurement = ensemble, measurement
+        self.ensemble, self.measurement = ensemble.viewed(plain=True), measurement
         tables = ensemble.on_fields(FieldFunction(measurement, measurement.key))
         self.table, self._ends = np.concatenate(tables), np.cumsum(list(map(len, tables)))[:-1]
         self.numbers = ensemble.steps_of(measurement)

@@ -1,0 +1,25 @@
+"""What a command lends to a model, for running its ensembles."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Ensembles = Mapping[str, Any]  # settings by name
+
+
+class Runner(NamedTuple):
+    folder: Path
+    jobs: int | None
+    tell: Callable[[str], None]
+    advance: Callable[[Ensembles], None]
+    """Brings the chains to their `steps` on this machine."""
+    submit: Callable[[Ensembles], None] | None = None
+    """If given, the chains go to a cluster's queue instead, and this returns at once."""
+    progress: Callable[[int, int], None] | None = None
+    """Hears how many fields have been measured, and of how many."""
+
+
+def run_once(runner: Runner, ensembles: Ensembles) -> list[str]:
+    """The plainest way to conduct a run. Any way returns what the run was asked for and could not reach."""
+    (runner.submit or runner.advance)(ensembles)
+    return []
