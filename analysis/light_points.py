@@ -1,12 +1,13 @@
 """Many seeds at four points with long-tailed fermion observables, against an independent implementation.
 
-    python -m analysis.light_points FOLDER [--seeds 50] [--only wilson] [--set key=value ...]
+    python -m analysis.light_points FOLDER [--seeds 50] [--only wilson] [--measure] [--precision 3%] [--effort 1]
 
 It resumes. For each observable it prints how many seeds are reliable, how often two errors of those cover the truth,
 their largest pull, and cost x variance: processor seconds of sampling times the squared relative scatter of all seeds.
 """
 
 import argparse
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -51,16 +52,23 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--only", nargs="+", choices=POINTS, default=list(POINTS))
-    parser.add_argument("--set", nargs="+", default=[], help="as for `schwinger run`")
+    parser.add_argument("--measure", action="store_true", help="name the observables in the run file")
+    parser.add_argument("--precision", help="run to this precision, but for a PCAC mass that nearly vanishes")
+    parser.add_argument("--effort", type=float, default=1.0, help="a factor on the steps")
     options = parser.parse_args()
     for point in options.only:
-        runs = (
-            schwinger.run(
-                run_keys(point) | {"seed": seed}, options.folder / point / str(seed), overrides=options.set, jobs=1
-            )
-            for seed in range(FIRST_SEED, FIRST_SEED + options.seeds)
-        )
+        keys, names = run_keys(point), list(truths(point))
+        keys["steps"] = round(options.effort * keys["steps"])
+        if options.measure or options.precision:
+            keys["measure"] = names
+        if options.precision:
+            del keys["steps"]
+            keys["precision"] = {name: options.precision for name in names if (point, name) != ("kappa", "pcac_mass")}
+        seeds, began = range(FIRST_SEED, FIRST_SEED + options.seeds), time.process_time()
+        runs = [schwinger.run(keys | {"seed": seed}, options.folder / point / str(seed), jobs=1) for seed in seeds]
         report(point, [run["default"] for run in runs])
+        steps = np.median([run["default"].steps for run in runs])
+        print(f"{point}: {steps:.0f} steps and {(time.process_time() - began) / len(seeds):.1f} s a seed", flush=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def test_quenched_sectors_match_the_closed_form(proposal, steps, tmp_path):
         assert result.error < 0.2 * truth
 
 
-def test_lifted_zero_modes_give_the_condensate_of_a_heavier_run(tmp_path):
+def test_regulated_zero_modes_give_the_condensate_of_a_heavier_run(tmp_path):
     keys = {"lattice": 4, "beta": 2, "overlap_flavours": 1, "chains": 1, "seed": 1, "proposal": {"method": "direct"}}
     variants = {"light": {"mass": 1e-5, "flatten_charge": 1, "steps": 1500}, "heavy": {"mass": 0.2, "steps": 3000}}
     ensembles = schwinger.run(keys | {"variants": variants}, tmp_path, jobs=1)
