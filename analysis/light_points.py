@@ -3,7 +3,8 @@
     python -m analysis.light_points FOLDER [--seeds 50] [--only wilson] [--measure] [--precision 3%] [--effort 1]
 
 It resumes. For each observable it prints how many seeds are reliable, how often two errors of those cover the truth,
-their largest pull, and cost x variance: processor seconds of sampling times the squared relative scatter of all seeds.
+their largest pull, and cost x variance: the processor seconds of sampling and of measuring the pion, times the squared
+relative scatter of all seeds.
 """
 
 import argparse
@@ -35,9 +36,25 @@ def run_keys(point):
     return physics | {"steps": steps, "proposal": {"method": "auto"}, "determinant": {"method": "exact"}}
 
 
+def seconds_per_pion(ensemble):
+    """Timed apart, since a second call finds the results in the cache."""
+    function, fields = ensemble.define("pion_correlator(0)").source.function, ensemble.fields()[:300]
+    function(fields[0])
+    began = time.process_time()
+    list(map(function, fields))
+    return (time.process_time() - began) / len(fields)
+
+
+def distinct_fields(ensemble):
+    return sum(chunk.field_count for chain in ensemble.stored.chains for chunk in chain.chunks)
+
+
 def report(point, ensembles):
     results = [ensemble.measure(truths(point)) for ensemble in ensembles]
-    seconds = np.mean([ensemble.sampling_seconds for ensemble in ensembles])
+    sampling = np.mean([ensemble.sampling_seconds for ensemble in ensembles])
+    measuring = seconds_per_pion(ensembles[0]) * np.mean(list(map(distinct_fields, ensembles)))
+    print(f"{point}: {sampling:.2f} s of sampling and {measuring:.2f} s of measuring a seed")
+    seconds = sampling + measuring
     for name, (truth, truth_error) in truths(point).items():
         own = [each[name] for each in results]
         pulls = np.array([(each.mean - truth) / np.hypot(each.error, truth_error) for each in own if each.reliable])

@@ -1,11 +1,10 @@
 # One overlap flavour. Its condensate stays finite as the mass falls, and comes from ever rarer sectors Q = ±1.
-#   schwinger run runs/overlap.yaml && schwinger measure results/overlap -o condensate
 lattice: [8, 8]
 beta: 4
 overlap_flavours: 1
 smearing: {steps: 1}
-flatten_charge: 1
-steps: 1500
+measure: [condensate]
+precision: 3%
 seed: 1
 proposal: {method: auto}
 determinant: {method: exact}

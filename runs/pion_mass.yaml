@@ -1,7 +1,7 @@
 # The pion mass against the quark mass, for one staggered field (two continuum flavours).
 staggered_fields: 1
-steps: 4000
-save_every: 8                 # the correlator costs far more than a step
+measure: [pion_mass]
+precision: 2%
 seed: 1
 proposal: {method: direct}
 determinant: {method: exact}

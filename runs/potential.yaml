@@ -2,6 +2,7 @@
 lattice: [32, 32]
 beta: 5
 mass: 0.025
+measure: [static_potential]
 steps: 8000
 save_every: 4
 seed: 1

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from schwinger.measurement.cures import Cures
 from schwinger.measurement.probes import missed_share
 from schwinger.measurement.steps import Steps
 from schwinger.measurement.visits import Visits
@@ -51,7 +52,6 @@ class Topology(NamedTuple):
     """How many fields of another sector were proposed, if that was recorded."""
     expected_changes: float | None
     """The sum of their probabilities of acceptance."""
-    is_flattened: bool
 
 
 class Phase(NamedTuple):
@@ -85,6 +85,7 @@ class Evidence(NamedTuple):
     """Of the weight, which chains without flux jumps have never proposed."""
     advice: str = ""
     """What warm-up suggested."""
+    cures: Cures = Cures()
 
     # About the weights.
     phase: Phase = Phase()
@@ -120,12 +121,13 @@ def chain_evidence(steps: Steps, settings: Settings, weights: Weights) -> Eviden
     return Evidence(
         saved=steps.saved,
         movement=_movement([chain for chain in recorded["plaquette"] if len(chain)]),
-        topology=Topology(charges, Visits(charges), count_changes(charges), *offers, bool(settings.flatten_charge)),
+        topology=Topology(charges, Visits(charges), count_changes(charges), *offers),
         slowest_loop=slowest,
         loops_agreement=min((agreement_of_halves(loop.fluctuations, loop.analysis) for loop in loops), default=1.0),
         modes=modes,
         missed_share=_missed_share(steps, weights),
         advice=" ".join(advice),
+        cures=Cures.of(settings),
     )
 
 

@@ -47,7 +47,7 @@ def field_barely_moves(series: Series, result: Estimate, evidence: Evidence) -> 
     if moved.effective_stays >= needed and moved.longest_still_chain < FEWEST_EVENTS:
         return None
     seen = f"the field moved in {moved.moves} of {moved.steps} steps and once stood still for {moved.longest_stay}"
-    cure = "raise the acceptance (guide, noise reduction, method) or steps"
+    cure = evidence.cures.faster_chain
     return Problem(Kind.RARELY_CHANGES, seen, cure, statistic=moved.effective_stays, limit=needed)
 
 
@@ -58,14 +58,14 @@ def value_rarely_changes(series: Series, result: Estimate, evidence: Evidence) -
     if (found := effective_stays(values)) >= (needed := min(FEWEST_EVENTS, count / 2)):
         return None
     seen = f"the value changed {count_changes(values)} times in {count} measurements, too seldom to show its spread"
-    return Problem(Kind.RARELY_CHANGES, seen, "raise steps", statistic=found, limit=needed)
+    return Problem(Kind.RARELY_CHANGES, seen, evidence.cures.more_samples, statistic=found, limit=needed)
 
 
 def frozen_topology(series: Series, result: Estimate, evidence: Evidence) -> Problem | None:
     """Q = 0 may rightly hold a chain while other sectors are offered. No other may, since -Q weighs the same."""
     if not (topology := evidence.topology):
         return None
-    fewest_offers, cure = 10, "raise steps, or use `proposal.method: auto`"
+    fewest_offers, cure = 10, evidence.cures.faster_chain
     if (tries := max(topology.changes, topology.offers or 0)) < fewest_offers:
         if topology.offers is None:
             seen = f"Q changed {topology.changes} times, and nothing shows that other sectors were proposed"
@@ -92,7 +92,7 @@ def too_short(series: Series, result: Estimate, evidence: Evidence) -> Problem |
     length, needed = length * analysis.spacing, needed * analysis.spacing
     seen = f"{length:.0f} steps a chain against tau_int = {analysis.tau_in_steps:.1f}"
     # A chain that is too short also underestimates tau_int, hence the factor 2.
-    return Problem(Kind.TOO_SHORT, seen, steps=round(2 * needed), statistic=length, limit=needed)
+    return Problem(Kind.TOO_SHORT, seen, *evidence.cures.longer(2 * needed), length, needed)
 
 
 def too_short_for_the_slowest_loop(series: Series, result: Estimate, evidence: Evidence) -> Problem | None:
@@ -103,8 +103,8 @@ def too_short_for_the_slowest_loop(series: Series, result: Estimate, evidence: E
     if moved.steps >= (needed := FEWEST_EVENTS * tau_int):
         return None
     seen = f"{moved.steps} steps in all against tau_int = {tau_int:.1f} of {name}"
-    steps = round(2 * TOTAL_LENGTH * tau_int / moved.chains)
-    return Problem(Kind.TOO_SHORT, seen, steps=steps, statistic=moved.steps, limit=needed)
+    cure = evidence.cures.longer(2 * TOTAL_LENGTH * tau_int / moved.chains)
+    return Problem(Kind.TOO_SHORT, seen, *cure, moved.steps, needed)
 
 
 def chains_disagree(series: Series, result: Estimate, evidence: Evidence) -> Problem | None:
@@ -115,7 +115,7 @@ def chains_disagree(series: Series, result: Estimate, evidence: Evidence) -> Pro
     if p_value >= DISAGREEMENT_LEVEL:
         return None
     seen = "the chains, or their first and second halves, have different means"
-    cure = "drop the start with --discard, or raise warmup and steps"
+    cure = f"drop the start with --discard, or {evidence.cures.more_samples}"
     return Problem(Kind.CHAINS_DISAGREE, seen, cure, statistic=p_value, limit=DISAGREEMENT_LEVEL)
 
 
@@ -137,7 +137,7 @@ def slow_mode(series: Series, result: Estimate, evidence: Evidence) -> Problem |
         missed = ((2 if is_short else 1) * slope * analysis.error / result.error) ** 2 * beyond_window
         if missed > LARGEST_MISSED_VARIANCE:
             seen = f"this follows {name}, whose tau_int = {tau_int:.1f} its error does not take in"
-            cure = "raise steps, or use `proposal.method: auto` with the exact determinant"
+            cure = evidence.cures.faster_chain
             return Problem(Kind.SLOW_MODE, seen, cure, statistic=missed, limit=LARGEST_MISSED_VARIANCE)
     return None
 
@@ -153,7 +153,7 @@ def rare_values(series: Series, result: Estimate, evidence: Evidence) -> Problem
     if skewness <= largest:
         return None
     seen = "a few outlying measurements carry the mean and its error"
-    return Problem(Kind.RARE_VALUES, seen, "raise steps", statistic=skewness, limit=largest)
+    return Problem(Kind.RARE_VALUES, seen, evidence.cures.more_samples, statistic=skewness, limit=largest)
 
 
 def uneven_weights(series: Series, result: Estimate, evidence: Evidence) -> Problem | None:
@@ -186,7 +186,8 @@ def sign_problem(series: Series, result: Estimate, evidence: Evidence) -> Proble
     if mean >= (needed := 5 * error):
         return None
     seen = f"the weights' sign or phase has averaged away, to {mean:.2g} ± {error:.2g}"
-    return Problem(Kind.SIGN_PROBLEM, seen, "raise steps, or use a smaller volume or theta", 0, mean, needed)
+    cure = f"{evidence.cures.more_samples}, or use a smaller volume or theta"
+    return Problem(Kind.SIGN_PROBLEM, seen, cure, statistic=mean, limit=needed)
 
 
 # Could weight that the run has not seen shift the result by its error?
@@ -238,9 +239,8 @@ def unseen_tail(series: Series, result: Estimate, evidence: Evidence) -> Problem
     if shift <= (largest := 0.5 if variance <= LARGEST_MISSED_VARIANCE else 0.1):
         return None
     seen = f"fields with smaller eigenvalues than any that the run met would shift this by {shift:.2g} errors"
-    if (topology := evidence.topology) and not topology.is_flattened and len(topology.visits) < FEWEST_EVENTS:
-        return Problem(Kind.RARE_SECTORS, seen, *_more_visits(topology.visits, FEWEST_EVENTS, evidence), shift, largest)
-    return Problem(Kind.LONG_TAIL, seen, "run with heavier quarks, and reweight with --at", 0, shift, largest)
+    kind = Kind.RARE_SECTORS if evidence.topology and len(evidence.topology.visits) < FEWEST_EVENTS else Kind.LONG_TAIL
+    return Problem(kind, seen, evidence.cures.long_tail, statistic=shift, limit=largest)
 
 
 def blind_spot(series: Series, result: Estimate, evidence: Evidence) -> Problem | None:
@@ -248,7 +248,7 @@ def blind_spot(series: Series, result: Estimate, evidence: Evidence) -> Problem 
     if not (share := evidence.missed_share) or (shift := _shift_by(share, series, evidence)) <= (result.error or 0):
         return None
     seen = f"the chains have missed lumps or kinks of flux with about {share:.1g} of the weight"
-    cure = "repeat the run in a new folder, with `proposal.method: auto`"
+    cure = "make the fields anew, in another folder, with `proposal.method: auto`"
     return Problem(Kind.BLIND_SPOT, seen, cure, statistic=shift, limit=result.error)
 
 
@@ -296,21 +296,21 @@ def _shift_by(share: float, series: Series, evidence: Evidence) -> float:
 def _too_few_visits(visits: Visits, needed: float, evidence: Evidence) -> Problem | None:
     if len(visits) >= needed:
         return None
-    if visits.share > 0.5:
-        seen = f"the charge has about {len(visits)} independent values, and this result needs {math.ceil(needed)}"
+    if visits.share > 0.25:
+        seen = f"the charge took about {len(visits)} values in turn, and this result needs {math.ceil(needed)}"
     else:
         made = counted(len(visits), "visit")
-        seen = f"this rests on the rare fields with a charge, and needs {math.ceil(needed)} visits to them, not {made}"
+        seen = f"fields with a charge are rare: the chains made {made} to them, and this needs {math.ceil(needed)}"
     return Problem(Kind.RARE_SECTORS, seen, *_more_visits(visits, needed, evidence), len(visits), needed)
 
 
 def _more_visits(visits: Visits, needed: float, evidence: Evidence) -> tuple[str, int]:
     """What to change, if it is more than the steps, and the steps of a chain that would do."""
     if not ((moved := evidence.movement) and (topology := evidence.topology)):
-        return "raise steps", 0
+        return evidence.cures.more_samples, 0
     steps = moved.steps / moved.chains
-    if topology.is_flattened or visits.share > 0.25:
-        return "", 100 * math.ceil(1.5 * steps * needed / max(1, len(visits)) / 100)
+    if not evidence.cures.can_flatten or visits.share > 0.25:
+        return evidence.cures.longer(100 * math.ceil(1.5 * steps * needed / max(1, len(visits)) / 100))
     # A flattened chain makes about one visit in seven moves, and 300 visits are enough for any result.
     steps = 100 * math.ceil(steps * 300 / max(1, moved.moves / 7) / 100)
     sectors = 1 + int(np.abs(np.concatenate(topology.charges)).max())

@@ -211,7 +211,7 @@ class Pipeline:
     @cached_property
     def _unreached_share(self) -> float:
         """The weight of the fields whose factor exp(S - S') exceeds the largest that the run met, by that excess."""
-        source = FieldFunction(self.weights.log_relative_weight, feels_small_modes=True)
+        source = FieldFunction(self.weights.log_point_factor, feels_small_modes=True)
         if not (self.weights.has_new_fermions and (probed := self._probe(source))):
             return 0.0
         excess = 1 - self.weights.largest_point_factor / np.exp(probed.values.clip(-300, 300))

@@ -27,7 +27,7 @@ class Factor(Enum):
     POINT = auto()
     """exp(S - S'), which leads to another action S'."""
     FLATTENING = auto()
-    """It undoes the bias with which the chain made rare fields common."""
+    """It undoes the flattening and the regulator, with which the chain made rare fields common."""
     DETERMINANT_SIGN = auto()
     """Chains sample |det D|."""
     ESTIMATE_SIGN = auto()
@@ -47,7 +47,7 @@ class Weights:
     """Of one ensemble, at one point. A column has an entry for every step, which is NaN if it needs a missing field."""
 
     def __init__(self, steps: Steps, settings: Settings, point: Point) -> None:
-        self._steps, self._theta = steps, point.theta
+        self._steps, self._settings, self._theta = steps, settings, point.theta
         self.sampled, self.wanted = weight_action(settings), weight_action(point.settings)
         self.has_new_fermions = self.sampled.sea != self.wanted.sea
         has_log_weight, is_imported = "log_weight" in steps.recorded, settings.proposal.method == IMPORTED
@@ -99,7 +99,11 @@ class Weights:
         return [log + after - before for log, before, after in zip(logs, old, new, strict=True)]
 
     def log_relative_weight(self, links: np.ndarray) -> float:
-        """Of any field, against the mean of the samples' weights, and as far as that follows from the two actions."""
+        """Of any field, against the mean of the samples' weights, and apart from the flattening of its sector."""
+        return self._settings.log_regulator_weight(links) + self.log_point_factor(links)
+
+    def log_point_factor(self, links: np.ndarray) -> float:
+        """Of any field, against the mean of the samples' factors."""
         if Factor.POINT not in self.factors:
             return 0.0
         return self.wanted.log_weight(links) - self.sampled.log_weight(links) - self._log_mean_point_factor

@@ -68,7 +68,7 @@ def test_visits_with_heavy_tailed_lengths_are_caught(heavy):
 @pytest.mark.parametrize(("flow", "flagged"), [(1e-6, False), (0.1, True), (None, True)])
 def test_an_unvisited_sector_counts_unless_the_offers_show_it_to_be_negligible(flow, flagged):
     charges, values = [np.zeros(1000)], [np.random.default_rng(4).normal(scale=0.03, size=1000)]
-    evidence = Evidence(topology=Topology(charges, Visits(charges), 0, 1000, flow, False))
+    evidence = Evidence(topology=Topology(charges, Visits(charges), 0, 1000, flow))
     assert kinds(judge(mean_of(Series(values, sector_step=1.0)), evidence)) == ({"rare sectors"} if flagged else set())
 
 
