@@ -2,8 +2,8 @@
 
 Usage: python -m analysis.dislocations [EFFORT]
 
-Where one plaquette angle is near π, the overlap operator may not see that unit of charge. Such a field has one zero mode
-less, and so weighs about 1/m times more. Few draws have such an angle, so those that do are all evaluated.
+Where one plaquette angle is near π, the overlap operator may not see that unit of charge. Such a field has one zero
+mode less, and so weighs about 1/m times more. Few draws have such an angle, so those that do are all evaluated.
 """
 
 import sys

@@ -23,7 +23,7 @@ class Model(NamedTuple):
     name: str
     settings: type["RunSettings"]
     make_chain: "MakeChain"
-    summarise: Callable[[Path], None]
+    summarise: Callable[[Path, int | None], None]  # with the number of jobs
     context: Mapping[str, Any] | None = None  # for the validators of its settings
     conduct: Callable[[Runner, Mapping[str, Any]], list[str]] = run_once
 
@@ -50,7 +50,7 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
         ] = None,
     ) -> None:
         """Run, resume or extend the ensembles of a run file, and show the results."""
-        from schwinger.report.progress import watching
+        from schwinger.report.progress import progress_bar, watching
         from schwinger.report.watcher import announce
         from schwinger.runfile.reading import read_run_file
         from schwinger.runner import cluster
@@ -83,22 +83,35 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
 
         try:
             with watching(show=True) as watcher:
-                shortfalls = model.conduct(
-                    Runner(folder, jobs, watcher.tell, advance, submit if slurm else None), ensembles
+                runner = Runner(
+                    folder,
+                    jobs,
+                    watcher.tell,
+                    watcher.tell,
+                    advance,
+                    submit if slurm else None,
+                    partial(progress_bar, "measuring"),
                 )
+                shortfalls = model.conduct(runner, ensembles)
         except Stopped as stopped:
             messages.print(f"{folder}: {stopped}.")
             raise typer.Exit(128 + stopped.signal) from None
         if not slurm:
-            model.summarise(folder)
+            model.summarise(folder, jobs)
         if shortfalls:
             raise SchwingerError("\n".join(shortfalls))
 
     return run
 
 
-def _schwinger_model(*files: Path) -> Model:
+def _summarise(folder: Path, jobs: int | None) -> None:
+    """Its imports wait until the chains are done, so that a fault in the run file is reported at once."""
     from schwinger.cli.summary import summarise
+
+    summarise(folder, jobs)
+
+
+def _schwinger_model(*files: Path) -> Model:
     from schwinger.model.physics import TUNES_MASS
     from schwinger.model.plugin_files import PluginFiles
     from schwinger.model.settings import MODEL, Settings
@@ -107,7 +120,7 @@ def _schwinger_model(*files: Path) -> Model:
     plugins = PluginFiles(files)
     context = {"plugins": list(plugins), TUNES_MASS: True}
     make_chain = partial(start_chain, plugins=plugins)
-    return Model(MODEL, Settings, make_chain, summarise, context, partial(conduct, plugins=plugins))
+    return Model(MODEL, Settings, make_chain, _summarise, context, partial(conduct, plugins=plugins))
 
 
 commands.command("run")(run_command(_schwinger_model, takes_plugins=True))

@@ -23,7 +23,10 @@ def _su3_model() -> Model:
     from schwinger.su3.chain import MODEL, HeatBathChain, Settings
 
     return Model(
-        MODEL, Settings, HeatBathChain, lambda folder: results.print(*run_lines(folder), sep="\n", soft_wrap=True)
+        MODEL,
+        Settings,
+        HeatBathChain,
+        lambda folder, _jobs: results.print(*run_lines(folder), sep="\n", soft_wrap=True),
     )
 
 

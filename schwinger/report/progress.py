@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from schwinger.report.screens import REDRAW_SECONDS, duration, is_watched, screen
+from schwinger.report.screens import REDRAW_SECONDS, is_watched, screen
+from schwinger.wording import duration
 
 if TYPE_CHECKING:
     from schwinger.runner.local import Watcher

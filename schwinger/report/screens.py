@@ -59,10 +59,3 @@ def _in_notebook() -> Iterator[Callable[[RenderableType], None]]:
         yield handle.update
     finally:
         handle.update(nothing, raw=True)
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 1.5 * length:
-            return f"{seconds / length:.1f} {unit}"
-    return f"{max(1, round(seconds))} s"

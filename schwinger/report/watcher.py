@@ -8,10 +8,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from schwinger.report.screens import Screen, duration, messages
+from schwinger.report.screens import Screen, messages
 from schwinger.runner.advance import Update, WarmUpForecast
 from schwinger.runner.local import Watcher
 from schwinger.runner.planning import Plan, disk_bytes
+from schwinger.wording import duration
 
 _LONG_WARM_UP_SECONDS = 20.0  # a longer one is announced, with a first guess of the sampling after it
 _ROWS = 16

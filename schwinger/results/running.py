@@ -18,7 +18,7 @@ from schwinger.runfile.keys import canonical
 from schwinger.runfile.reading import Source, read_run_file
 from schwinger.runner.chain import Chain
 from schwinger.runner.conducting import Runner, run_once
-from schwinger.runner.local import Watcher, output_folder, run_ensembles
+from schwinger.runner.local import output_folder, run_ensembles
 from schwinger.runner.planning import stored_ensembles, with_seeds
 from schwinger.runner.stopping import Stopped, StopRequest, stop_requests
 from schwinger.runner.workers import Report, process_count, run_tasks
@@ -34,6 +34,7 @@ def run(
     overrides: Iterable[str] = (),
     jobs: int | None = None,
     plugins: Plugins | None = None,
+    progress: bool | None = None,
 ) -> Mapping[str, "Ensemble"]:
     """Run, resume or extend a run file, or a dict with the same keys, and return `schwinger.load(out)`.
 
@@ -41,7 +42,11 @@ def run(
     `determinant.method` or `fermion_action` to your own functions or operators. Ctrl-C and SIGTERM save before they
     end the program. If `steps` or the disk ends a run before its `precision` is reached, it raises SchwingerError, and
     `load` still opens what there is.
+
+    Progress is shown in a terminal or a notebook. `progress=True` shows it in a log too, and False nowhere.
     """
+    from schwinger.report.progress import progress_bar, watching
+
     plugins = {canonical(name): function for name, function in (plugins or {}).items()}
     if taken := plugins.keys() & BUILT_IN:
         raise InputError(f"plugins: `{min(taken)}` is the name of a built-in method; choose another")
@@ -49,10 +54,15 @@ def run(
     folder = output_folder(source, out)
 
     def advance(targets: Mapping[str, Settings]) -> None:
-        run_ensembles(folder, MODEL, targets, partial(start_chain, plugins=plugins), jobs)
+        run_ensembles(folder, MODEL, targets, partial(start_chain, plugins=plugins), jobs, watcher)
 
     try:
-        shortfalls = conduct(Runner(folder, jobs, Watcher().tell, advance), ensembles, plugins)
+        with watching(progress) as watcher:
+            tell = (lambda _: None) if progress is False else watcher.tell
+            runner = Runner(
+                folder, jobs, watcher.tell, tell, advance, None, partial(progress_bar, "measuring", progress)
+            )
+            shortfalls = conduct(runner, ensembles, plugins)
     except Stopped as stopped:
         if stopped.signal == signal.SIGINT:
             raise
@@ -73,7 +83,7 @@ def conduct(runner: Runner, ensembles: Mapping[str, Settings], plugins: Plugins)
 
     from schwinger.results.aiming.campaign import Campaign
 
-    campaign = Campaign(runner.folder, ensembles, process_count(runner.jobs), runner.tell, runner.progress)
+    campaign = Campaign(runner, ensembles)
     if runner.submit:
         # One round for each submission. Advancing finished chains only checks them, and brings their record up to date.
         if finished := campaign.finished_rounds():
@@ -100,7 +110,7 @@ def _piloted(runner: Runner, ensembles: Mapping[str, Settings], plugins: Plugins
         has_new_goals = set(settings.measure) - set(known) or resolved[name].awaits_regulator
         if has_new_goals or (settings.tunes_mass and name not in stored):
             waiting.append(name)
-    check_folder(runner.folder, resolved, plugins, runner.tell)
+    check_folder(runner.folder, resolved, plugins, runner.warn)
     if waiting:
         from schwinger.results.aiming.wanted import wanted_results
 

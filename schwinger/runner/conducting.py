@@ -1,6 +1,7 @@
 """What a command lends to a model, for running its ensembles."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,13 +11,15 @@ Ensembles = Mapping[str, Any]  # settings by name
 class Runner(NamedTuple):
     folder: Path
     jobs: int | None
+    warn: Callable[[str], None]
     tell: Callable[[str], None]
+    """Hears how the run goes."""
     advance: Callable[[Ensembles], None]
     """Brings the chains to their `steps` on this machine."""
     submit: Callable[[Ensembles], None] | None = None
     """If given, the chains go to a cluster's queue instead, and this returns at once."""
-    progress: Callable[[int, int], None] | None = None
-    """Hears how many fields have been measured, and of how many."""
+    measuring: Callable[[], AbstractContextManager[Callable[[int, int], None] | None]] = nullcontext
+    """Opens a display that hears how many fields have been measured, and of how many."""
 
 
 def run_once(runner: Runner, ensembles: Ensembles) -> list[str]:

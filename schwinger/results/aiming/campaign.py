@@ -1,9 +1,7 @@
 """A run file's ensembles from their pilots to their last round."""
 
 import shutil
-from collections.abc import Callable, Mapping
-from functools import partial
-from pathlib import Path
+from collections.abc import Mapping
 from time import monotonic
 
 from rich.filesize import decimal as size_text
@@ -13,7 +11,8 @@ from schwinger.observables.catalogue import parse
 from schwinger.results.aiming import rounds
 from schwinger.results.aiming.rounds import Round, Status, Verdict
 from schwinger.results.ensemble import Ensemble
-from schwinger.runner.measuring import Progress
+from schwinger.runner.conducting import Runner
+from schwinger.runner.workers import process_count
 from schwinger.store import layout
 from schwinger.store.reading import StoredEnsemble
 from schwinger.wording import duration
@@ -24,16 +23,9 @@ DISK_SHARE = 0.9  # of the free space, which a run may plan to fill
 class Campaign:
     """Holds the round that each ensemble with a `precision` is in. Other ensembles simply have their `steps`."""
 
-    def __init__(
-        self,
-        folder: Path,
-        ensembles: Mapping[str, Settings],
-        jobs: int,
-        tell: Callable[[str], None],
-        progress: Progress | None = None,
-    ) -> None:
-        self._folder, self._ensembles, self._jobs, self._tell = folder, ensembles, jobs, tell
-        self._open = partial(Ensemble, jobs=jobs, progress=progress)
+    def __init__(self, runner: Runner, ensembles: Mapping[str, Settings]) -> None:
+        folder, self._runner, self._ensembles = runner.folder, runner, ensembles
+        self._folder, self._jobs, self._tell = folder, process_count(runner.jobs), runner.tell
         self._rounds = {
             name: rounds.present_round(folder / name, settings)
             for name, settings in ensembles.items()
@@ -64,8 +56,9 @@ class Campaign:
         free, goes_on = DISK_SHARE * shutil.disk_usage(self._folder).free, False
         for name in self.finished_rounds():
             folder, settings, present = self._folder / name, self._ensembles[name], self._rounds[name]
-            began, ensemble = monotonic(), self._open(StoredEnsemble(folder))
-            statuses = _statuses(ensemble, settings)
+            with self._runner.measuring() as progress:
+                began, ensemble = monotonic(), Ensemble(StoredEnsemble(folder), jobs=self._jobs, progress=progress)
+                statuses = _statuses(ensemble, settings)
             verdict = rounds.decide(present, statuses, settings.steps)
             if verdict.next_round:
                 # Only a reliable error tells the whole need. Otherwise it is enough that the next round fits.

@@ -46,7 +46,7 @@ def needs_regulator(settings: Settings, wanted: Wanted) -> bool:
         return False
     if not settings.is_exact and settings.determinant.method not in DETERMINANTS:
         return False
-    # Within a charged sector, the few fields whose small mode is lifted far outweigh the rest, and would hold the chain.
+    # In a charged sector, the few fields whose small mode is lifted far outweigh the rest, and would hold the chain.
     parts = [part for parts in wanted.values() for part in parts]
     return settings.awaits_regulator or any(_feels_small_modes(part) or part.is_of_charge for part in parts)
 
