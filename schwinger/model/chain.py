@@ -1,5 +1,6 @@
 """A Schwinger model chain as the runner sees it: the sampler that the settings ask for, and what each step records."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -105,7 +106,7 @@ class SchwingerChain:
         """The default measurements, and the factors of the field's weight."""
         history, estimator = recorded(state.links), self._estimator
         regulator, sampled, sign = self._settings.chosen.regulator, state.estimate.value, state.estimate.sign
-        if estimator.needs_audit or (regulator and not estimator.is_exact):
+        if estimator.needs_audit or (regulator and (not estimator.is_exact or math.isnan(sampled))):
             sampled = estimator.action.fermion_action(state.links)
         if estimator.needs_audit:  # exp(X - S_fermion) removes the estimator's bias, and never enters the accept step
             history["log_weight"] = state.estimate.value - sampled

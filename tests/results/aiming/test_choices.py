@@ -115,7 +115,7 @@ def test_named_loops_are_sharpened_everywhere_but_under_plain(tmp_path):
     assert pull(potential, -2 * np.log(quenched_loop(4, 100, 1))) < 3.5
     assert loop.error < plain.error / 3
     assert plain.mean == pytest.approx(ensemble.history(names[0]).mean())
-    assert f"{loop:}".split()[0] in printed and loop.notes[0] in printed
+    assert loop.text in printed and loop.notes[0] in printed
     assert (tmp_path / "out" / "results.png").exists()
     for option, result in ((), loop), (("--plain",), plain):
         entry = json.loads(invoke("measure", tmp_path / "out", "--json", *option).stdout)["ensembles"][0]
@@ -129,13 +129,14 @@ def test_named_loops_are_sharpened_everywhere_but_under_plain(tmp_path):
 
 def test_a_pilot_finds_the_wilson_mass_once(tmp_path, monkeypatch):
     keys = EXACT | {"lattice": [12, 6], "beta": 4, "wilson_flavours": 2, "mass_over_g": 0.5, "steps": 1500}
+    monkeypatch.setattr(Settings, "_critical_mass_guess", lambda _: 0.0)  # a start that is 35 % too heavy
     ensemble = schwinger.run(keys, tmp_path, jobs=1)["default"]
     result = ensemble.viewed(units="g").estimate("pcac_mass")
     assert abs(result.mean - 0.5) < 0.01 + 2 * result.error < 0.02
-    assert abs(ensemble.settings.mass - 0.25 - ensemble.settings._critical_mass_guess()) > 0.01
+    assert ensemble.settings.mass < 0.2
     monkeypatch.setattr("schwinger.results.aiming.choosing.with_tuned_mass", None)
     assert schwinger.run(keys | {"steps": 1510}, tmp_path, jobs=1)["default"].settings.mass == ensemble.settings.mass
-    with pytest.raises(schwinger.InputError, match="mass_over_g was 0.5"):
+    with pytest.raises(schwinger.InputError, match=r"mass_over_g was 0\.5"):
         schwinger.run(keys | {"mass_over_g": 0.4}, tmp_path, jobs=1)
     with pytest.raises(schwinger.InputError, match="only a run can tune"):
         ensemble.viewed(at={"mass_over_g": 0.45})

@@ -23,6 +23,7 @@ from schwinger.runner.conducting import Runner
 from schwinger.runner.local import run_ensembles
 from schwinger.runner.stopping import Stopped
 from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.notation import with_error
 from schwinger.statistics.problems import Kind, Problem
 from tests.cli.test_measure import invoke
 from tests.reference import quenched_probabilities
@@ -121,8 +122,11 @@ def rounds_of(status_at):
 
 
 def test_stopping_does_not_favour_lucky_errors():
-    """Skewed values give a low mean together with a small error. The naive rule stops as soon as the error will do."""
-    rng, pulls = np.random.default_rng(1), {"rounds": [], "naive": []}
+    """Skewed values give a low mean together with a small error. The naive rule stops as soon as the error will do.
+
+    The yardstick is a run whose length was fixed beforehand, here by the trial before.
+    """
+    rng, pulls, fixed = np.random.default_rng(1), {"rounds": [], "naive": [], "fixed": []}, 30
     for _ in range(1500):
         values = rng.exponential(size=4000)
 
@@ -130,10 +134,12 @@ def test_stopping_does_not_favour_lucky_errors():
             return Status(Estimate(values[:steps].mean(), values[:steps].std(ddof=1) / steps**0.5), 0.2)
 
         naive = next(steps for steps in itertools.count(5) if status_at(steps).is_met)
-        for rule, steps in ("rounds", rounds_of(status_at)[0]), ("naive", naive):
+        lengths = {"rounds": rounds_of(status_at)[0], "naive": naive, "fixed": fixed}
+        fixed = lengths["rounds"]
+        for rule, steps in lengths.items():
             pulls[rule].append((status_at(steps).result.mean - 1) / status_at(steps).result.error)
     covered = {rule: np.mean(np.abs(each) < 2) for rule, each in pulls.items()}
-    assert covered["naive"] < 0.9 < 0.92 < covered["rounds"]
+    assert covered["naive"] < covered["fixed"] - 0.02 < covered["rounds"]
 
 
 @pytest.mark.parametrize("result", [Estimate(1.0, 1e-9, faults=(Problem(Kind.NO_PLATEAU, ""),)), Estimate(0.0, 1.0)])
@@ -148,6 +154,6 @@ def test_a_line_of_ensembles_ends_with_its_continuum_limit(tmp_path):
     (path := tmp_path / "run.yaml").write_text(json.dumps(keys))
     printed = invoke("run", path, "--out", tmp_path / "out", "--jobs", 1).stdout
     limit = schwinger.extrapolate(tmp_path / "out", "topological_susceptibility")
-    assert f"{limit:}".split()[0] in printed.partition("topological_susceptibility / g² =")[2]
+    assert with_error(limit.mean, limit.error) in printed.partition("topological_susceptibility / g² =")[2]
     assert abs(limit.mean - 1 / (4 * np.pi**2)) < 3 * limit.error
     assert (tmp_path / "out" / "continuum.png").exists()
