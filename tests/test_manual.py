@@ -2,12 +2,15 @@
 
 import re
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import yaml
 
 import schwinger
+from schwinger.errors import SchwingerError
+from schwinger.model.physics import TUNES_MASS
 from schwinger.model.settings import Settings
 from schwinger.runfile.reading import read_run_file
 
@@ -39,14 +42,16 @@ def test_python_examples(codes, fast_results, tmp_path, monkeypatch):
 def test_run_files(codes, tmp_path):
     for number, code in enumerate(codes):
         (path := tmp_path / f"{number}.yaml").write_text(code, "utf-8")
-        ensembles = schwinger.run(path, tmp_path / str(number), overrides=["steps=5", "chains=1"], jobs=1)
-        assert {ensemble.steps for ensemble in ensembles.values()} == {5}
+        falls_short = "precision" in yaml.safe_load(code)
+        with pytest.raises(SchwingerError, match="`steps` allows only 5") if falls_short else nullcontext():
+            schwinger.run(path, tmp_path / str(number), overrides=["steps=5", "chains=1"], jobs=1)
+        assert {ensemble.steps for ensemble in schwinger.load(tmp_path / str(number)).values()} == {5}
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "runs").glob("*.yaml")), ids=lambda path: path.name)
 def test_shipped_run_files_are_valid(path):
     if len(yaml.safe_load(path.read_bytes()).get("lattice", ())) != 4:  # SU(3) has its own tests
-        assert read_run_file(path, Settings)
+        assert read_run_file(path, Settings, context={TUNES_MASS: True})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

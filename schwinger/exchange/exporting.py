@@ -61,7 +61,7 @@ def _cell(value: object) -> object:
 
 def write_histories(ensemble: Ensemble, names: Sequence[str], folder: Path) -> Path:
     """Unweighted histories for `pyerrors.input.json.load_json_dict`, and any `weight` with the `reweighted` means."""
-    names = ensemble.names(names)
+    names, ensemble = ensemble.names(names), ensemble.viewed(plain=True)
     plain = _plain_histories(ensemble, names)
     reweighted: dict[str, Obs] = {}
     if ensemble.is_weighted:

@@ -40,7 +40,7 @@ def test_physical_inputs_resolve_to_lattice_units_and_survive_storing(keys, beta
         ({"beta": 1, "mass": 1}, "staggered_fields: this key is required"),
         ({"box": [4, 4], "staggered_fields": 0}, "another shape"),
         ({"beta": 1, "kappa": 0.2, "overlap_flavours": 1}, "belongs to `wilson_flavours`"),
-        ({"beta": 1, "mass_over_g": 0.2, "wilson_flavours": 2}, "shifts a Wilson mass"),
+        ({"beta": 1, "mass_over_g": 0.2, "wilson_flavours": 2}, "only a run can tune"),
         (STAGGERED | {"twisted_mass": 0.1}, "belongs to `wilson_flavours`"),
         (STAGGERED | {"mass_splitting": 0.2}, "mass_splitting: leaves a mass"),
         (STAGGERED | {"smearing": {"rho": 0.2}}, "no effect"),
