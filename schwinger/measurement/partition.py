@@ -186,7 +186,7 @@ def _bridge(sample: _Sample, theta: float, signed: bool) -> Estimate:
     drawn, walked = terms(log_c)
     phases, charges = chain.phases(theta, signed), [chain.charges]
     evidence = Evidence(
-        topology=Topology(charges, Visits(charges), count_changes(charges), offers, None, False),
+        topology=Topology(charges, Visits(charges), count_changes(charges), offers, None),
         modes=[Mode.of("Q²", Series([chain.charges**2]))] if np.ptp(chain.charges**2) else [],
         phase=Phase.of([phases]),
     )
