@@ -1,6 +1,5 @@
 """The tables and the plot of continuum limits."""
 
-import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from schwinger.observables.catalogue import parse
-from schwinger.report.figures import new_figure, plain
+from schwinger.report.figures import new_figure
 from schwinger.report.numbers import cell, rounded, with_error
 from schwinger.report.plots import HOLLOW_NOTE, draw_points
 from schwinger.report.results import with_unit
-from schwinger.report.symbols import label
+from schwinger.report.symbols import label, physics_title
 from schwinger.report.tables import TextTable
 from schwinger.results.extrapolation import Extrapolation
 
@@ -78,6 +77,6 @@ def draw_limit(axes: Axes, found: Extrapolation) -> None:
         xlabel=r"$a\,g$" if power == 1 else r"$(a\,g)^2$",
         ylabel=label(parse(found.observable), found.line.ensembles[0]),
     )
-    axes.set_title(plain(textwrap.fill(_physics(found), 60)), fontsize=9)
+    axes.set_title(physics_title(found.line.ensembles), fontsize=9)
     all_reliable = found.reliable and all(value.reliable for value in found.values)
     axes.legend(title=None if all_reliable else HOLLOW_NOTE, title_fontsize=8, fontsize=8)

@@ -106,8 +106,8 @@ def draw_plateaus(axes: Axes, fits: Sequence[Fit]) -> None:
             continue
         ends, error = lengths(ensemble, fit.window), result.error or 0
         distance = fit.name.arguments[: fit.name.family.required]
-        if len(fits) <= MOST_VALUES:
-            text = ": ".join(filter(None, [fit.label, with_value(label(fit.name, ensemble, distance), result)]))
+        if len(fits) <= MOST_VALUES and not fit.label:
+            text = with_value(label(fit.name, ensemble, distance), result)
         else:
             text = ", ".join(filter(None, [fit.label, *(f"$r/a$ = {r}" for r in distance)]))
         style = "-" if result.reliable else "--"

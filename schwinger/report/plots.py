@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import AutoLocator, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike
 
 from schwinger.observables.recorded import loop_names
@@ -36,6 +36,20 @@ def draw_points(
     axes.plot(x, np.where(is_reliable, means, np.nan), label=label, zorder=4, **marker)
 
 
+def side_by_side(series: int, count: int) -> float:
+    """A small shift along the x axis, for points that would hide each other."""
+    return 0.4 * (series - (count - 1) / 2) / count
+
+
+def logarithmic_axis(axes: Axes) -> None:
+    """Where there are too few powers of ten to read values from, the ticks are plain numbers."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    if high < 200 * low:
+        ticks = LogLocator(subs=(1, 2, 5)) if high > 8 * low else AutoLocator()
+        axes.yaxis.set(major_locator=ticks, major_formatter="{x:g}", minor_formatter=NullFormatter())
+
+
 def has_hollow_points(axes: Axes) -> bool:
     return any(line.get_gid() == _HOLLOW and np.isfinite(line.get_ydata()).any() for line in axes.lines)
 
@@ -53,7 +67,7 @@ def loops_figure(ensembles: Mapping[str, Ensemble], comparisons: Sequence[Compar
     by_name = {comparison.name: comparison for comparison in comparisons}
     all_reliable = True
     for series, (label, ensemble) in enumerate(ensembles.items()):
-        x = sizes + 0.4 * (series - (len(ensembles) - 1) / 2) / len(ensembles)
+        x = sizes + side_by_side(series, len(ensembles))
         points = [ensemble.result(name, raw=True) for name in names]
         all_reliable &= all(point.reliable for point in points)
         comparison = by_name.get(label)
@@ -64,7 +78,9 @@ def loops_figure(ensembles: Mapping[str, Ensemble], comparisons: Sequence[Compar
             differences = [Estimate(row["difference"], row["difference_error"], faults=faults) for row in rows]
             draw_points(lower, x, differences, series)
     axes.set_title(physics_title([next(iter(ensembles.values()))]), fontsize=10, wrap=True)
-    axes.set(ylabel="$W(r,r)$, raw", yscale="log")
+    axes.set_ylabel("$W(r,r)$, raw")
+    if any(np.any(np.greater(line.get_ydata(), 0)) for line in axes.lines):  # an empty run has nothing to draw
+        logarithmic_axis(axes)
     axes.legend(title=None if all_reliable else HOLLOW_NOTE, fontsize=9, title_fontsize=8)
     if comparisons:
         lower.axhline(0, color="C0", linewidth=0.8)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from schwinger.observables.catalogue import Name
-from schwinger.report.plots import draw_points
-from schwinger.report.symbols import DISTANCES, argument_label, label
+from schwinger.report.plots import draw_points, logarithmic_axis, side_by_side
+from schwinger.report.symbols import DISTANCES, argument_label, label, part_shown
 from schwinger.results.ensemble import Ensemble
 from schwinger.statistics.estimate import Estimate
 
@@ -63,14 +63,15 @@ def draw_profiles(axes: Axes, profiles: Sequence[Profile]) -> int:
         for name, point in profile.points.items():
             parts = [profile.label, *(f"${letters[index]}/a$ = {name.arguments[index]}" for index in others)]
             series.setdefault((number, ", ".join(filter(None, parts))), {})[name.arguments[along]] = point
+    would_coincide = all(_same_physics(each.ensemble, profiles[0].ensemble) for each in profiles)
     for colour, ((number, text), points) in enumerate(series.items()):
-        x = np.array(list(points), dtype=float)
+        x = np.array(list(points)) + (side_by_side(number, len(profiles)) if would_coincide else 0)
         x = lengths(profiles[number].ensemble, x) if letters[along] in DISTANCES else x
         draw_points(axes, x, list(points.values()), colour, text, sign)
 
     ensemble = profiles[0].ensemble
     symbol = label(names[0], ensemble, ["Q" if each == "q" else each for each in shown])
-    axes.set(xlabel=argument_label(letters[along], ensemble), ylabel="−" * (sign < 0) + symbol)
+    axes.set(xlabel=argument_label(letters[along], ensemble), ylabel="−" * (sign < 0) + part_shown(everything) + symbol)
     if ensemble.view.units != "g" or letters[along] not in DISTANCES:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if is_falling and signs:
@@ -78,6 +79,10 @@ def draw_profiles(axes: Axes, profiles: Sequence[Profile]) -> int:
     elif letters[along] == "t":
         frame(axes, everything)
     return sign
+
+
+def _same_physics(one: Ensemble, other: Ensemble) -> bool:
+    return one.settings.physics == other.settings.physics and one.view == other.view
 
 
 def _logarithmic(axes: Axes, points: Sequence[Estimate], sign: int, has_both_signs: bool) -> None:
@@ -90,11 +95,7 @@ def _logarithmic(axes: Axes, points: Sequence[Estimate], sign: int, has_both_sig
     highest = max(sign * point.mean + (point.error or 0) for point in points if point.mean)
     margin = max(1.05, (highest / min(sizes)) ** 0.08)
     axes.set_ylim(min(sizes) / margin, highest * margin)
-    axes.set_yscale("log")
-    if 3 < highest / min(sizes) < 100 and min(sizes) > 1e-4:  # too few powers of ten to read values from
-        axes.yaxis.set(
-            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter()
-        )
+    logarithmic_axis(axes)
 
 
 def frame(axes: Axes, points: Sequence[Estimate], fits: Sequence[Estimate] = ()) -> None:
@@ -108,4 +109,4 @@ def frame(axes: Axes, points: Sequence[Estimate], fits: Sequence[Estimate] = ())
     if kept := [(mean, error) for mean, error in known if error <= limit] + fitted:
         low, high = min(mean - error for mean, error in kept), max(mean + error for mean, error in kept)
         if high > low:
-            axes.set_ylim(low - 0.15 * (high - low), high + 0.3 * (high - low))
+            axes.set_ylim(low - 0.15 * (high - low), high + (0.25 + 0.05 * len(fits)) * (high - low))

@@ -11,7 +11,7 @@ from schwinger.measurement.views import View
 from schwinger.observables.catalogue import parse
 from schwinger.report.figures import plain
 from schwinger.report.plots import draw_points
-from schwinger.report.symbols import key_label, keys_label, label
+from schwinger.report.symbols import key_label, keys_label, label, part_shown
 from schwinger.results.ensemble import Ensemble
 from schwinger.results.measured import Results, varying_keys
 from schwinger.runfile.keys import canonical, dotted
@@ -147,10 +147,10 @@ def draw_scan(axes: Axes, scan: Scan, name: str) -> None:
         distinct.sort(key=_sort_key)
     numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in distinct)
     places = scan.places if numeric else {own: distinct.index(value) for own, value in scan.places.items()}
-    is_imaginary = False
+    drawn: list[Estimate] = []
     for number, (text, members) in enumerate(scan.series.items()):
         points = {each.ensemble: each.estimates[name] for each in members if name in each.estimates}
-        is_imaginary |= any(point.is_imaginary for point in points.values())
+        drawn += points.values()
         if placed := [own for own in points if own in places]:
             draw_points(axes, [places[own] for own in placed], [points[own] for own in placed], number, text)
         for own in points.keys() - places.keys():
@@ -165,7 +165,7 @@ def draw_scan(axes: Axes, scan: Scan, name: str) -> None:
     elif distinct and distinct[0] > 0 and distinct[-1] > 30 * distinct[0]:
         axes.set_xscale("log")
     ensemble = next(iter(scan.series.values()))[0].ensemble
-    axes.set(xlabel=scan.label, ylabel="Im " * is_imaginary + label(parse(name), ensemble))
+    axes.set(xlabel=scan.label, ylabel=part_shown(drawn) + label(parse(name), ensemble))
 
 
 def _distinguishing_keys(results: Sequence[Results], key: str) -> list[str]:

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from schwinger.observables.catalogue import parse
 from schwinger.report.plots import draw_points
-from schwinger.report.symbols import label, with_value
+from schwinger.report.symbols import label, part_shown, with_value
 from schwinger.results.measured import Results
 from schwinger.statistics.gamma import fluctuations
 
@@ -17,8 +17,14 @@ def draw_stretches(axes: Axes, results: Results, name: str) -> None:
     """A drift, or chains that disagree, show at a glance. For a function of means this is right to first order."""
     result, symbol = results.estimates[name], label(parse(name), results.ensemble)
     text = with_value(symbol, result)
-    axes.set_ylabel("Im " * result.is_imaginary + symbol)
-    if result.obs is None or result.mean is None or not result.error or result.is_imaginary:
+    axes.set_ylabel(part_shown([result]) + symbol)
+    if (
+        result.obs is None
+        or len(result.obs.mc_names) != 1
+        or result.mean is None
+        or not result.error
+        or result.is_imaginary
+    ):
         draw_points(axes, [0], [result], 0, text)
         axes.set_xticks([])
         return

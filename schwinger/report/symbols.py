@@ -40,6 +40,7 @@ _SYMBOLS = {
 _CHANNELS = {"pion": r"\pi", "neutral_pion": r"\pi^0", "eta": r"\eta", "sigma": r"\sigma", "a0": "a_0", "current": "J"}
 _KEYS = {
     "beta": r"$\beta$",
+    "box": r"$gT \times gL$",
     "mass": "$am$",
     "mass_over_g": "$m/g$",
     "kappa": r"$\kappa$",
@@ -87,6 +88,11 @@ def label(name: Name, ensemble: Ensemble, arguments: Sequence[object] | None = N
     return in_units(stem(name.family) + (f"({inside})" if inside else ""), name.family.dimension, ensemble)
 
 
+def part_shown(points: Sequence[Estimate]) -> str:
+    """Of results that θ makes complex."""
+    return "Im " if any(each.is_imaginary for each in points) else "Re " * any(each.imaginary for each in points)
+
+
 def with_value(symbol: str, result: Estimate) -> str:
     return f"{symbol} = {result.text.replace('-', '−')}{'' if result.reliable else ', not reliable'}"
 
@@ -109,6 +115,8 @@ def keys_label(keys: Mapping[str, object]) -> str:
 def _key_with_value(key: str, value: object) -> str:
     if key == "lattice" and isinstance(value, Sequence):
         return "×".join(map(str, value))
+    if key == "box" and isinstance(value, Sequence):
+        return f"{key_label(key)} = {value[0]:g}×{value[1]:g}"
     text = f"{value:.4g}".replace("-", "−") if isinstance(value, float) else plain(value_text(value))
     return f"{key_label(key)} = {'π' if value == math.pi else text}"
 
@@ -124,6 +132,8 @@ def _physics_parts(ensemble: Ensemble) -> list[str]:
         }
     if changed.keys() & {"mass", "kappa", "mass_over_g"} or (settings.is_quenched and not settings.mass):
         keys = {key: value for key, value in keys.items() if key not in ("mass", "kappa", "mass_over_g")}
+    if settings.box and not changed.keys() & {"beta", "box"}:
+        keys["box"] = settings.box
     parts = [_key_with_value(key, value) for key, value in (keys | changed).items()]
     if settings.fermion_action or changed.keys() & {"staggered_fields", "wilson_flavours", "overlap_flavours"}:
         return parts
