@@ -1,7 +1,7 @@
 """Short runs of every method against a long chain without the guide, at random points of the parameter space.
 
-Usage: python -m analysis.random_points [POINTS [FOLDER [FIRST]]]. It resumes. The first 60 points have thin staggered
-fermions, and later ones the other actions. A star marks an unreliable result.
+Usage: python -m analysis.random_points [POINTS [FOLDER [FIRST [METHOD ...]]]]. It resumes. The first 60 points have
+thin staggered fermions, and later ones the other actions. A star marks an unreliable result.
 """
 
 import sys
@@ -28,6 +28,7 @@ OBSERVABLES = ("plaquette", "charge_squared", "condensate")
 EXACT = {"determinant": {"method": "exact"}}
 METHODS = {
     "auto": {"proposal": {"method": "auto"}, "steps": 6000, "chains": 2, **EXACT},
+    "aimed": {"proposal": {"method": "auto"}, "steps": 6000, "chains": 2, "measure": ["condensate"], **EXACT},
     "direct": {"proposal": {"method": "direct"}, "steps": 2000, "save_every": 2, **EXACT},
     "local": {"proposal": {"sweeps": 100}, "steps": 600},  # with the order statistic, if the action has it
     "hmc": {"proposal": {"method": "hmc"}, "steps": 500},
@@ -101,7 +102,7 @@ def compare_at(number, folder, methods=METHODS, long_steps=4000):
 
 
 def summarise(comparisons):
-    for method in (*METHODS, None):
+    for method in (*dict.fromkeys(each.method for each in comparisons), None):
         chosen = [each for each in comparisons if method in (each.method, None)]
         pulls = np.array([each.pull for each in chosen if each.reliable and each.pull is not None])
         shares = (np.mean([each.reliable for each in chosen if each.observable == name]) for name in OBSERVABLES)
@@ -112,10 +113,10 @@ def summarise(comparisons):
         )
 
 
-def main(points=84, folder="results/random_points", first=0):
-    comparisons = []
+def main(points=84, folder="results/random_points", first=0, *names):
+    comparisons, methods = [], {name: METHODS[name] for name in names or METHODS}
     for number in range(int(first), int(points)):
-        found = list(compare_at(number, Path(folder) / str(number)))
+        found = list(compare_at(number, Path(folder) / str(number), methods))
         cells = ["." if each.pull is None else f"{each.pull:+.1f}" for each in found]
         cells = [f"{cell}{'' if each.reliable else '*'}" for cell, each in zip(cells, found, strict=True)]
         print(number, Settings(**random_point(number), steps=1).describe(), "|", *cells, flush=True)

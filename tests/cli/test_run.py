@@ -13,6 +13,7 @@ from tests.cli.test_measure import invoke
 from tests.runner.toy import bits
 
 SMALL = ["lattice=4", "beta=2", "mass=0.2", "steps=30", "warmup=20", "proposal.sweeps=5", "seed=1"]
+SMALL += ["measure=[plaquette]", "precision=null"]
 
 SCRIPT = """
 import schwinger
@@ -53,7 +54,7 @@ def test_init_then_run_then_status(tmp_path, monkeypatch):
 def test_the_file_from_init_shows_the_true_defaults(tmp_path):
     invoke("init", tmp_path)
     keys = yaml.safe_load((tmp_path / "run.yaml").read_bytes())
-    needed = {key: keys[key] for key in ("lattice", "beta", "mass", "staggered_fields", "steps")}
+    needed = {key: keys[key] for key in ("lattice", "beta", "mass", "staggered_fields", "measure", "precision")}
     needed |= {"proposal": {"method": "auto"}, "determinant": {"method": "exact"}}
     assert keys["staggered_fields"] == 1
     assert read_run_file(tmp_path / "run.yaml", Settings) == read_run_file(needed, Settings)

@@ -140,3 +140,9 @@ def test_a_pilot_finds_the_wilson_mass_once(tmp_path, monkeypatch):
         schwinger.run(keys | {"mass_over_g": 0.4}, tmp_path, jobs=1)
     with pytest.raises(schwinger.InputError, match="only a run can tune"):
         ensemble.viewed(at={"mass_over_g": 0.45})
+
+
+def test_the_most_and_lightest_overlap_flavours_can_be_flattened(tmp_path):
+    keys = EXACT | {"lattice": 2, "beta": 1, "overlap_flavours": 128, "mass": 1e-12, "flatten_charge": 1, "steps": 50}
+    ensemble = schwinger.run(keys, tmp_path, jobs=1)["default"]
+    assert np.isfinite(ensemble.weights()).all() and np.isfinite(ensemble.estimate("plaquette").mean)
