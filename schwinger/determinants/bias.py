@@ -1,7 +1,8 @@
-"""How far a selector's <exp(-X)> is from exp(-S): the paper's formulas, and measurements on a pool of samples.
+"""The bias of a selector: how far <exp(-X)> is from exp(-S). By the paper's formulas, and by measurement.
 
-A pool is sorted and centred, so that S = 0. <exp(-X)> is ruled by rare low values of X, which plain resampling
-misses once X scatters by more than 1 or 2. So the resampling leans toward them, and weights undo the leaning.
+A measurement draws sets of n samples from a large pool of them. The pool is sorted, and shifted so that S = 0.
+<exp(-X)> is dominated by rare low values of X, which plain resampling misses once X scatters by more than 1 or 2. So
+low values are drawn more often than they occur, and weights correct for that (importance sampling).
 """
 
 import math
@@ -33,7 +34,7 @@ def exact_root(n: int, sigma: float) -> float:
 
 
 def log_mean_exp(logs: np.ndarray) -> float:
-    """log <exp(logs)>, or NaN where a few terms rule the mean and so it is not known."""
+    """log <exp(logs)>, or NaN if a few terms dominate the mean, which is then too uncertain to use."""
     if 1 / np.sum(softmax(logs) ** 2) < FEWEST_EFFECTIVE_TERMS:
         return math.nan
     return float(logsumexp(logs) - math.log(len(logs)))
@@ -46,12 +47,14 @@ def unknown_sigma_error(pool: np.ndarray, rows: np.ndarray) -> float:
 
 
 def order_statistic_bias(pool: np.ndarray, n: int, repeats: int, rng: np.random.Generator) -> float:
-    """log <exp(-X_(i))>.
+    """log <exp(-X_(i))>, where X_(i) is the order statistic of n samples from the pool.
 
-    The i-th smallest of n uniform numbers has a beta distribution. It is drawn with the extra weight exp(-X), and
-    then the samples below and above it. The selector chooses its own i, which the weights allow for.
+    The i-th smallest of n uniform numbers has a beta distribution. That gives the chance of each rank in the pool,
+    which is drawn first, with the extra weight exp(-X). The samples below and above it are drawn next. The selector may
+    then choose another i than the one assumed, and the weights allow for that.
     """
-    # Sets of samples with a small S have a low i and so count most: lean to an S two standard errors low.
+    # A set of samples with a small standard deviation gets a low i, and so counts most. So assume the i of a standard
+    # deviation that is two standard errors too low.
     i = int(order_index(n, pool.std(ddof=1) * max(0, 1 - math.sqrt(2 / n))))
     chances = np.diff(betainc(i, n - i + 1, np.linspace(0, 1, len(pool) + 1))).clip(0)
     with np.errstate(divide="ignore"):
@@ -65,6 +68,9 @@ def order_statistic_bias(pool: np.ndarray, n: int, repeats: int, rng: np.random.
 
 
 def penalty_bias(pool: np.ndarray, n: int, repeats: int, rng: np.random.Generator) -> float:
-    """log <exp(-mean - S²/2n)>. Each sample is drawn with the extra weight exp(-X/n), which takes in the mean."""
+    """log <exp(-X)> for the penalty method, where X = mean + variance / 2n of n samples from the pool.
+
+    Each sample x is drawn with the extra weight exp(-x/n). Together these weights make up the factor exp(-mean).
+    """
     rows = rng.choice(pool, (repeats, n), p=softmax(-pool / n))
     return n * float(logsumexp(-pool / n) - math.log(len(pool))) + log_mean_exp(rows.mean(axis=1) - penalties(rows))

@@ -15,7 +15,7 @@ from schwinger.determinants.stochastic import TOLERANCE, ActionSampler
 from schwinger.errors import NumericalError
 from schwinger.lattice.action import Action
 
-Tuning = Reduction | None
+EstimatorTuning = Reduction | None
 
 
 class ActionEstimate(NamedTuple):
@@ -27,7 +27,10 @@ class ActionEstimate(NamedTuple):
 
 
 class Estimator(ABC):
-    """`tuning` is an estimator's whole state."""
+    """Gives the accept step the fermion action of a field, exactly or as an estimate.
+
+    It keeps nothing between calls but `tuning`, so a checkpoint needs to store only that.
+    """
 
     is_exact = False
     """Whether X is S_fermion itself."""
@@ -37,10 +40,10 @@ class Estimator(ABC):
     def __init__(self, action: Action) -> None:
         self.action = action
         self.has_sign = action.has_sign
-        self.tuning: Tuning = None
+        self.tuning: EstimatorTuning = None
 
     def tune(self, fields: Sequence[np.ndarray], rng: np.random.Generator) -> None:
-        """Adapt to typical fields. Estimates made before this belong to another estimator."""
+        """Adapt to typical fields. That changes the distribution of the estimates, so earlier ones must be dropped."""
         self.tuning = None
 
     def estimate(self, links: np.ndarray, rng: np.random.Generator) -> ActionEstimate:
@@ -101,7 +104,7 @@ class Selected(_Sampled):
 class Kentucky(_Sampled):
     """An unbiased estimate of the weight itself, as a product of `samples` factors. It can be negative."""
 
-    _tolerance = 1e-6  # no audit removes this error
+    _tolerance = 1e-6  # tighter than usual, since no audit corrects this estimator's error
 
     def __init__(self, action: Action, samples: int, noise_reduction: bool) -> None:
         super().__init__(action, samples, noise_reduction)

@@ -1,8 +1,12 @@
-"""The Kentucky estimator: exp(-S) = exp(-c) Π exp((c - S) / N) over N factors, each estimated without bias.
+"""The Kentucky estimator, which estimates the weight exp(-S) without bias from unbiased samples of S.
 
-With an independent sample x_k of the exponent in each term, exp(x) = 1 + x_1 (1 + x_2/2 (1 + x_3/3 (...))) holds on
-average. It still does if each 1/k is replaced by the chance 1/k of going on, so a factor takes about e - 1 samples.
-The guess c is the mean of a few further samples. Being independent of the rest, it adds no bias.
+Write exp(-S) = exp(-c) Π exp((c - S) / N), with N equal factors and a guess c of S, so that each exponent x is small.
+Each factor is estimated by its Taylor series, exp(x) = 1 + x_1 (1 + x_2/2 (1 + x_3/3 (...))), which is right on average
+if the x_k are independent samples of x.
+
+The series is still right on average if, in place of multiplying by 1/k, it goes on only with the probability 1/k. So it
+ends, and a factor takes about e - 1 samples. The guess c is the mean of a few further samples. Being independent of the
+rest, it adds no bias.
 """
 
 import numpy as np

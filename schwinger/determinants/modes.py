@@ -1,4 +1,7 @@
-"""Rough low modes of D†D, from one Chebyshev filter on random vectors."""
+"""Rough low modes of D†D for the noise reduction. A Chebyshev polynomial filters them out of random vectors.
+
+K is the hopping matrix of `linalg.krylov.SquaredOperator`, so that a block of D†D is m² + K².
+"""
 
 from functools import lru_cache
 
@@ -10,14 +13,15 @@ from schwinger.determinants.samples import z2_noise
 from schwinger.linalg.krylov import SquaredOperator
 from schwinger.linalg.lanes import WIDTH
 
-CONTRAST = 3000.0  # of a zero mode over all modes above the cut together, after the filter
+CONTRAST = 3000.0  # after the filter, a zero mode is this much larger than all modes above the cut together
 
 
 @lru_cache(maxsize=256)
 def filter_steps(cut: float, ceiling: float, growth: float) -> tuple[np.ndarray, np.ndarray]:
-    """Gains and keeps of the recurrence for a polynomial in K² that is 1 at 0, and below 1/growth on [cut, ceiling].
+    """The coefficients of the filter, as the `gains` and `keeps` that `SquaredOperator.recur` takes.
 
-    It is the residual of Chebyshev iteration, in the coupled form u ← K r + β u, r ← r - α K u.
+    The filter is a polynomial in K² that is 1 at 0, and below 1/growth on [cut, ceiling]. It is the residual of
+    Chebyshev iteration, in the coupled form u ← K r + β u, r ← r - α K u.
     """
     centre, radius = (ceiling + cut) / 2, (ceiling - cut) / 2
     alpha = 1 / centre

@@ -30,7 +30,8 @@ def moments(squared: SquaredOperator, vectors: np.ndarray, ceiling: float, degre
 def trace_moments(squared: SquaredOperator, ceiling: float, degree: int) -> np.ndarray:
     """Tr T_j(2K²/ceiling - 1) on one block for j = 0..degree, exactly.
 
-    Sources of one colour do not meet within `degree` hops, so one vector carries them all.
+    A trace needs a source on every site. The sites are coloured so that sources of one colour are too far apart to meet
+    within `degree` hops. One vector can then carry all the sources of a colour.
     """
     colour = squared.colours(degree)
     traces, first = np.zeros(degree + 1), 0

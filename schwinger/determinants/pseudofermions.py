@@ -60,10 +60,11 @@ class Pseudofermions:
         return total
 
     def stiffness(self, mass: float) -> float:
-        """A fixed φ breaks gauge invariance, and so adds a curvature to every mode of the links.
+        """The curvature that the pseudofermions add to the action of every mode of the links, which HMC allows for.
 
-        Without a gauge field it is Tr (M⁻¹ dM/dA)² / V for a constant link A, which is close to this for each φ. If the
-        dynamics ignored it, the longest waves would swing in a time of order 1/L, and set the step size.
+        It arises because a fixed φ breaks gauge invariance. Without a gauge field it is Tr (M⁻¹ dM/dA)² / V for a
+        constant link A, and the formula below approximates that for each φ. If the dynamics ignored it, the longest
+        waves would oscillate in a time of order 1/L, and force a small step size.
         """
         return sum(self._counts) * log1p(1 / (4 * mass * mass)) / pi
 

@@ -17,9 +17,10 @@ TARGET_SIGMA = 0.1  # on the noisiest trial field; the bias is at most about a t
 
 
 def target_sigma(samples: int) -> float:
-    """Fewer than 40 samples need a smaller σ for the same scatter.
+    """The standard deviation σ of one sample that the noise reduction aims at, for an estimate from so many samples.
 
-    More do not allow a larger one, because the bias from skewness does not fall with n.
+    Fewer than 40 samples need a smaller σ to give the same scatter. More do not allow a larger one, because the bias
+    from skewness does not fall with their number.
     """
     return TARGET_SIGMA * math.sqrt(min(1, samples / 40))
 
@@ -42,7 +43,7 @@ class ActionSampler:
         return tune_reduction(trials, samples, target, self._tolerance_each, rng)
 
     def draw(self, links: np.ndarray, reduction: Reduction | None, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Without a tuned `reduction`, noise reduction takes a fixed modest one."""
+        """`count` samples, in a random gauge. If `reduction` is not tuned yet, a modest fixed one is used."""
         links, total = in_random_gauge(links, rng), np.zeros(count)
         for dirac, power in self.action.sea:
             squared = dirac.squared(links)

@@ -1,4 +1,8 @@
-"""How the estimators behave on given fields, against the number of samples n. NaN stands for "not known"."""
+"""Measures the bias and the scatter of the estimators on given fields, for several numbers of samples n.
+
+Drawing new samples for each n would be slow. So a few large pools of samples are drawn once, and sets of n are
+resampled from them. NaN stands for "not known".
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,9 +28,9 @@ _MEASURES = {
 
 
 class Subject(NamedTuple):
-    """The action of one field, or of one matrix."""
+    """What is surveyed: one field, or one matrix, with its exact action and a way to draw samples of it."""
 
-    draw: Callable[[int, np.random.Generator], np.ndarray]  # so many unbiased samples of it
+    draw: Callable[[int, np.random.Generator], np.ndarray]  # draw(n, rng) gives n unbiased samples
     exact: float
 
 
@@ -41,7 +45,7 @@ class FieldNoise:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Of one selector at one n."""
+    """How well one selector does with one number of samples."""
 
     bias: float  # log <exp(S - X)>, averaged over fields
     bias_error: float
@@ -104,7 +108,7 @@ def survey_subjects(
     counts: Sequence[int],
     rng: np.random.Generator,
 ) -> Survey:
-    """The same for any actions that can be sampled. A larger `size`, in sites or rows, gets smaller pools."""
+    """As `survey`, for any actions that can be sampled. A larger `size`, in sites or rows, gets smaller pools."""
     pool_size = int(np.clip(2**19 // size, 64, 2048))
     pools, noises = [], []
     for draw, exact in subjects:
@@ -136,7 +140,8 @@ def _row(pools: np.ndarray, n: int, sigma: float, rng: np.random.Generator) -> R
         errors.append(bias.unknown_sigma_error(pool, rows))
         for name, (select, _) in _MEASURES.items():
             scatters[name][number] = select(rows).std(ddof=1)
-    # A pool errs by about σ²/size in the bias. From σ = n on, the bias comes from tails that it does not reach.
+    # A pool of finite size gets the bias wrong by about σ²/size. And once σ reaches n, the bias comes from values so
+    # far out in the tail that the pool has none.
     measurable = sigma**2 < flat.shape[1] and sigma < n
     selectors = {}
     for name, (_, measure_bias) in _MEASURES.items():

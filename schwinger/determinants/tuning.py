@@ -1,7 +1,8 @@
-"""The choice of modes and polynomial: the cheapest that is quiet enough, or else the quietest that is affordable.
+"""Chooses the number of low modes and the degree of the polynomial for the noise reduction.
 
-Cost is counted in passes over the links and never read from a clock, so the same fields and random numbers give the
-same choice.
+It takes the cheapest choice whose noise is low enough. If there is none within the budget, it takes the least noisy one
+that is. Cost is counted in passes over the links and never read from a clock, so the same fields and random numbers
+always give the same choice.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,11 +23,12 @@ from schwinger.linalg.lanes import WIDTH
 MODES = (0, 8, 16, 32, 64, 128)
 DEGREES = (1, 2, 3, 5, 7, 9, 11, 15, 19, 23, 31, 47, 63)
 MOST_MODE_ENTRIES = 2**21  # 32 MB
-# In a smaller space one field's spectrum says nothing of the next one's. The modes then span the space, and σ = 0.
+# With fewer components than this, the spectrum varies too much between fields to tune on. The modes then span the whole
+# space, which leaves no noise.
 FEWEST_NOISY_ENTRIES = 8
 TRIAL_VECTORS = 24
-BUDGET = 8.0  # in plain estimates of at least 40 samples
-LEAST_BUDGET = 2000  # passes, for where Lanczos ends after a few steps
+BUDGET = 8.0  # the most that an estimate may cost, in units of a plain one with at least 40 samples
+LEAST_BUDGET = 2000  # in passes; it applies where plain Lanczos ends after a few steps and so costs little
 
 
 class Candidate(NamedTuple):
@@ -93,7 +95,10 @@ def _candidates(
     tolerance: float,
     rng: np.random.Generator,
 ) -> Iterator[Candidate]:
-    """One candidate for each degree, with its best floor. One Lanczos run on each field serves them all."""
+    """For this number of modes, one candidate for each degree, with the `floor` that gives it the least noise.
+
+    The costly part is the Lanczos run on each trial field, and all candidates share it.
+    """
     runs, passes, mass, blocks = [], 0.0, trials[0].mass, len(trials[0].blocks)
     for squared in trials:
         ceiling, squared.passes = squared.ceiling(), 0

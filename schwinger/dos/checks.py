@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from schwinger.dos.samples import PerChain, laid_out
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 
 ACTION_THRESHOLD = 1e-4
 SLOPE_THRESHOLD = 1e-6
@@ -19,7 +19,7 @@ class ActionCheck:
 
     p_value: float
     margins: np.ndarray = field(repr=False)
-    """For each identity, the mean at which the test fails half the time."""
+    """For each identity, how far its true mean must be from zero for the test to fail in half of all runs."""
     detectable: Mapping[str, float] = field(default_factory=dict)
     """The `reach` for each parameter of the action, where the caller knows them. Infinite if no change would fail."""
 
@@ -28,7 +28,10 @@ class ActionCheck:
         return self.p_value >= ACTION_THRESHOLD
 
     def reach(self, shifts: np.ndarray) -> float:
-        """The change of a parameter that fails half the time, if a unit change moves the first means by `shifts`."""
+        """How wrong a parameter of the action must be for the test to fail in half of all runs.
+
+        `shifts` says how far a unit change of the parameter moves the means of the first identities.
+        """
         moved = np.abs(shifts) > 0
         return float(np.min(self.margins[: len(shifts)][moved] / np.abs(shifts[moved]), initial=np.inf))
 
@@ -36,11 +39,14 @@ class ActionCheck:
         return {"p_value": self.p_value, "passed": self.passed, "detectable": self.detectable}
 
 
-def zero_means(columns: np.ndarray, chains: Chains) -> ActionCheck:
-    """Student's test on the blocks of each column, joined by Bonferroni's bound, which holds for any correlation.
+def zero_means(columns: np.ndarray, chains: JoinedChains) -> ActionCheck:
+    """Test whether every column has the mean zero.
 
-    Rare large forces skew a column, and a sample that lacks them has both a shifted mean and a small error. So a
-    column must also fail after Hall's transformation (J. R. Stat. Soc. B 54, 221), which removes that to first order.
+    Each column gets Student's t test on its blocks. The smallest p-value is multiplied by the number of columns
+    (Bonferroni's bound), which is valid however the columns are correlated.
+
+    Rare large forces skew a column, and a sample that lacks them has both a shifted mean and a small error. So a column
+    must also fail after Hall's transformation (J. R. Stat. Soc. B 54, 221), which removes that to first order.
     """
     p_values, margins = np.ones(columns.shape[1]), np.full(columns.shape[1], np.inf)
     for index, column in enumerate(columns.T):
@@ -65,7 +71,11 @@ def action_check(identities: PerChain, weights: PerChain | None = None) -> Actio
 
 
 def slope_identities(values: np.ndarray, slopes: np.ndarray, count: int = 4) -> np.ndarray:
-    """φ' + φ g for waves φ that vanish outside the bulk of the samples. Their mean is zero however ρ ends."""
+    """Series whose means are zero if the slopes g belong to the values: φ' + φ g, for a few sine waves φ.
+
+    Integration by parts gives <φ' + φ g> = 0. Each φ vanishes outside the bulk of the samples, so there is no boundary
+    term, whatever ρ does at its ends.
+    """
     low, high = np.quantile(values, [0.005, 0.995])
     rates = np.pi * np.arange(1, count + 1) / (high - low)
     phases = np.outer(values - low, rates)

@@ -1,4 +1,8 @@
-"""Control variates: series with the mean zero, subtracted to cancel an observable's noise."""
+"""Control variates: series with the mean zero, subtracted to cancel an observable's noise.
+
+Coefficients that were fitted on the samples that they are applied to would bias the mean. So the samples are cut into
+stretches, called folds, and each fold gets coefficients that were fitted on the others.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,7 +13,7 @@ from scipy.linalg.lapack import dtrtri
 
 from schwinger.dos.samples import fold_of
 from schwinger.jit import kernel
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 
 ROWS_PER_CONTROL = 10
 MOST_CONTROLS = 120
@@ -20,12 +24,14 @@ LARGEST_PULL = 5  # of a control's mean from zero, in errors
 class Controlled(NamedTuple):
     samples: np.ndarray
     coefficients: np.ndarray
-    """The folds' mean."""
+    """The coefficients of the controls, averaged over the folds."""
     refits: np.ndarray
     """[j, k] is the shift of the mean if fold k takes fold j's coefficients in place of the folds' mean."""
 
 
-def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains: Chains, tau_int: float) -> Controlled:
+def subtract_controls(
+    values: np.ndarray, controls: Sequence[np.ndarray], chains: JoinedChains, tau_int: float
+) -> Controlled:
     """values - controls·c. `controls` are tables (samples, columns) that stand side by side.
 
     Which controls a fold uses, how many, and their c all come from the other folds.
@@ -51,7 +57,8 @@ def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains
         chosen[fold, used] = coefficients[:, np.delete(losses, fold, axis=0).sum(axis=0).argmin()]
         result[stretches[fold]] -= np.hstack([table[stretches[fold]] for table in controls]) @ chosen[fold, 1:]
 
-    # Each fold sways the others' coefficients, which correlates their sums in a way that no blocks show.
+    # Each fold's samples affect the coefficients of the other folds. That correlates the folds' sums, which adds an
+    # error that a jackknife over blocks does not see.
     mean = chosen[:, 1:].mean(axis=0)
     refits = (chosen[:, 1:] - mean) @ np.transpose(sums)[1:-1] / chains.size
     np.fill_diagonal(refits, 0)
@@ -59,7 +66,7 @@ def subtract_controls(values: np.ndarray, controls: Sequence[np.ndarray], chains
 
 
 def _squared_residuals(gram: np.ndarray, used: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Of the last column, for each column of coefficients."""
+    """The sum of the squared residuals of the last column of data, for each column of `coefficients`."""
     return gram[-1, -1] + np.sum(coefficients * (gram[np.ix_(used, used)] @ coefficients - 2 * gram[used, -1:]), axis=0)
 
 
@@ -85,7 +92,8 @@ def _pivoted_cholesky(gram: np.ndarray, sums: np.ndarray, most: int) -> tuple[np
     for step in range(most):
         pivot, largest = -1, -1.0
         for column in range(size if step else 1):
-            # What rounding leaves of a column that the others span has no reason to keep the mean zero.
+            # If the earlier columns span this one, only rounding errors are left of it. Their mean need not be zero, so
+            # they must not be used.
             is_independent = unexplained[column] > 1e-9 * gram[column, column]
             is_centred = not step or sums[column] ** 2 < LARGEST_PULL**2 * unexplained[column]
             if is_independent and is_centred and overlap[column] ** 2 > largest * unexplained[column]:

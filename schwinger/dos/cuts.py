@@ -1,4 +1,7 @@
-"""Where the slope cannot be integrated. Slopes then give the shape on each side, and counts give the sides' weights."""
+"""Finds the values of O across which the slope cannot be integrated: gaps in the samples, and poles of the slope.
+
+The density is cut there. The slopes give its shape on each side, and the numbers of samples give the sides' weights.
+"""
 
 import numpy as np
 
@@ -38,7 +41,11 @@ def gaps(distinct: np.ndarray) -> list[float]:
 
 
 def pole(values: np.ndarray, slopes: np.ndarray, residuals: np.ndarray) -> float | None:
-    """The value about which the largest residuals and most of their variance gather, if samples lie on both sides."""
+    """The value of O at which the slope seems to diverge, or None.
+
+    A pole shows as one place near which lie the largest residuals and most of their variance. It counts only if there
+    are enough samples on both sides of it.
+    """
     distinct, first = np.unique(values, return_index=True)
     if len(distinct) < 2 * FEWEST_SAMPLES:
         return None

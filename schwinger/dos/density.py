@@ -12,7 +12,7 @@ from schwinger.dos.fits import Family
 from schwinger.dos.samples import PerChain, fold_of, joined, laid_out
 from schwinger.dos.stretches import FEWEST_SAMPLES, CountedPiece, FittedPiece, Function
 from schwinger.errors import InputError
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 from schwinger.statistics.estimate import Estimate, Judged
 from schwinger.statistics.problems import Kind, Problem
 
@@ -27,19 +27,26 @@ class UnusableSlopes(InputError):
         self.problem = problem
 
 
-class Series(NamedTuple):
+class EstimateSeries(NamedTuple):
     """One number per sample, whose weighted mean is an estimate."""
 
     samples: np.ndarray
     untested: float = 0.0
     """An error that no resampling shows, because it comes from beyond the samples' range."""
     refits: np.ndarray | float = 0.0
-    """How the mean moves as each fold takes each other fold's coefficients. The norm is an error."""
+    """How the mean would move if one fold took another's coefficients, for each pair. Its norm adds to the error."""
     unseen: np.ndarray | float = 0.0
-    """The norm is what one rare sample would add if it escaped the controls. As arrays, both keep correlations."""
+    """Its norm is what one rare sample would add to the mean, if the controls did not cancel it.
 
-    def estimate(self, chains: Chains, least_tau: float = 0.5) -> Estimate:
-        """τ_int says how well the error is known, so it counts for less where `untested` makes up the error."""
+    This and `refits` are arrays so that they keep their correlations when several series are combined.
+    """
+
+    def estimate(self, chains: JoinedChains, least_tau: float = 0.5) -> Estimate:
+        """The mean, with all parts of its error.
+
+        τ_int is later used to judge how well the error is known. `untested` does not come from the fluctuations, so
+        τ_int is reduced where that part dominates.
+        """
         result = chains.mean(self.samples, least_tau)
         if not result.error or not result.tau_int:
             return result
@@ -51,7 +58,9 @@ class Series(NamedTuple):
 class Density(Judged):
     """What `reconstruct` returns. `mean` and `error` are those of O, and `plain` is the samples' own average."""
 
-    def __init__(self, values: np.ndarray, slopes: np.ndarray, chains: Chains, family: Family | None = None) -> None:
+    def __init__(
+        self, values: np.ndarray, slopes: np.ndarray, chains: JoinedChains, family: Family | None = None
+    ) -> None:
         self.values, self.slopes, self.chains, self._family = values, slopes, chains, family
         distinct = np.unique(values)
         if len(distinct) < FEWEST_SAMPLES:
@@ -112,11 +121,11 @@ class Density(Judged):
         means, errors = zip(estimate(np.real), estimate(np.imag), strict=True)
         return complex(*means), complex(*errors)
 
-    def _series(self, function: Function) -> Series:
+    def _series(self, function: Function) -> EstimateSeries:
         samples, untested = function(self.values), np.zeros(len(self._pieces))
         for index, (members, piece) in enumerate(self._pieces):
             samples[members], untested[index] = piece.series(function, samples[members])
-        return Series(samples, float(np.linalg.norm(untested)) * 2 * self.plain_tau / self.chains.size)
+        return EstimateSeries(samples, float(np.linalg.norm(untested)) * 2 * self.plain_tau / self.chains.size)
 
     def _piece(self, members: np.ndarray) -> FittedPiece | CountedPiece:
         values, weights = self.values[members], np.abs(self.chains.weights[members])
@@ -126,9 +135,10 @@ class Density(Judged):
         return FittedPiece(values, self.slopes[members], weights, folds, 2 * self.plain_tau, self._family)
 
     def _split_at_poles(self, members: np.ndarray) -> list[tuple[np.ndarray, FittedPiece | CountedPiece]]:
-        """Cut at a pole unless that doubles the error.
+        """Fit these samples as one piece, or as several if the slope has poles. A cut that doubles the error is undone.
 
-        To cut only where it pays would be to cut only when a sample came close, and keep the runs that lack one.
+        Cutting only where it lowers the error would bias the result. It would cut the runs in which a sample came close
+        to the pole, and leave those uncut that happen to lack such a sample.
         """
         values = self.values[members]
         whole = self._piece(members)
@@ -140,7 +150,7 @@ class Density(Judged):
         return pieces if cut_series.std() < 2 * series.std() else [(members, whole)]
 
 
-def sampling_problems(chains: Chains, *results: Estimate) -> tuple[Problem, ...]:
+def sampling_problems(chains: JoinedChains, *results: Estimate) -> tuple[Problem, ...]:
     independent = chains.size / max(np.mean(chains.weights**2), *(2 * (result.tau_int or 0) for result in results))
     seen = f"about {independent:.0f} are independent, and an error needs {FEWEST_INDEPENDENT}"
     return () if independent >= FEWEST_INDEPENDENT else (Problem(Kind.TOO_FEW_SAMPLES, seen),)

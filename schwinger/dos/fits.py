@@ -61,7 +61,10 @@ def fit_slopes(
 
 
 def _choose(losses: np.ndarray, tame: np.ndarray, simple: np.ndarray) -> int:
-    """The least of the losses [curve, fold]. Of many flexible curves one wins by luck, so it must win by two errors."""
+    """The curve with the least loss, from the table `losses[curve, fold]`.
+
+    Among many flexible curves, one is likely to win by luck. So it must beat the best simple curve by two errors.
+    """
     totals = np.where(tame, losses.sum(axis=1), np.inf)
     best, best_simple = int(totals.argmin()), int(np.where(simple, totals, np.inf).argmin())
     lead = losses[best_simple] - losses[best]
@@ -70,9 +73,11 @@ def _choose(losses: np.ndarray, tame: np.ndarray, simple: np.ndarray) -> int:
 
 
 def _tame(distinct: np.ndarray, grid: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Between the sparse samples of a tail a curve can swing wildly at little loss, and its integral with it.
+    """Which curves are safe to integrate.
 
-    Such a curve's log ρ hangs on a single fold, or is many e-folds off the density of the samples themselves.
+    Between the sparse samples of a tail, a curve can swing wildly and still fit well, and its integral log ρ swings
+    with it. Two signs give it away: log ρ changes much when one fold is left out, or it is far from a histogram of the
+    samples.
     """
     log_density = cumulative_trapezoid(slopes, grid, initial=0)
     swing = np.ptp(log_density[:, :FOLDS] - log_density[:, FOLDS:], axis=2).max(axis=1)
@@ -85,7 +90,10 @@ def _tame(distinct: np.ndarray, grid: np.ndarray, slopes: np.ndarray) -> np.ndar
 
 
 def _quantiles(distinct: np.ndarray, count: int, margin: float) -> np.ndarray:
-    """Samples at even steps of the normal score, which crowd toward the ends, `margin` samples short of them."""
+    """Up to `count` of the sorted values, chosen more densely in the tails than plain quantiles would be.
+
+    Their ranks are those of evenly spaced points under a normal distribution, and stop `margin` short of each end.
+    """
     reach = ndtri(margin / len(distinct))
     return np.unique(distinct[(ndtr(np.linspace(reach, -reach, count)) * len(distinct)).astype(int)])
 
@@ -103,7 +111,10 @@ def _grid(distinct: np.ndarray) -> np.ndarray:
 
 
 def _precision(slopes: np.ndarray, reach: int = 12) -> np.ndarray:
-    """One where neighbours in O have slopes that differ as usual, and less near a pole or an outlier."""
+    """A weight for each slope in the fit: 1 where its neighbours in O scatter as usual, and less where they are wild.
+
+    That keeps a pole or an outlier from ruling the fit.
+    """
     jumps = np.diff(slopes, append=slopes[-2]) ** 2
     noise = np.convolve(jumps, np.full(2 * reach + 1, 1 / (2 * reach + 1)), "same")
     for end, ordered in ((noise, jumps), (noise[::-1], jumps[::-1])):

@@ -7,16 +7,17 @@ from typing import Self
 import numpy as np
 
 from schwinger.dos.controls import subtract_controls
-from schwinger.dos.density import Density, Series, UnusableSlopes, sampling_problems
+from schwinger.dos.density import Density, EstimateSeries, UnusableSlopes, sampling_problems
 from schwinger.dos.samples import PerChain, joined, laid_out
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 from schwinger.statistics.estimate import Estimate, Judged, Linear, linearise
 from schwinger.statistics.problems import Problem, one_of_each_kind
 
 KINDS = ("plain", "dos", "best")
-# Below this ratio of errors a gain is more than the luck of the draw, which would make the smaller error too small.
+# An improved estimate replaces the plain one only if the ratio of their errors is below this. A smaller gain could be
+# luck, and always taking the luckier of two errors would make it too small on average.
 REAL_GAIN = 0.97
-# Two improved estimates are each less sure of their error, so one needs a wider lead over the other.
+# The errors of improved estimates are themselves less certain, so one replaces another only below this ratio.
 CLEAR_GAIN = 0.8
 
 
@@ -28,8 +29,8 @@ class Improved(Judged):
     best: Estimate
     faults: tuple[Problem, ...]
     density: Density | None
-    chains: Chains
-    series: dict[str, Series]
+    chains: JoinedChains
+    series: dict[str, EstimateSeries]
     """What each estimate is the mean of. They share their samples, so `derive` sees every correlation."""
 
     @property
@@ -71,9 +72,9 @@ def improve(
     all_slopes = joined(slopes, "slopes", chains)
     sign = np.ones(chains.size, np.float32) if signs is None else joined(signs, "signs", chains).astype(np.float32)
     columns = [] if controls is None else [sign[:, None] * joined(controls, "controls", chains, dimensions=2)]
-    plain = start = Series(all_values)
+    plain = start = EstimateSeries(all_values)
     try:
-        density = Density(all_values, all_slopes, Chains(chains.lengths, chains.weights * sign))
+        density = Density(all_values, all_slopes, JoinedChains(chains.lengths, chains.weights * sign))
     except UnusableSlopes as reason:
         # The controls come from the same derivatives, so they are no more to be trusted.
         return _choose({"plain": plain}, [], chains, None, (reason.problem,))
@@ -82,7 +83,7 @@ def improve(
     if offsets is not None:
         # Rare samples make heavy tails, and a run that met too few of them has a shifted mean and a small error.
         unseen = (all_values - chains.average(all_values)) * 2 * density.plain_tau / chains.size**1.5
-        start = Series(all_values + sign * joined(offsets, "offsets", chains), unseen=unseen)
+        start = EstimateSeries(all_values + sign * joined(offsets, "offsets", chains), unseen=unseen)
     candidates = []
     if not sampling_problems(chains, density.plain):
         candidates = [_combined(start, dos, [-correction[:, None], *columns], chains, density.plain_tau), dos]
@@ -106,29 +107,36 @@ def derive(function: Callable[..., float], *observables: Improved) -> Improved:
     if sampling_problems(chains, plain):
         return _choose(estimates, [], chains, None, faults)
 
-    # Each argument's best need not make the function's best: the plain errors may cancel where theirs do not.
-    # So combine again, about the sharpest means.
+    # The best estimates of the arguments need not give the best estimate of the function, since their plain errors may
+    # cancel in it where their improved ones do not. So fit the controls again for the function itself, expanded about
+    # the best means.
     deviations = np.array([each.series["plain"].samples - each.best.mean for each in observables])
     start = linear["best"].value + linear["best"].gradient @ deviations
     gains = [each.series["plain"].samples - other.samples for each in observables for other in each.series.values()]
     controls = [np.column_stack([start - best.samples, *gains])]
-    again = _combined(Series(start), best, controls, chains, plain.tau_int or 0.5)
+    again = _combined(EstimateSeries(start), best, controls, chains, plain.tau_int or 0.5)
     return _choose(estimates, [best, again], chains, None, faults)
 
 
-def _combined(start: Series, improved: Series, controls: list[np.ndarray], chains: Chains, tau_int: float) -> Series:
-    """The first control leads from the plain estimate to `improved`, and brings a share of its further errors along."""
+def _combined(
+    start: EstimateSeries, improved: EstimateSeries, controls: list[np.ndarray], chains: JoinedChains, tau_int: float
+) -> EstimateSeries:
+    """`start` with the control variates subtracted.
+
+    The first control is the difference between the plain estimate and `improved`. Its coefficient says how much of
+    `improved` the result contains, so the result takes the same share of the errors that resampling does not see.
+    """
     samples, coefficients, refits = subtract_controls(start.samples, controls, chains, tau_int)
     share = min(1, abs(coefficients[0]))
-    return Series(
+    return EstimateSeries(
         samples, share * improved.untested, refits + share * improved.refits, start.unseen + share * improved.unseen
     )
 
 
 def _choose(
-    series: dict[str, Series],
-    candidates: list[Series],
-    chains: Chains,
+    series: dict[str, EstimateSeries],
+    candidates: list[EstimateSeries],
+    chains: JoinedChains,
     density: Density | None,
     faults: tuple[Problem, ...],
 ) -> Improved:
@@ -144,10 +152,10 @@ def _choose(
     return Improved(plain, dos, best, faults, density, chains, {**series, "best": best_series})
 
 
-def _linearised(linear: Linear, arguments: list[Series], chains: Chains) -> Series:
+def _linearised(linear: Linear, arguments: list[EstimateSeries], chains: JoinedChains) -> EstimateSeries:
     gradient = linear.gradient
     deviations = np.array([argument.samples - chains.average(argument.samples) for argument in arguments])
     untested = np.linalg.norm(gradient * [argument.untested for argument in arguments])
     refits = sum(slope * argument.refits for slope, argument in zip(gradient, arguments, strict=True))
     unseen = sum(slope * argument.unseen for slope, argument in zip(gradient, arguments, strict=True))
-    return Series(linear.value + gradient @ deviations, float(untested), refits, unseen)
+    return EstimateSeries(linear.value + gradient @ deviations, float(untested), refits, unseen)

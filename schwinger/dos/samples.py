@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from schwinger.errors import InputError
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 
 PerChain = ArrayLike | Sequence[ArrayLike]
 """One chain's samples in order, or a sequence of such chains, which may differ in length."""
@@ -27,7 +27,7 @@ def _split(samples: PerChain, name: str, dimensions: int) -> list[np.ndarray]:
     return chains
 
 
-def joined(samples: PerChain, name: str, chains: Chains, dimensions: int = 1) -> np.ndarray:
+def joined(samples: PerChain, name: str, chains: JoinedChains, dimensions: int = 1) -> np.ndarray:
     parts = _split(samples, name, dimensions)
     if (lengths := [len(part) for part in parts if len(part)]) != chains.lengths:
         raise InputError(f"the chains have {chains.lengths} samples, but {name} have {lengths}")
@@ -35,14 +35,16 @@ def joined(samples: PerChain, name: str, chains: Chains, dimensions: int = 1) ->
     return np.concatenate(parts, dtype=np.float64 if dimensions == 1 else None)
 
 
-def laid_out(samples: PerChain, name: str, weights: PerChain | None, dimensions: int = 1) -> tuple[np.ndarray, Chains]:
+def laid_out(
+    samples: PerChain, name: str, weights: PerChain | None, dimensions: int = 1
+) -> tuple[np.ndarray, JoinedChains]:
     parts = _split(samples, name, dimensions)
-    chains = Chains([len(part) for part in parts])
+    chains = JoinedChains([len(part) for part in parts])
     if weights is not None:
         all_weights = joined(weights, "weights", chains)
         if all_weights.sum() <= 0:
             raise InputError("weights must not be negative or zero on average")
-        chains = Chains(chains.lengths, all_weights)
+        chains = JoinedChains(chains.lengths, all_weights)
     return np.concatenate(parts, dtype=np.float64), chains
 
 
@@ -50,5 +52,8 @@ FOLDS = 10
 
 
 def fold_of(size: int) -> np.ndarray:
-    """Whatever is applied to one stretch of samples is fitted on the others. Long stretches are nearly independent."""
+    """The fold of each sample: which of FOLDS consecutive stretches it lies in.
+
+    Whatever is applied to one fold is fitted on the others. Folds are long, and so nearly independent of each other.
+    """
     return np.arange(size) * FOLDS // size

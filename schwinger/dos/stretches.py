@@ -24,14 +24,16 @@ TAIL_E_FOLDS = 12
 OUTERMOST = 20
 # The rms of τ in units of σ_f σ_O. For f = O it is 1 if ρ is Gaussian, and √2 if it is exponential.
 LARGEST_KERNEL = 3
-# A tail that would hold more independent samples than this, yet holds none, is not there: ρ stops short.
+# If the fitted tail beyond the last sample should have held more independent samples than this, it cannot be real, and
+# ρ is taken to end at that sample.
 MOST_MISSING = 8
-# No sample tests a fitted tail, so its pull on the mean counts as error: only this share if ρ is nearly Gaussian.
+# No sample tests a fitted tail, so its effect on the mean is counted as an error. If ρ is nearly Gaussian the tail is
+# more credible, and only this share of the effect is counted.
 GAUSSIAN_TAIL_DOUBT = 0.2
 
 
 class FittedPiece:
-    """`spacing` is the number of samples per independent one."""
+    """The density on one stretch, from a fit of its slopes. `spacing` is the number of samples per independent one."""
 
     def __init__(
         self,
@@ -84,14 +86,16 @@ class FittedPiece:
         kernel = (np.where(lower_half, from_below, from_above) / self.densities)[:, core]
         tangent = -excess[:, core] - kernel * self.fit.slopes
 
-        # Very noisy slopes can give a ρ that lies beside the samples, and a huge τ. A multiple of τ is no bias.
+        # Very noisy slopes can give a ρ that misses the samples, and then a huge τ. So τ is scaled down to a limit,
+        # which adds no bias, since the identity holds for any τ.
         left = np.searchsorted(grid[1:-1], self.values)
         size = np.sqrt(kernel**2 @ np.bincount(left, minlength=len(grid))[:, None] / len(left))
         limit = LARGEST_KERNEL * plain.std() * self.values.std()
         shrink = np.divide(limit, size, out=np.ones_like(size), where=size > limit)
         kernel, tangent = shrink * kernel, shrink * tangent
 
-        # A cubic through τ and τ' has an exact derivative, so the quadrature's error is no bias either.
+        # Between the nodes, τ is the cubic that matches τ and τ' at both. Its derivative is exact, so the identity
+        # still holds, and the error of the numerical integration adds no bias either.
         width = np.diff(grid)[left]
         t = (self.values - grid[left]) / width
         start, first, last = kernel[self.folds, left], tangent[self.folds, left], tangent[self.folds, left + 1]

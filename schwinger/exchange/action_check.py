@@ -17,7 +17,7 @@ from schwinger.lattice.flux import holonomy
 from schwinger.lattice.gauge import curl, gauge_force, plaquette_angles
 from schwinger.observables.derivatives import Momenta
 from schwinger.observables.identities import ModeIdentities
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 
 FALSE_ALARMS = 1e-6
 MOST_FIELDS, MOST_SITES, MOST_COST = 4000, 2**22, 10**5  # what is tested; the cost is in units of `Action.cost`
@@ -38,7 +38,7 @@ class Misfit(NamedTuple):
 
 class _Sample(NamedTuple):
     links: np.ndarray
-    chains: Chains
+    chains: JoinedChains
     stages: np.ndarray  # in which of the STAGES of its chain each field lies
 
 
@@ -89,7 +89,9 @@ def _sample(links: np.ndarray, chains: Sequence[np.ndarray], log_weights: np.nda
     if len(fields) > limit:
         picks = np.searchsorted(np.cumsum(weights), np.linspace(0.5, len(fields) - 0.5, limit))
         kept, weights = np.unique(picks, return_counts=True)
-    return _Sample(np.asarray(links[fields[kept]]), Chains(np.bincount(labels[kept]).tolist(), weights), stages[kept])
+    return _Sample(
+        np.asarray(links[fields[kept]]), JoinedChains(np.bincount(labels[kept]).tolist(), weights), stages[kept]
+    )
 
 
 def _means(values: np.ndarray, sample: _Sample) -> _Means:
@@ -220,7 +222,7 @@ def _tail_misfit(tails: _Tails, action: Action) -> str | None:
     return f"large plaquette angles are too rare, by {tails.shortfall:.0f} errors"
 
 
-def _long_wave_misfit(angles: np.ndarray, forces: np.ndarray, chains: Chains, action: Action) -> str | None:
+def _long_wave_misfit(angles: np.ndarray, forces: np.ndarray, chains: JoinedChains, action: Action) -> str | None:
     """Long waves feel the fermions most. They are few, so this needs a chain that is long for the slowest of them."""
     if chains.size < 100:
         return None

@@ -94,7 +94,7 @@ def _name(value: Any) -> str:
 
 
 def _parameter(value: Any) -> Any:
-    """Text becomes what it reads as: a whole number, another number, a switch, or else it stays text."""
+    """A plug-in's parameter. Text becomes an int, a float or a bool if it reads as one, and otherwise stays text."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -147,7 +147,8 @@ class Section(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    # The keys that were added to this section after its first release. Each counts as absent while it has its default.
+    # The keys that were added to this section after its first release. While one has its default, it is left out of the
+    # stored settings. So adding a key changes neither the identity nor the random numbers of an older run.
     later_keys: ClassVar[set[str]] = set()
 
     def keys_at_default(self) -> set[str]:
@@ -157,9 +158,9 @@ class Section(BaseModel):
 class RunSettings(Section):
     """One ensemble's settings. A model adds its keys, and overrides `field_bytes` and, if need be, `ignored_keys`."""
 
-    # Keys that people try, with what to tell them in place of a guess at the nearest key.
+    # Keys that do not exist but that users are likely to try, each with the advice that its error message gives.
     explanations: ClassVar[dict[str, str]] = {}
-    # The top-level keys of the first release. Any other key counts as absent while it has its default.
+    # The top-level keys of the first release. Any other is left out of the stored settings while it has its default.
     first_keys: ClassVar[set[str]] = {"steps", "chains", "seed", "save_every"}
     # Keys that say the same thing in different ways. One of them in a variant, a scan or `--set` replaces the others.
     rival_keys: ClassVar[list[set[str]]] = []

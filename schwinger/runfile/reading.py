@@ -1,4 +1,7 @@
-"""From a run file or a dict to the settings of each ensemble: the file's keys, then a variant's, then a scan's."""
+"""Turns a run file or a dict into the settings of each ensemble.
+
+The settings are built in layers. A variant's keys replace those at the top of the file, and a scan's replace both.
+"""
 
 import difflib
 import itertools
@@ -77,10 +80,11 @@ def read_run_file(
 
 
 def _without_repeats(ensembles: dict[str, S], scanned: Collection[str]) -> dict[str, S]:
-    """An ensemble that ignores a scanned number, while others use it, is kept at the smallest value only.
+    """Drop the ensembles that differ only in a scanned number that they ignore.
 
-    So the exact partner of a scan over `determinant.samples` runs once. It has the name that it would have among all
-    its repeats, so a folder that holds those goes on with it.
+    In a scan over `determinant.samples`, for example, the variant with the exact determinant needs to run only once.
+    The ensemble with the smallest value is kept, under its usual name, so a folder that already holds all the repeats
+    still goes on with it.
     """
     ignored = {name: settings.ignored_keys().intersection(scanned) for name, settings in ensembles.items()}
     if not any(ignored.values()):
@@ -104,7 +108,11 @@ def _with_rivals(key: str, model: type[RunSettings]) -> set[str]:
 
 
 def _merged(model: type[RunSettings], *layers: Entries) -> Entries:
-    """A later layer's key replaces the same key and its rivals. Rivals within one layer stay, and fail validation."""
+    """Join the layers. A key in a later layer replaces the same key in earlier ones, and also its rivals.
+
+    Rivals are keys that say the same thing in different ways (`rival_keys`). Two rivals within one layer are both kept,
+    so that validation refuses them.
+    """
     merged: Entries = {}
     for layer in layers:
         replaced = {rival for key in layer for rival in _with_rivals(key, model)} - layer.keys()
@@ -113,7 +121,7 @@ def _merged(model: type[RunSettings], *layers: Entries) -> Entries:
 
 
 def check_name(name: str, where: str) -> None:
-    """An ensemble's name is also its folder's."""
+    """Refuse a name that cannot serve as the name of the ensemble's folder."""
     if not name or name != name.strip() or name.startswith(".") or set(name) & set("/\\") or not name.isprintable():
         shown = f"'{name}'" if name.isprintable() else repr(name)  # repr would double a backslash
         raise InputError(
@@ -281,7 +289,12 @@ def _add_override(layers: _Layers, override: str, model: type[RunSettings]) -> N
 
 
 def _with_overrides(file: _Layers, overrides: _Layers, model: type[RunSettings]) -> _Layers:
-    """A plain `--set key=value` acts as if the file's top level said so, but is never left without effect."""
+    """Apply the `--set` options to the file's layers.
+
+    `--set key=value` acts as if it stood at the top of the file, but must not be silently overridden. So it replaces a
+    scan of that key, and the variants' own values of the keys that every run has, such as `steps`. For any other key,
+    it is an error if every variant has its own value.
+    """
     pinned = {}
     for key, entry in overrides.base.items():
         rivals = _with_rivals(key, model)
@@ -319,7 +332,10 @@ def _scan_points(scan: Entries, variants: int) -> list[Entries]:
 
 
 def _ensemble_name(variant: str, point: Entries, settings: RunSettings) -> str:
-    """From the values as read and the keys in sorted order, so that retyping a scan renames nothing."""
+    """The variant's name and the scanned values.
+
+    The values are taken as parsed, and the keys in sorted order. So writing a scan in another way renames no folder.
+    """
     values = dotted(settings.model_dump(mode="json"))
     parts = ([str(variant)] if variant else []) + [f"{key}={value_text(values[key])}" for key in sorted(point)]
     return "_".join(parts) or ONLY_ENSEMBLE

@@ -103,7 +103,10 @@ def _check_keys(node: yaml.MappingNode) -> None:
 
 
 def _check_commas(node: yaml.SequenceNode) -> None:
-    """YAML reads [2,5, 3,5] as four numbers. Uneven spacing, or the zero in [1,05], gives the decimal comma away."""
+    """Refuse a list that seems to have decimal commas, since YAML would read [2,5, 3,5] as four numbers.
+
+    The signs are a space after only some of the commas, or a leading zero as in [1,05].
+    """
     if not node.flow_style or not all(isinstance(item, yaml.ScalarNode) for item in node.value):
         return
     neighbours = list(pairwise(node.value))

@@ -22,7 +22,7 @@ CACHE = "cache"
 WORTH_WORKERS_SECONDS = 4.0  # starting a worker and loading its kernels takes a second or two
 PIECE_SECONDS = 1.0
 
-FieldFunction = Callable[[np.ndarray], Any]
+OfOneField = Callable[[np.ndarray], Any]
 Progress = Callable[[int, int], None]  # how many are done, and of how many
 
 
@@ -33,7 +33,7 @@ class _Piece(NamedTuple):
 
 def map_fields(
     ensemble: StoredEnsemble,
-    function: FieldFunction,
+    function: OfOneField,
     key: str | None,
     jobs: int | None = None,
     progress: Progress | None = None,
@@ -87,7 +87,7 @@ class _Tally:
             self._progress(self.total - self.left, self.total)
 
 
-def _measure_here(function: FieldFunction, tally: _Tally, may_leave: bool) -> float:
+def _measure_here(function: OfOneField, tally: _Tally, may_leave: bool) -> float:
     """Work in growing batches until done or until the pace says that workers would pay. Returns the pace."""
     batch, pace, warm = 1, 0.0, False
     with one_thread():
@@ -106,7 +106,7 @@ def _measure_here(function: FieldFunction, tally: _Tally, may_leave: bool) -> fl
     return pace
 
 
-def _measure_in_workers(function: FieldFunction, tally: _Tally, processes: int, seconds_per_field: float) -> None:
+def _measure_in_workers(function: OfOneField, tally: _Tally, processes: int, seconds_per_field: float) -> None:
     size = max(1, min(round(PIECE_SECONDS / seconds_per_field), math.ceil(tally.left / processes)))
     pieces = [_Piece(chunk, rows[at : at + size]) for chunk, rows in tally.rest() for at in range(0, len(rows), size)]
     with closing(map_tasks(lambda part: _apply(function, part.chunk.fields(), part.rows), pieces, processes)) as done:
@@ -114,7 +114,7 @@ def _measure_in_workers(function: FieldFunction, tally: _Tally, processes: int, 
             tally.add(pieces[index].chunk, pieces[index].rows.start, values)
 
 
-def _apply(function: FieldFunction, fields: np.ndarray, rows: range) -> np.ndarray:
+def _apply(function: OfOneField, fields: np.ndarray, rows: range) -> np.ndarray:
     if on_stack := getattr(function, "on_stack", None):  # a function that is faster on many fields at once
         return on_stack(fields[rows.start : rows.stop])
     # Copied at once: a function may reuse its output array, or return a view that would keep the chunk in memory.

@@ -1,4 +1,8 @@
-"""Finding the bias c(|Q|) that makes rare sectors common. Results are weighted back with exp(-c)."""
+"""Warm-up for `flatten_charge`, which makes a chain visit rare topological sectors often.
+
+The chain samples its usual weight times exp(c(|Q|)), and results undo that with the weights exp(-c). To choose the bias
+c, warm-up must first estimate the partition function Z of each sector.
+"""
 
 import numpy as np
 
@@ -15,7 +19,11 @@ _REFINEMENTS = 3
 
 
 def weighing_stage(action: Action, sectors: int) -> Stage:
-    """The direct density is normalised in each sector, so the mean weight of its draws there is the sector's Z."""
+    """Estimate each sector's Z from direct draws.
+
+    The density q of the draws is normalised within each sector. So the mean of exp(-S) / q over the draws in a sector
+    is that sector's Z.
+    """
     pieces, size = in_pieces(action, effort(action, 200, 10) * (sectors + 1))
 
     def density(tuning: Tuning) -> DirectDensity:
@@ -38,7 +46,11 @@ def weighing_stage(action: Action, sectors: int) -> Stage:
 
 
 def refining_stages(action: Action, sectors: int) -> list[Stage]:
-    """Draws miss the weight in the guide's blind spot. The visits of a chain with flux jumps put that right."""
+    """Correct the estimates of Z by counting how often a short chain visits each sector.
+
+    Direct draws miss the fields that the guide all but never proposes. This chain also makes flux jumps, which reach
+    them.
+    """
     pieces, size = in_pieces(action, effort(action, 300, 30) * (sectors + 1))
 
     def advance(work: WarmUp, piece: int) -> None:
@@ -63,9 +75,10 @@ def refining_stages(action: Action, sectors: int) -> list[Stage]:
 
 
 def _flatten(tuning: Tuning, gains: np.ndarray, guessed: np.ndarray) -> None:
-    """Raise each sector, if need be, until all together are as likely as Q = 0. Their log Z is `guessed` + `gains`.
+    """Choose the bias so that the sectors with Q ≠ 0 are together at least as likely as Q = 0.
 
-    |Q| = 1 gets half of their steps, since it carries most of Q² and of the condensate.
+    Each sector's log Z is `guessed` + `gains`, and no sector is made rarer than it is. |Q| = 1 gets half of the steps
+    with Q ≠ 0, since it carries most of Q² and of the condensate.
     """
     log_weights, shares = guessed + gains, np.ones(len(gains))
     shares[1] = max(1, len(gains) - 2)

@@ -1,7 +1,9 @@
-"""More moves for the fields that hold a chain of guided proposals.
+"""Extra moves that free a chain from the fields on which guided proposals get stuck.
 
-A field whose weight target / q is w times the usual one waits about w steps for a whole new field to be accepted.
-Most such fields have a lump or kink of flux, which a jump removes in a few tries.
+Give each field the weight target / q, where q is the density of the proposals. If that is w times its usual value, the
+chain waits about w steps on the field before it accepts a whole new one. Such a field is called heavy, and a very heavy
+one, which q all but never proposes, is called blind. Most heavy fields have a lump or kink of flux, which a flux jump
+removes in a few tries.
 """
 
 from dataclasses import dataclass, field
@@ -17,16 +19,19 @@ from schwinger.sampling.jumps import FluxJump
 from schwinger.sampling.step import Info, State, Target, Update
 from schwinger.sampling.warmup import Tuning
 
-_LEAST_RATE = 0.02  # per determinant that the main update costs: for the blind fields that warm-up has not met
+# The least rate of extra moves on ordinary fields, for each determinant that the main update costs. It allows for blind
+# fields that warm-up did not meet.
+_LEAST_RATE = 0.02
 _OFTEN_BLIND = 0.04
 _SMALL_REFRESH = 0.4
 
 
 @dataclass(frozen=True)
 class _Rated(Target):
-    """The target times the rate at which moves are tried: 1 on heavy fields, and `light_rate` on the rest.
+    """The target times the rate at which the extra moves are tried: 1 on heavy fields, and `light_rate` on the rest.
 
-    A move that is in detailed balance with this weight, and is tried at that rate, is so with the target itself.
+    Trying a move more often on some fields than on others would break detailed balance. Accepting the move with this
+    weight, in place of the target itself, restores it.
     """
 
     density: DirectDensity = field(kw_only=True)
@@ -45,21 +50,24 @@ class _Rated(Target):
 
 
 class WhereHeavy:
-    """`main`, which costs about `main_cost` determinants, and then `moves`: always on a heavy field, seldom elsewhere.
+    """The update `main`, followed by the extra `moves`: always on a heavy field, and seldom on any other.
 
-    The light fields need them only as often as they must feed the blind ones.
+    The chain must enter the blind fields as well as leave them. So on fields of ordinary weight, the moves are tried at
+    about the rate `blind_share`. `main_cost` is the cost of `main`, in determinants.
     """
 
     def __init__(self, main: Update, main_cost: float, target: Target, tuning: Tuning) -> None:
         density, estimator = direct_density(target.action, tuning), target.estimator
         log_limit, light_rate = tuning.heavy_log_weight, min(1.0, _LEAST_RATE * main_cost + tuning.blind_share)
-        if not (estimator.is_exact or estimator.needs_audit):  # their state does not tell the field's weight
+        # With these estimators the state does not tell a field's weight, so no field counts as heavy.
+        if not (estimator.is_exact or estimator.needs_audit):
             log_limit, light_rate = inf, max(light_rate, 0.1)
         rated = _Rated(**vars(target), density=density, log_limit=log_limit, light_rate=light_rate)
         jump = FluxJump(rated, tuning.mass, tuning.jump_shares)
         self._main, self._rated = main, rated
         self.moves: list[Update] = [jump, PartialRedraw(rated, density, _SMALL_REFRESH)]
-        if tuning.blind_share > _OFTEN_BLIND:  # then the fields must also move while they keep their kinks
+        # Where blind fields are common, they must also be able to change without losing their kinks.
+        if tuning.blind_share > _OFTEN_BLIND:
             rounds = min(6, round(2 * sqrt(main_cost)))
             self.moves = [jump, diffusion(rated, tuning.mass, tuning.diffusion_size), jump] * rounds
 

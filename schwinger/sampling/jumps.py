@@ -25,15 +25,19 @@ from schwinger.linalg.trigonometry import cos_sin
 from schwinger.sampling.guide.tables import hartley, hartley_matrix, plaquette_stiffness
 from schwinger.sampling.step import Info, State, Target, global_step
 
-LUMP_SCALES = (0.0, 0.5, 0.75, 1.0, 1.5, 3.0)  # the μ of each kind of jump, in units of the fermions' own
+# The μ of each kind of jump, as a multiple of the μ with which the fermions screen flux.
+LUMP_SCALES = (0.0, 0.5, 0.75, 1.0, 1.5, 3.0)
 LUMP_REMOVAL = 0.3  # about how often a jump that is tried on a lump takes it away
 
 
 class Lump(NamedTuple):
     links: np.ndarray  # with its centre at the origin
     pull: np.ndarray
-    """Adding the lump at x₀ changes the Gaussian action ½ Σ (beta + K) |p̃|² by a constant, plus p filtered with
-    these factors on its modes, taken at x₀."""
+    """A factor for each Fourier mode, which tells where a jump is likely to be accepted.
+
+    Filter the plaquette angles p with these factors. Up to a constant, the result at x₀ is the change of the Gaussian
+    action ½ Σ (beta + K) |p̃|² when the lump is added there.
+    """
 
 
 def make_lump(action: Action, mass: float, scale: float) -> Lump:
@@ -45,7 +49,10 @@ def make_lump(action: Action, mass: float, scale: float) -> Lump:
 
 
 class FluxJump:
-    """One jump, of a kind drawn with the probabilities `shares`. They go with LUMP_SCALES, and may stop short."""
+    """An update that adds or removes one lump of flux, of a width that is drawn at random.
+
+    `shares` are the relative probabilities of the widths in LUMP_SCALES. If there are fewer, the last widths go unused.
+    """
 
     def __init__(self, target: Target, mass: float, shares: Sequence[float] = (1.0,) * len(LUMP_SCALES)) -> None:
         time, space = target.action.shape

@@ -1,4 +1,4 @@
-"""Each `proposal.method` as a list of warm-up stages, and as the mixture of updates that they tune."""
+"""Puts each `proposal.method` together: the warm-up stages that it needs, and the updates that make one step."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,12 +20,13 @@ from schwinger.sampling.step import Mixture, Target, Update
 from schwinger.sampling.warmup import Stage, Tuning
 
 _HMC_BELOW = 0.12  # where a direct step renews less of the field than this, a trajectory is the cheaper way
-_ESTIMATE_COST = 45  # of a stochastic determinant, in exact ones
-_SLOW_SWEEPS = 0.25  # sweeps that renew less of the field than this are helped by as many rounds of other moves
+_ESTIMATE_COST = 45  # the cost of a stochastic determinant, in units of the exact one
+# If a step's sweeps renew less of the field than this, the same share of steps gets a round of other moves.
+_SLOW_SWEEPS = 0.25
 
 
 def suitable_method(action: Action, tuning: Tuning) -> str | None:
-    """The faster way to physics with the exact determinant, if warm-up has measured the direct draws."""
+    """Whether `hmc` or `direct` is faster with the exact determinant. None if warm-up has not measured the draws."""
     if tuning.draw_renewal is None:
         return None
     return "hmc" if action.has_force and tuning.draw_renewal < _HMC_BELOW else "direct"
@@ -51,7 +52,9 @@ class Method:
             return plain_stages(action, self.leapfrog)
         fitted = self.guided and action.flavours > 0
         stages = fitting_stages(action, sectors) if fitted else []
-        stages += direct_stages(action)  # before any bias, whose rejections are no reason to renew less of the field
+        # The draws are tuned before the bias of `flatten_charge` is set. That bias causes rejections, but renewing less
+        # of the field would not avoid them.
+        stages += direct_stages(action)
         if sectors:
             stages.append(weighing_stage(action, sectors))
         if fitted:
@@ -92,7 +95,7 @@ class Method:
         return update
 
     def cost(self, target: Target, tuning: Tuning) -> float:
-        """Roughly that of the main update, in the chain's own determinants, exact or estimated."""
+        """The rough cost of the main update, in units of the chain's own determinant, be that exact or estimated."""
         name = self.chosen(target, tuning)
         if name == "local":
             return 1 + self.sweeps * sweep_cost(target.action) / (1 if target.estimator.is_exact else _ESTIMATE_COST)

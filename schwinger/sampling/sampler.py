@@ -1,4 +1,4 @@
-"""A chain with its warm-up, and the checkpoint from which it goes on with the same bits."""
+"""A Markov chain with its warm-up, and the checkpoint from which it resumes exactly as if it had never stopped."""
 
 import json
 import time
@@ -26,7 +26,7 @@ _FORECAST_BLOCKS = 8
 
 
 class Forecast(NamedTuple):
-    """From the settling steps, in which everything is frozen already."""
+    """What to expect of the run. It is measured in the last steps of warm-up, when all tuning is already fixed."""
 
     acceptance: float
     acceptance_error: float
@@ -50,7 +50,7 @@ class Checkpoint(BaseModel):
 
 
 class Sampler:
-    """Tunes the method, then the estimator, and then settles with everything frozen."""
+    """One Markov chain. Its warm-up tunes the proposals, then the estimator, and then lets the field settle."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class Sampler:
         return self.method.update(self.target, self.tuning)
 
     def step(self) -> tuple[State, Info]:
-        """The state's links stay the same object unless they move."""
+        """Make one step. If the field does not change, the new state has the same `links` object as the old one."""
         work = self._work
         work.state, info = self.update.step(work.state, work.rng)
         return work.state, info
@@ -104,7 +104,7 @@ class Sampler:
         return self._stage == len(self._stages)
 
     def warm_up(self) -> tuple[float, float]:
-        """Do one piece. Returns about how much of warm-up is done and how much there is, in measured steps."""
+        """Do the next piece of warm-up. Returns the work done so far and the whole work, both as numbers of steps."""
         stage, work = self._stages[self._stage], self._work
         if stage.name != "settling":  # the direct density changes from piece to piece
             work.state = work.state._replace(offset=nan)
@@ -170,7 +170,7 @@ class Sampler:
         return arrays if self._last_field is None else arrays | {"last_field": self._last_field}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """A state of another version gives only its field, from which the chain goes on after tuning anew."""
+        """Go on from a checkpoint. If another version wrote it, only its field is kept, and the chain is tuned anew."""
         document = json.loads(arrays["checkpoint"].item()) if "checkpoint" in arrays else {}
         if document.get("version") != STATE_VERSION:
             self._last_field = arrays.get("links")

@@ -1,8 +1,8 @@
-"""Looking for the guide's blind spot, with a chain that does not use the guide.
+"""The stage of warm-up that looks for the guide's blind spot: fields that matter, but that it hardly ever proposes.
 
-No statistic of a guided chain shows the fields that the guide never proposes. So a short chain of flux jumps and
-diffusion steps samples the target, and each of its fields gets its weight w = target / q under the direct density q.
-A field whose w lies far above those of q's own draws is one that q misses.
+A guided chain cannot reveal such fields, because it does not meet them. So a short chain samples the target without the
+guide, by flux jumps and diffusion steps. Each of its fields gets the weight w = target / q, where q is the density of
+the direct draws. A field whose w lies far above those of q's own draws is one that q misses.
 """
 
 from math import exp
@@ -18,7 +18,9 @@ from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
 _DIFFUSION_ACCEPTANCE = 0.45
 _LARGEST_DIFFUSION = 2.0
 _ENOUGH_DRAWS = 30
-_HEAVY_TO_BLIND = 2.5  # a heavy field waits over 3 steps for a redraw to be accepted, and a blind one over 40
+# By how much log w of a blind field exceeds the limit for a heavy one. A heavy field waits over 3 steps for a redraw to
+# be accepted, and a blind one over 40.
+_HEAVY_TO_BLIND = 2.5
 
 
 def scouting_stages(action: Action) -> list[Stage]:
@@ -26,7 +28,10 @@ def scouting_stages(action: Action) -> list[Stage]:
     draw_pieces, draws = in_pieces(action, effort(action, 400, 12))
 
     def scout(work: WarmUp, piece: int) -> None:
-        """Each row has the kind of a jump, its probability of acceptance, and log w of the field after it."""
+        """Advance the unguided chain, and tune the size of its diffusion steps.
+
+        Each jump gives one row: its kind, its probability of acceptance, and log w of the field after it.
+        """
         tuning, target = work.tuning, work.target
         if piece == 0:
             tuning.diffusion_size = usual_diffusion_size(action, tuning.mass)
@@ -45,7 +50,7 @@ def scouting_stages(action: Action) -> list[Stage]:
         tuning.diffusion_size = min(size, _LARGEST_DIFFUSION)
 
     def draw(work: WarmUp) -> None:
-        """Rows of the kind -1, with log w of q's own draws."""
+        """Record log w of q's own draws, for comparison. Their rows are marked by the kind -1."""
         charges, log_weights = direct_density(action, work.tuning).draw_weights(draws, work.rng)
         work.rows += [np.array([-1, 0, each]) for each in log_weights + list(map(work.target.bias, charges))]
 
@@ -56,9 +61,11 @@ def scouting_stages(action: Action) -> list[Stage]:
 
 
 def _conclude(tuning: Tuning, rows: np.ndarray) -> None:
+    """From the rows, choose how often each kind of jump is tried, and from which weight on a field counts as heavy."""
     kinds, probabilities, log_weights = rows.T
     scouted, drawn = log_weights[kinds >= 0], log_weights[kinds < 0]
-    # Half of the jumps go to the kinds that are accepted most. The rest keep the rare kinds in play.
+    # Half of the jumps are shared among the kinds in proportion to their acceptance. The other half are shared equally,
+    # so that a kind that is seldom accepted is still tried.
     accepted = np.bincount(kinds[kinds >= 0].astype(int), probabilities[kinds >= 0], len(LUMP_SCALES)) + 1e-300
     tuning.jump_shares = (accepted / accepted.sum() + 1 / len(LUMP_SCALES)).tolist()
 

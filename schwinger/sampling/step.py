@@ -1,4 +1,4 @@
-"""The global accept/reject step, and the mixture that makes one update of several."""
+"""The Metropolis test of a whole proposed field, and the mixture that joins several updates into one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,11 @@ from schwinger.lattice.gauge import topological_charge
 
 
 class State(NamedTuple):
-    """The estimate belongs to the state. Drawing it afresh on each step would sample another distribution."""
+    """Where a chain is: its field, and what is known about that field.
+
+    The estimate of the fermion action stays with the field until a proposal is accepted. Drawing it afresh on each step
+    would sample another distribution.
+    """
 
     links: np.ndarray
     charge: int
@@ -22,11 +26,14 @@ class State(NamedTuple):
     offset: float = nan
     """S_g + log q under the density q of the direct draws, or NaN while no draw has needed it."""
     next_draw: int = 0
-    """The place in the endless, numbered list of direct draws."""
+    """The number of the next direct draw. A draw is fixed by its number, so a resumed chain gets the same one."""
 
 
 class Info(NamedTuple):
-    """What one update did. For a mixture, all but the two sums over sectors describe its main update."""
+    """What one update did.
+
+    For a mixture, `sector_offers` and `sector_flow` are sums over all its updates. The rest describe the main one.
+    """
 
     accepted: bool
     probability: float
@@ -78,9 +85,10 @@ class Target:
 def global_step(
     state: State, links: np.ndarray, charge: int, change: float, target: Target, rng: np.random.Generator
 ) -> tuple[State, Info]:
-    """Accept `links` with min(1, exp(X_old - X_new - change)).
+    """Accept the proposed `links` with the probability min(1, exp(X_old - X_new - change)).
 
-    `change` is ΔS_g + log q(new | old) - log q(old | new): what the proposal q has not sampled already.
+    X is the estimate of the fermion action. `change` is the rest of the Metropolis-Hastings exponent, ΔS_g + log q(new
+    | old) - log q(old | new), for the proposal density q. It is 0 if the proposal already samples the gauge action.
     """
     estimate, fermion_change = target.estimator.change(state.links, state.estimate, links, rng)
     candidate = target.state(links, charge, estimate, state.next_draw)
@@ -90,7 +98,7 @@ def global_step(
 def metropolis(
     state: State, candidate: State, delta: float, target: Target, rng: np.random.Generator, offer_share: float = 0.0
 ) -> tuple[State, Info]:
-    """Accept with min(1, exp(-delta + Δc))."""
+    """Accept with the probability min(1, exp(-delta + Δc)), where c is the target's bias toward rare sectors."""
     if isnan(delta):
         raise NumericalError("the action of a proposed field is not a number")
     delta, crosses = delta - target.bias_change(state, candidate), candidate.charge != state.charge
@@ -106,7 +114,10 @@ def no_move(state: State) -> tuple[State, Info]:
 
 
 class Mixture:
-    """One `main` update, and then `rounds` of the `others` in turn. A fraction of a round is done that often."""
+    """One `main` update, followed by `rounds` rounds of all the `others`.
+
+    `rounds` need not be whole. With 0.25, for example, a round follows a quarter of the main updates, at random.
+    """
 
     def __init__(self, main: Update, others: Sequence[Update], rounds: float) -> None:
         self.main, self.others, self.rounds = main, others, rounds

@@ -14,7 +14,7 @@ from schwinger.statistics.series import analyse_chains
 FEWEST_BLOCKS = 8
 
 
-class Chains:
+class JoinedChains:
     """The chains' lengths and their weights, which are scaled to a mean of one."""
 
     def __init__(self, lengths: Sequence[int], weights: np.ndarray | None = None) -> None:

@@ -88,7 +88,10 @@ class Chunk(Head):
 
 
 def write_chunk(path: Path, arrays: Mapping[str, np.ndarray], header: Callable[[], Header]) -> str:
-    """Returns the digest. The header is made last, so that its processor time covers storing the arrays."""
+    """Write one chunk, and return its digest.
+
+    `header` is called last, so that the processor time that it records includes writing the arrays.
+    """
     written = int(time.time())
     with staged(path) as temporary:
         with zipfile.ZipFile(temporary, "w") as archive:
@@ -102,9 +105,10 @@ def write_chunk(path: Path, arrays: Mapping[str, np.ndarray], header: Callable[[
 
 
 def read_chunk(path: Path, thorough: bool = False) -> Chunk:
-    """Every array has a checksum that is tested when it is read.
+    """Read all of a chunk but its fields and its state.
 
-    Those of the fields and the state are tested here too, if `thorough` or if the file has been touched.
+    Every array has a checksum, which is tested when the array is read. Those of the fields and the state are tested
+    here too if `thorough` is set, or if the file's time of change is not the one that it was written with.
     """
     with _opened(path) as archive:
         header = _header(archive, path)
@@ -160,6 +164,6 @@ def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 
 
 def _digest(archive: zipfile.ZipFile) -> str:
-    """Names the content, from the sizes and checksums in the archive's directory."""
+    """A fingerprint of the content. It is quick, since it uses only the sizes and checksums in the zip's directory."""
     listing = "".join(f"{entry.filename} {entry.file_size} {entry.CRC}\n" for entry in archive.infolist())
     return hashlib.sha256(listing.encode()).hexdigest()[:32]

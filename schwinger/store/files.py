@@ -31,7 +31,8 @@ NO_FLOCK = (
     errno.ENOTSUP,
     ENOTSUPP,
 )  # the third and fourth differ on macOS
-LOCK_PATIENCE = 2.0  # seconds: outlasts a process that is just dying, and a look by `is_locked`
+# How many seconds to wait for a lock. That is enough for a dying process to release it, or for `is_locked` to finish.
+LOCK_PATIENCE = 2.0
 
 
 class BusyError(SchwingerError):
@@ -53,7 +54,10 @@ def write_errors(target: Path) -> Iterator[None]:
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A temporary name, for a file or a folder, that is synced and becomes `path` if the block ends well."""
+    """Yields a temporary path at which to write a file or a folder, which is renamed to `path` if no error occurs.
+
+    So a reader sees either the old content or the whole new one, even after a crash.
+    """
     # Random, because process numbers repeat across the hosts of a shared file system.
     temporary = path.with_name(TEMPORARY + uuid.uuid4().hex)
     with write_errors(path):
@@ -70,7 +74,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """An open file that takes the place of `path` if the block ends well."""
+    """Yields an open file, which replaces `path` if no error occurs."""
     with staged(path) as temporary, temporary.open("wb") as file:
         yield file
 
@@ -98,7 +102,7 @@ def _remove(path: Path) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The sole right to write in `folder`. What a killed writer left half done there is cleared away."""
+    """Holds the lock that lets one process write in `folder`, and removes any temporary files of a killed writer."""
     lock = FileLock(folder / LOCK, fallback_to_soft=False)  # a marker file would outlive a killed process
     with write_errors(folder):
         try:

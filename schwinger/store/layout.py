@@ -24,19 +24,22 @@ SYSTEM_FILES = {"lost+found", "Thumbs.db", "desktop.ini"}
 
 
 class Record(BaseModel):
-    """What an ensemble is."""
+    """The content of ensemble.json: an ensemble's settings and identity."""
 
     format: int = FORMAT
     model: str
     version: str = __version__
     identity: str  # fixes the random streams; copies share it
-    position: int  # among the folder's ensembles
+    position: int  # its place in the order of the folder's ensembles
     imported: bool = False  # then its chunks hold no state to go on from
     settings: dict[str, Any]
 
     @computed_field
     def digest(self) -> str:
-        """Fields that were measured with edited settings would give results for an action that never made them."""
+        """A checksum of the settings, which reveals whether the file has been edited.
+
+        With edited settings, the stored fields would be measured as if another action had made them.
+        """
         return identity(self.identity, self.settings | {"steps": None, "chains": None})
 
 
@@ -49,7 +52,7 @@ class Work(BaseModel):
 
 
 class Progress(BaseModel):
-    """How far a chain has come. Written after each chunk, so that the loss of the last chunks shows."""
+    """How far a chain has come. It is written after each chunk, so a reader can tell if the last chunks are missing."""
 
     chunks: int = 0
     steps: int = 0
@@ -128,7 +131,7 @@ def read_record(ensemble: Path) -> Record:
 
 
 def read_progress(chain: Path, name: str = PROGRESS) -> Progress:
-    """The chunks hold all of this too, so nothing is lost with the file."""
+    """The chain's progress, or an empty one if the file cannot be read. The chunks' headers hold a copy."""
     try:
         return Progress.model_validate_json((chain / name).read_bytes())
     except (OSError, ValidationError):

@@ -72,7 +72,8 @@ class StoredEnsemble:
 
 def walk_chunks(chain: Path, identity: str, read: Callable[[Path], H]) -> Iterator[H]:
     """A chain's chunks in order, until one is missing or damaged, which raises a DamageError."""
-    # The count is read before the folder is listed: a writer adds the chunk first, so it never runs ahead.
+    # Read progress.json before listing the folder. A running chain writes each chunk before it counts it, so in this
+    # order a counted chunk is never taken for missing.
     expected = max(layout.read_progress(chain).chunks, max(layout.chunk_indices(chain), default=-1) + 1)
     previous = None
     for index in range(expected):
@@ -104,7 +105,10 @@ class Contents(NamedTuple):
 
 
 def ensemble_folders(folder: Path) -> list[Path]:
-    """Also those that lost their record or cannot be listed, so that opening them names the fault."""
+    """The subfolders that may hold an ensemble.
+
+    Those that lost their record or cannot be listed are included, so that opening them reports the fault.
+    """
 
     def may_be_ensemble(path: Path) -> bool:
         try:
@@ -116,7 +120,7 @@ def ensemble_folders(folder: Path) -> list[Path]:
 
 
 def read_records(folders: list[Path]) -> Contents:
-    """Reads no chunk."""
+    """Open the ensemble.json of each folder, without reading any chunk."""
     ensembles, unreadable = [], {}
     for folder in folders:
         try:

@@ -16,7 +16,10 @@ SET_ASIDE = "set-aside"
 def last_good_chunk(
     ensemble: Path, identity: str, number: int, tell: Callable[[str], None], thorough: bool
 ) -> Chunk | None:
-    """The checkpoint to go on from, which may be the warm-up's. The caller holds the chain's lock."""
+    """The checkpoint from which the chain can go on: its last sound chunk, or the one saved during warm-up.
+
+    A damaged chunk and all after it are set aside. The caller must hold the chain's lock.
+    """
     chain = layout.chain_folder(ensemble, number)
     last = None
     try:
@@ -32,7 +35,8 @@ def last_good_chunk(
             f"{damage.finding}. It and all later chunks are set aside in {chain / SET_ASIDE}, "
             f"and the chain is regenerated from step {progress.steps}"
         )
-    if last and last.header.progress != layout.read_progress(chain):  # killed between a chunk and its count
+    # The run may have been killed after it wrote a chunk, and before it updated progress.json.
+    if last and last.header.progress != layout.read_progress(chain):
         layout.write_json(chain / layout.PROGRESS, last.header.progress)
     return last
 
@@ -49,7 +53,10 @@ def note_loss(chain: Path, steps: int) -> None:
 
 
 def _steps_before_damage(chain: Path, identity: str, number: int) -> int:
-    """From the count and from the chunks that still open. A chain that was copied in from elsewhere has lost none."""
+    """How long the chain was, according to progress.json and to the chunks that can still be read.
+
+    If all those chunks belong to another chain, the folder was copied in from elsewhere. It has then lost no steps.
+    """
     headers = []
     for index in layout.chunk_indices(chain):
         with suppress(DamageError):
@@ -65,7 +72,11 @@ def _own(chunk: Chunk, identity: str, number: int) -> Chunk:
 
 
 def _set_aside(chain: Path, kept: layout.Progress) -> None:
-    """From the end backwards, and the count first, so that a kill half way leaves a state that this mends again."""
+    """Move away the chunks after those that are `kept`.
+
+    progress.json is rewritten first, and the chunks are moved from the last backwards. If the process is killed half
+    way, the next run can then finish the repair.
+    """
     layout.write_json(chain / layout.PROGRESS, kept)
     paths = [layout.chunk_path(chain, index) for index in layout.chunk_indices(chain) if index >= kept.chunks]
     suffix = uuid.uuid4().hex[:8]

@@ -33,7 +33,7 @@ class Settings(RunSettings):
 
     @property
     def warmup_updates(self) -> int:
-        """By default this grows as the time that diffusion takes to cross the lattice."""
+        """The number of updates to discard. By default it grows as L², like the time to diffuse across the lattice."""
         return 100 + max(self.lattice) ** 2 if self.warmup == "auto" else self.warmup * self.updates
 
 

@@ -163,7 +163,7 @@ def _squares(space: tuple[int, ...], r: Sequence[float | str] | float | str | No
 def _checked_action(
     fields: StoredFields | FieldFiles, discard: int, jobs: int | None, progress: Progress | None
 ) -> tuple[dos.ActionCheck, float]:
-    """It needs no gauge fixing, so a wrong action is refused before the long measurement."""
+    """Test that the fields fit their force. This needs no gauge fixing, so it is done before the long measurement."""
     terms = fields.map(cast(Measure, identity_terms), "action identities", jobs, progress)
     check, scale = check_action(_after(discard, terms))
     if not check.passed:

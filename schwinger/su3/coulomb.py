@@ -38,10 +38,11 @@ def check_tolerance(tolerance: float) -> None:
 
 
 def in_another_gauge(links: np.ndarray) -> bool:
-    """Whether the field is in a gauge that orders its temporal links, such as Landau's, and not in Coulomb gauge.
+    """Whether the field is in a gauge that aligns its temporal links, such as Landau's, and not in Coulomb gauge.
 
-    From there the search finds matching copies on neighbouring slices, which raises the correlator by several percent.
-    In an unfixed field the Re Tr U_0 are uncorrelated, with mean 0 and variance ½.
+    Starting from such a gauge, the search would find matching Gribov copies on neighbouring time slices, which raises
+    the correlator by several percent. The test uses the sum of Re Tr U_0. In a field with no gauge fixed, its terms are
+    uncorrelated, with the mean 0 and the variance ½.
     """
     temporal = np.einsum("...ii->...", links[0].real)
     if abs(temporal.sum()) < 6 * np.sqrt(temporal.size / 2):
@@ -118,7 +119,7 @@ class _Slice:
         self.links = [tiles.gather(reals(links), self.sites) for links in spatial_links]
 
     def cost_and_gradient(self, g: np.ndarray, rotation: np.ndarray) -> tuple[float, np.ndarray]:
-        """This leaves g in `rotation`."""
+        """The cost and its gradient at the rotation g. As a side effect, g is copied into `rotation`."""
         tiles.scatter(g, rotation, self.sites)
         count, cost, gradient = len(self.sites), 0.0, np.zeros((8, len(self.sites)))
         for links, ahead, behind in zip(self.links, self.ahead, self.behind, strict=True):
@@ -130,7 +131,7 @@ class _Slice:
         return cost, gradient
 
     def precondition(self, gradient: np.ndarray) -> np.ndarray:
-        """Single precision is enough, since this only picks a direction."""
+        """Apply the inverse Laplacian. Single precision is enough, since this only picks the search's direction."""
         spectrum = fft.rfftn(gradient.astype(np.float32).reshape(8, *self.shape), axes=(1, 2, 3))
         spectrum *= _inverse_laplacian(self.shape)
         return fft.irfftn(spectrum, self.shape, axes=(1, 2, 3), overwrite_x=True).reshape(8, -1).astype(float)
@@ -171,7 +172,11 @@ def _quasi_newton_step(
     scale: float,
     history: deque[tuple[np.ndarray, np.ndarray, np.ndarray, float]],
 ) -> np.ndarray:
-    """The two loops of L-BFGS. The preconditioner is linear, so its stored results stand in for another transform."""
+    """The next step, by the two-loop recursion of L-BFGS.
+
+    The preconditioner is linear. So its result is combined from those stored in `history`, which saves a Fourier
+    transform.
+    """
     remainder, direction, weights = gradient.copy(), smoothed.copy(), []
     for step, change, smoothed_change, curvature in reversed(history):
         weights.append(np.vdot(step, remainder) / curvature)

@@ -1,7 +1,8 @@
-"""The action check: E[Tr H - ∇O·∇S] = 0, with O the sum of plaquettes, and the sum of 2 x 1 rectangles.
+"""Tests whether fields were drawn with a given action S, by the identity E[Tr H - ∇O·∇S] = 0. H is the Hessian of O.
 
-The plaquettes are sharp in the size of the force. The rectangles tell an improved action from the Wilson action at
-whichever β fits the plaquettes. Derivatives run over the temporal links, as those of the correlator do.
+Two observables O are used. The sum of the plaquettes is sensitive to the size of the force. The sum of the 2 x 1
+rectangles tells an improved action from a Wilson action whose β happens to fit the plaquettes. Derivatives run over the
+temporal links, as those of the correlator do.
 """
 
 from collections.abc import Sequence

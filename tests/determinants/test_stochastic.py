@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from schwinger.determinants.estimator import Exact, Tuning, make_estimator
+from schwinger.determinants.estimator import EstimatorTuning, Exact, make_estimator
 from schwinger.determinants.selectors import penalty
 from schwinger.determinants.stochastic import TOLERANCE, ActionSampler
 from schwinger.errors import InputError
@@ -39,7 +39,7 @@ def test_noise_at_the_papers_point(tuned, charge):
 def test_tuning_is_repeatable_and_is_the_whole_state(tuned):
     assert tuned_at_the_papers_point(0).tuning == tuned.tuning
     restored = make_estimator(staggered(0.01, 2), "order_statistic", 40, True)
-    restored.tuning = TypeAdapter(Tuning).validate_json(TypeAdapter(Tuning).dump_json(tuned.tuning))
+    restored.tuning = TypeAdapter(EstimatorTuning).validate_json(TypeAdapter(EstimatorTuning).dump_json(tuned.tuning))
     links = smooth_field((16, 16), 5, np.random.default_rng(2))
     assert restored.estimate(links, np.random.default_rng(3)) == tuned.estimate(links, np.random.default_rng(3))
 

@@ -5,7 +5,7 @@ from scipy import stats
 
 from schwinger.dos import action_check, derive, improve
 from schwinger.dos.controls import _forward_selection, subtract_controls
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 from tests.dos.normal import correlated, covered, normal
 
 
@@ -24,7 +24,7 @@ def test_intervals_cover_the_truth_on_a_slow_chain(monkeypatch):
         assert 0.75 < scatter / error < 1.2
         assert error < 1.1 * np.sqrt(20 / 4000) / least_gain
 
-    monkeypatch.setattr(Chains, "block_starts", lambda self, length: np.arange(self.size))
+    monkeypatch.setattr(JoinedChains, "block_starts", lambda self, length: np.arange(self.size))
     assert covered([result.dos for result in repeat(20)]) < 0.8
 
 
@@ -39,7 +39,7 @@ def test_useless_controls_gain_nothing_and_cost_nothing():
 
 def test_a_fold_has_no_say_in_its_own_coefficients():
     rng = np.random.default_rng(3)
-    controls, chains = rng.normal(size=(1000, 2)), Chains([1000])
+    controls, chains = rng.normal(size=(1000, 2)), JoinedChains([1000])
     values = controls @ [2.0, -1.0] + 0.1 * rng.normal(size=1000)
     changed = values + 5 * controls[:, 0] * (np.arange(1000) < 100)
     before, after = (each - subtract_controls(each, [controls], chains, 0.5).samples for each in (values, changed))
@@ -49,7 +49,7 @@ def test_a_fold_has_no_say_in_its_own_coefficients():
 
 def test_refits_measure_the_noise_of_the_coefficients():
     """Least squares with p controls on n samples adds about p/n to the variance."""
-    rng, chains, shares = np.random.default_rng(11), Chains([1000]), []
+    rng, chains, shares = np.random.default_rng(11), JoinedChains([1000]), []
     for controls, noise in zip(rng.normal(size=(20, 1000, 20)), rng.normal(size=(20, 1000)), strict=True):
         shares.append(
             1000 * np.sum(subtract_controls(controls.sum(axis=1) + noise, [controls], chains, 0.5).refits ** 2)
@@ -75,7 +75,7 @@ def test_a_control_that_owes_its_zero_mean_to_unseen_samples_is_not_used():
     """The difference of the two is 1 + 0.01 noise here, as if one sample in a million made up for it."""
     noise, other = np.random.default_rng(14).normal(size=(2, 2000))
     controls = np.column_stack([other, other + 1 + 0.01 * noise])
-    assert abs(subtract_controls(other + 0.1 * noise, [controls], Chains([2000]), 0.5).samples.mean()) < 0.01
+    assert abs(subtract_controls(other + 0.1 * noise, [controls], JoinedChains([2000]), 0.5).samples.mean()) < 0.01
 
 
 def test_repeated_and_constant_controls_do_no_harm():

@@ -4,7 +4,7 @@ from scipy.linalg import expm
 
 from analysis import small_systems as systems
 from schwinger.dos import Derivatives, curvature_by_difference
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 
 
 def gell_mann():
@@ -60,7 +60,7 @@ def test_exact_means():
 
 def test_short_trajectories_keep_the_quartic_mean():
     values, _ = systems.quartic(100, 300, np.random.default_rng(4), trajectory=0.4)
-    result = Chains([300] * 100).mean(values.ravel())
+    result = JoinedChains([300] * 100).mean(values.ravel())
     mean, error, tau_int = result.mean, result.error, result.tau_int
     assert abs(mean - systems.QUARTIC_MEAN) < 3 * error < 0.08
     assert tau_int > 1

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from schwinger import su3
 from schwinger.cli.app import app
 from schwinger.errors import InputError
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 from schwinger.store.reading import open_store
 from schwinger.su3.correlators import WrongAction
 from schwinger.su3.measurement import Measurement
@@ -94,7 +94,7 @@ def test_the_correlators_own_identity_holds_only_with_the_rotated_force(folder, 
         fields = itertools.islice(su3.open_fields(folder), 30)
         rows = np.array([measurement(links, su3.wilson_force(links, 5.0)).ravel() for links in fields])
         named = dict(zip(measurement.names, rows.T, strict=True))
-        identity = Chains([30]).mean(named["laplacian"] - named["force"])
+        identity = JoinedChains([30]).mean(named["laplacian"] - named["force"])
         return abs(identity.mean / identity.error)
 
     assert pull() < 3

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 from schwinger.su3.field import plaquette, unit_links
 from schwinger.su3.heatbath import draw_quaternions, sweep
 from schwinger.su3.tiles import LANES
@@ -20,7 +20,7 @@ def strong_coupling_plaquette(beta):
 
 def measured_plaquette(beta, count):
     values = np.array([plaquette(links) for links in twins.thermal_fields((4, 4, 4, 4), beta, count, seed=1)])
-    result = Chains([count]).mean(values)
+    result = JoinedChains([count]).mean(values)
     return result.mean, result.error
 
 

@@ -24,7 +24,7 @@ from schwinger.results.densities.fields import FluxMeasurement
 from schwinger.results.densities.rows import Rows
 from schwinger.results.densities.sectors import Sectors
 from schwinger.results.ensemble import Ensemble
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 from schwinger.statistics.estimate import Estimate
 from schwinger.statistics.flux_fit import boson_mass
 from schwinger.statistics.gamma import SHORTEST_CHAIN
@@ -71,7 +71,7 @@ class SharpFlux:
             charges = rows.linearised(np.hstack([rows["charge"] ** 2, rows["charge"] == 0]))
             shared = np.hstack([shared, charges - self._on_blocks(["charge_squared", "charge_histogram(0)"])])
             own = list(map(np.column_stack, zip(own, (saved - modes).T, strict=True)))
-        chains = Chains(rows.chains.lengths)
+        chains = JoinedChains(rows.chains.lengths)
         sharp = [
             _sharpened(mode, [controls, shared], chains, outlier)
             for mode, controls, outlier in zip(modes.T, own, self._outliers(), strict=True)
@@ -98,7 +98,7 @@ class SharpFlux:
         return np.transpose([(each.mean or 0) + np.concatenate(summed_in_blocks(each.obs, steps)) for each in results])
 
 
-def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: Chains, outlier: float) -> np.ndarray:
+def _sharpened(mode: np.ndarray, controls: list[np.ndarray], chains: JoinedChains, outlier: float) -> np.ndarray:
     """The fluctuations are widened, so that an Obs includes the coefficients' noise and one unseen outlier."""
     plain = chains.mean(mode)
     if not (plain.error and plain.tau_int) or chains.size < 2 * plain.tau_int * FEWEST_INDEPENDENT:

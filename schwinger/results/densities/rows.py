@@ -8,7 +8,7 @@ from schwinger.measurement.steps import obs_name
 from schwinger.observables.forms import FieldFunction
 from schwinger.results.densities.fields import FieldMeasurement
 from schwinger.results.ensemble import Ensemble
-from schwinger.statistics.blocks import Chains
+from schwinger.statistics.blocks import JoinedChains
 from schwinger.statistics.estimate import Estimate, mean_of
 from schwinger.statistics.series import Series
 
@@ -27,7 +27,9 @@ class Rows:
         self.numbers = ensemble.steps_of(measurement)
         self.spacing = max((int(steps[1] - steps[0]) for steps in self.numbers if len(steps) > 1), default=1)
         weights, self.signs = np.concatenate(ensemble.saved_weights()), self["sign"][:, 0]
-        self.chains, self.unsigned = (Chains(list(map(len, tables)), each) for each in (weights, weights * self.signs))
+        self.chains, self.unsigned = (
+            JoinedChains(list(map(len, tables)), each) for each in (weights, weights * self.signs)
+        )
 
     def __getitem__(self, part: str) -> np.ndarray:
         return self.table[:, self.measurement.columns[part]]

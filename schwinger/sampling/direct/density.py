@@ -1,7 +1,13 @@
-"""A density q close to the target that can be drawn from directly, and evaluated on any field.
+"""A probability density q of gauge fields that is close to the target, and from which fields can be drawn directly.
 
-Q and the holonomy h come from tables. A zero-mean Gaussian field y has the variance 1 / (1 + K(k)/beta_eff) in each
-mode, and the pointwise map turns it into plaquette angles. Here 1/beta_eff is the variance of one angle.
+A field is drawn in three steps:
+
+    1. The charge Q and the holonomy h (the two mean Polyakov phases) are drawn from tables.
+    2. A Gaussian field y with the mean zero is drawn. Its mode k has the variance 1 / (1 + K(k)/beta_eff), where K
+       is the guide's kernel and 1/beta_eff is the variance of one plaquette angle.
+    3. The pointwise map turns y into plaquette angles, and those with h give the links.
+
+Each step can be undone, so q can also be evaluated on any given field.
 """
 
 from math import log, pi
@@ -17,14 +23,15 @@ from schwinger.linalg.trigonometry import cos_sin
 from schwinger.sampling.direct.pointwise import PointwiseMap, map_to_angles, map_to_gaussian, pointwise_map
 from schwinger.sampling.guide.tables import HOLONOMY_CELLS, Guide, hartley_matrix
 
-# Fields with Q ≠ 0 have the most uneven weights. Offering the neighbouring sectors too often keeps one of them from
-# holding the chain, and a slowly falling tail reaches every sector whatever the fit says.
+# Fields with Q ≠ 0 have the most uneven weights, and the chain can get stuck on one. So each sector's neighbours are
+# offered more often than the guide suggests. A slowly falling tail in |Q| gives every sector a chance, even if the
+# fitted guide is wrong about it.
 NEIGHBOUR_SHARE = 0.05
 _TAIL_SHARE = 0.002
 
 
 class Coordinates(NamedTuple):
-    """Several fields as the density sees them. The first axis counts the fields."""
+    """The random numbers that determine some drawn fields. The first axis of each array counts the fields."""
 
     noise: np.ndarray  # a unit Gaussian for each mode of y
     charges: np.ndarray
@@ -35,7 +42,7 @@ class Draws(NamedTuple):
     links: np.ndarray
     angles: np.ndarray
     offsets: np.ndarray
-    """S_g + log q, up to a constant. It is infinite for a draw that is no field, as an angle has left (-π, π)."""
+    """S_g + log q, up to a constant. It is infinite for an invalid draw, which has an angle outside (-π, π)."""
 
 
 class _Tables(NamedTuple):
@@ -50,7 +57,7 @@ class _Tables(NamedTuple):
 
 class DirectDensity:
     def __init__(self, action: Action, guide: Guide, shares: np.ndarray | None = None) -> None:
-        """`shares` are the probabilities of |Q| = 0, 1, ..., in the place of the guide's own."""
+        """If `shares` are given, they replace the guide's own probabilities of |Q| = 0, 1, ..."""
         self._action, pointwise = action, pointwise_map(guide.harmonics, action.beta)
         amplitudes = 1 / np.sqrt(np.maximum(1 + guide.kernels * pointwise.variance, 0.2))
         charged_volume = float(np.log(amplitudes[1] / amplitudes[0]).sum())
@@ -98,11 +105,11 @@ class DirectDensity:
         return _field(noise, charge, phases, self._tables, np.empty(self._action.shape))
 
     def locate(self, links: np.ndarray, charge: int) -> tuple[np.ndarray, np.ndarray, float]:
-        """The way back from any field: its noise, its holonomy and its offset."""
+        """The inverse of `field`: the noise and the holonomy that would give these links, and their offset."""
         return _locate(links, charge, self._tables)
 
     def modes(self, at: Coordinates) -> np.ndarray:
-        """What K acts on: the modes of y, in the units of p."""
+        """The modes of the Gaussian field y, scaled to the size of plaquette angles. The guide's K acts on these."""
         amplitudes = self._tables.amplitudes[np.minimum(np.abs(at.charges), 1)]
         return np.sqrt(self._tables.pointwise.variance) * amplitudes * at.noise
 

@@ -1,6 +1,7 @@
 """The map g that turns a unit Gaussian into a plaquette angle with the density exp(-Σ_j a_j (1 - cos jp)).
 
-g is piecewise linear, and Jacobians use that same table. How well it fits the density costs acceptance, never accuracy.
+g is a piecewise linear table, and the Jacobian is computed from that same table. So if g follows the density poorly,
+fewer draws are accepted, but the results stay exact.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,8 @@ from scipy.special import log_ndtr
 
 from schwinger.jit import kernel
 
-_REACH = 6.5  # beyond it the end cells continue as straight lines, which pass ±π
+# The table covers Gaussians up to this size. Beyond it g goes on as a straight line, and in the end passes ±π.
+_REACH = 6.5
 _CELLS = 4096
 _CELLS_PER_UNIT = _CELLS / (2 * _REACH)
 
@@ -73,7 +75,7 @@ def map_to_angles(gaussian: np.ndarray, charge: int, table: PointwiseMap, angles
 
 @kernel()
 def map_to_gaussian(angles: np.ndarray, table: PointwiseMap) -> tuple[np.ndarray, float]:
-    """The way back: y + c, and the same log of the Jacobian."""
+    """The inverse of `map_to_angles`. Returns y + c, and the same log of the Jacobian."""
     knots, gaussian = table.knots, np.empty_like(angles)
     inputs, outputs = angles.ravel(), gaussian.ravel()
     rise, log_jacobian = 0.0, 0.0

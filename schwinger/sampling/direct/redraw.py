@@ -1,4 +1,8 @@
-"""Updates that are reversible with respect to a direct density q. The global step then judges Δ(S_g + log q + X)."""
+"""Updates that draw all or part of a field anew from a direct density q.
+
+Each is reversible with respect to q. So the global step accepts it on the change of S_g + log q + X, where X is the
+estimate of the fermion action.
+"""
 
 from math import inf, isnan, pi
 
@@ -16,10 +20,10 @@ _LONG_WAVES = 20  # so few that the guide's errors in them do not add up, on any
 
 
 class Redraw:
-    """A whole new field.
+    """An update that offers a whole new field.
 
-    The draws do not depend on the chain, so they are made and factorised in blocks. Each block's number is its seed,
-    and a chain that stops within a block makes the same one again.
+    The draws do not depend on the chain, so many are made and factorised at once, as a block. The block's number is its
+    seed. A chain that is stopped within a block therefore makes the same block again when it resumes.
     """
 
     def __init__(self, target: Target, density: DirectDensity) -> None:
@@ -60,10 +64,13 @@ class Redraw:
 
 
 class PartialRedraw:
-    """The Gaussian noise of each mode moves as ξ' = ρ ξ + √(1 - ρ²) η, with ρ = 1 - `refresh`.
+    """An update that renews only a part of the field, and so is accepted more often than a whole new one.
 
-    A `sector_share` of the moves also draw Q and h afresh. If all did, the scatter between sectors would cap the
-    acceptance. `holonomy_steps` are the widths of a random walk in h, and need a density that is flat in h.
+    The Gaussian noise ξ of each mode moves to ξ' = ρ ξ + √(1 - ρ²) η, with new noise η and ρ = 1 - `refresh`.
+
+    A `sector_share` of the moves also draw the charge Q and the holonomy h afresh. If all did, the acceptance would
+    stay low however small `refresh` was, since the weights scatter between sectors. `holonomy_steps` are the widths of
+    a random walk in h. They may be used only with a density that does not depend on h.
     """
 
     def __init__(
@@ -83,7 +90,7 @@ class PartialRedraw:
         return no_move(state) if change == inf else global_step(state, links, charge, change, self._target, rng)
 
     def propose(self, links: np.ndarray, charge: int, rng: np.random.Generator) -> tuple[np.ndarray, int, float]:
-        """The new links, their charge, and the `change` that `global_step` needs: infinite if they are no field."""
+        """The new links, their charge, and the `change` that `global_step` needs (infinite for an invalid draw)."""
         noise, phases, offset = self._density.locate(links, charge)
         if self._sector_share and rng.random() < self._sector_share:
             (fresh,), (charge,), (phases,) = self._density.draw_coordinates(1, rng)

@@ -17,7 +17,11 @@ _SMALLEST_REFRESH = 1e-3
 
 
 def direct_density(action: Action, tuning: Tuning) -> DirectDensity:
-    """Flattened sectors are offered the more often, the more their weights scatter, lest one field hold the chain."""
+    """The density of the draws, from the fitted guide.
+
+    With `flatten_charge`, the sectors with Q ≠ 0 are offered more often if their weights scatter more. Otherwise the
+    chain could stay for long on one of their fields.
+    """
     guide = direct_guide(action, tuning)
     return DirectDensity(action, guide.favouring([0.0, tuning.excess_scatter * any(tuning.charge_bias)]))
 
@@ -30,7 +34,7 @@ def direct_update(target: Target, tuning: Tuning) -> Update:
 
 
 def draw_first_field(work: WarmUp, piece: int) -> bool:
-    """A cold or hot field may lie where draws are rare, and a chain of draws would never leave it."""
+    """Start the chain from a draw. A cold or hot start may be so unlike the draws that none would ever replace it."""
     density = direct_density(work.action, work.tuning)
     (links,), _, (offset,) = density.fields(density.draw_coordinates(1, work.rng))
     work.restart(links)
@@ -47,7 +51,8 @@ def direct_stages(action: Action) -> list[Stage]:
         acceptance = 0.0
         for _ in range(steps):
             work.state, info = update.step(work.state, work.rng)
-            # In equilibrium this has the mean of the acceptance. Before it, large steps downhill do not pass for small.
+            # In equilibrium, 2 / (1 + exp|Δ|) has the same mean as the probability of acceptance. Before equilibrium it
+            # is the safer measure: a large step downhill is always accepted, which would make it look like a small one.
             acceptance += (info.probability > 0) * 2 * float(expit(-abs(info.delta))) / steps
         # log_refresh may exceed 0, so that one bad batch does not end full redraws.
         gain = 12 * tunings / pieces / (piece * tunings / pieces + 3)

@@ -1,4 +1,7 @@
-"""The shapes that a guide is made of, and the linear fit of their coefficients."""
+"""The basis functions of which a guide is a linear combination, and the fit of their coefficients.
+
+`tables.py` defines the guide's terms K, c and H.
+"""
 
 from functools import lru_cache
 
@@ -33,11 +36,12 @@ def free_log_det(shape: tuple[int, int], mass: float, around_time: np.ndarray, a
 
 
 class GuideBasis:
-    """For fermions of the effective `mass`. Each |Q| up to `sectors` gets a weight of its own."""
+    """The basis functions for fermions of the effective `mass`. Each |Q| up to `sectors` gets its own coefficient."""
 
     def __init__(self, action: Action, mass: float, harmonics: int, sectors: int = 0) -> None:
         self._nodes, smooth = _smooth_kernels(action.shape)
-        # With no on-site part in K, all that acts on one plaquette alone is in the harmonics, and periodic.
+        # Subtract the constant from each kernel, since it acts on each plaquette alone. All such terms are then in the
+        # harmonics, which are periodic in the angle.
         on_site = smooth.sum(axis=(1, 2)) / (action.volume - 1)
         corners, near_corners = _corner_kernels(action.shape)
         shared = np.array([*(smooth - on_site[:, None, None]), corners, near_corners])
@@ -78,7 +82,10 @@ class GuideBasis:
         )
 
     def features(self, angles: np.ndarray, modes: np.ndarray, phases: np.ndarray) -> np.ndarray:
-        """For each field, the row whose product with the coefficients is S_guide, with K acting on `modes`."""
+        """The value of each basis function on each field, so that S_guide = features @ coefficients.
+
+        `modes` are the Fourier modes that K acts on.
+        """
         charges = absolute_charge(angles)
         by_kind = np.tensordot(modes**2 / 2, self._kernels, ([1, 2], [2, 3]))
         return np.hstack(
@@ -93,10 +100,13 @@ class GuideBasis:
     def refit(
         self, coefficients: np.ndarray, features: np.ndarray, residuals: np.ndarray, sectors_only: bool = False
     ) -> tuple[np.ndarray, float]:
-        """Coefficients that take up what `features` explain of `residuals`, and the excess scatter of Q ≠ 0.
+        """Improve the coefficients by a least-squares fit of `residuals` to `features`.
 
-        What the fields do not probe stays put. Fields with Q ≠ 0 scatter more, so a second pass weights the two kinds
-        by their scatter σ. Each kind's mean of exp(-residual) is then about exp(σ²/2), which c takes up as well.
+        Returns them, and how much more the residuals scatter for Q ≠ 0 than for Q = 0. A coefficient that the fields do
+        not constrain keeps its value.
+
+        Fields with Q ≠ 0 scatter more, so a second pass weights the two kinds of field by their scatter σ. The mean of
+        exp(-residual) over one kind is then about exp(σ²/2), and c is shifted to allow for that factor.
         """
         charged = features[:, self._charged] > 0
         if sectors_only:
@@ -120,7 +130,7 @@ class GuideBasis:
         return np.maximum(coefficients + change, self._lowest), float(np.sqrt(excess_variance))
 
     def carried_over(self, smaller: "GuideBasis", coefficients: np.ndarray) -> np.ndarray:
-        """A fit from a smaller lattice. The harmonics and the smooth part of K hardly depend on the volume."""
+        """Convert a fit on a smaller lattice to this one. The harmonics and the smooth K hardly feel the volume."""
         learnt, carried = coefficients - smaller.first_guess, self.first_guess.copy()
         carried[: self._harmonics] += learnt[: self._harmonics]
         # Waves too long for the smaller lattice are corrected by the same factor as its longest.
@@ -148,7 +158,11 @@ def widened(guide: Guide, action: Action, excess_scatter: float) -> Guide:
 
 
 def _smooth_kernels(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes in k̂²; 1/k̂² times the hat function of log k̂² about each, and two shapes for the lattice's anisotropy."""
+    """The basis functions for the smooth part of K, and the values of k̂² (the nodes) on which they are centred.
+
+    Each node has 1/k̂² times a triangular "hat" function of log k̂². Two further functions allow for the lattice's lack
+    of rotational symmetry.
+    """
     squared = squared_momenta(shape)
     nodes = np.geomspace(squared.min(), 8, 2 + int(np.log(8 / squared.min())))
     hats = [np.interp(np.log(squared), np.log(nodes), unit) / squared for unit in np.eye(nodes.size)]

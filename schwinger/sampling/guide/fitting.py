@@ -1,8 +1,12 @@
-"""Fitting the guide to exact determinants of fields drawn ever nearer to the target.
+"""The stages of warm-up that fit the guide to exact determinants.
 
-Each round draws fields from the direct density, and fits S_g + S_fermion + log q, which should be constant. The
-density's K acts on its Gaussian field and that of the sweeps on the angles themselves, so a second guide, for the
-sweeps, is fitted to S_fermion. A large lattice takes both from a smaller one, and fits only its sectors' weights.
+Each round draws fields from the direct density q of the present guide. For a perfect guide, S_g + S_fermion + log q
+would be the same on all of them. The fit removes what it can of the variation, so the next round's fields are nearer to
+the target.
+
+There are two guides. In the direct draws K acts on the Gaussian field behind the angles, and in the local sweeps it
+acts on the angles themselves. So the sweeps get their own guide, which is fitted to S_fermion. A large lattice takes
+both guides from a smaller one, and fits only the weights of its sectors.
 """
 
 from collections.abc import Callable
@@ -26,13 +30,13 @@ _DIRECT_HARMONICS, _SWEEP_HARMONICS = 3, 1
 
 
 def direct_guide(action: Action, tuning: Tuning) -> Guide:
-    """It includes the bias of `flatten_charge`."""
+    """The guide of the direct draws, with the bias of `flatten_charge` included."""
     guide = _fitted_guide(action, tuning, tuning.direct_guide, _DIRECT_HARMONICS)
     return guide.favouring(tuning.sector_gains).favouring(tuning.charge_bias)
 
 
 def sweep_guide(action: Action, tuning: Tuning) -> Guide | None:
-    """Like the direct density, it offers Q ≠ 0 more often than the target has it."""
+    """The guide of the local sweeps, if any. Like the draws, it offers Q ≠ 0 more often than the target has it."""
     if not tuning.sweep_guide:
         return no_guide(action.shape).favouring(tuning.charge_bias) if any(tuning.charge_bias) else None
     guide = _fitted_guide(action, tuning, tuning.sweep_guide, _SWEEP_HARMONICS).favouring(tuning.charge_bias)
@@ -86,7 +90,10 @@ _Conclude = Callable[[Action, Tuning, np.ndarray], None]
 def _draw(
     action: Action, guide: Guide, sectors: int, count: int, rng: np.random.Generator
 ) -> tuple[DirectDensity, Coordinates, Draws]:
-    """Q comes from the square root of the guide's shares, so that a fit sees more sectors, and the first `sectors`."""
+    """Draw fields for a fit, which must see the rare sectors too.
+
+    So Q is drawn with the square roots of the guide's probabilities, and |Q| = 1 to `sectors` get a further share.
+    """
     shares = np.exp(DirectDensity(action, guide).log_guide_shares / 2)
     shares[1 : sectors + 1] += shares.sum() / max(sectors, 1)
     density = DirectDensity(action, guide, shares)
@@ -95,12 +102,19 @@ def _draw(
 
 
 def _trial_masses(action: Action) -> np.ndarray:
-    """The operators' own first. The interaction only adds to it: by -m_crit for Wilson fermions."""
+    """The effective masses to try, from the operator's own upward.
+
+    The interaction can only raise the mass. For Wilson fermions it adds -m_crit.
+    """
     return action.gap + np.r_[0, np.geomspace(0.2 / sqrt(action.volume), 1, 12)]
 
 
 def _measure_masses(action: Action, tuning: Tuning, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows of the terms that are not Gaussian, then what the Gaussian and H leave of S_fermion at each trial mass."""
+    """The data for `_choose_mass`, with a row for each drawn field.
+
+    The first columns are the terms of the guide that are not Gaussian. Then, for each trial mass, comes S_fermion less
+    the Gaussian term and H at that mass.
+    """
     masses = _trial_masses(action)
     basis = guide_basis(action, masses[0], _DIRECT_HARMONICS, 0)
     _, at, draws = _draw(action, basis.guide(basis.first_guess), 0, count, rng)
@@ -113,9 +127,10 @@ def _measure_masses(action: Action, tuning: Tuning, count: int, rng: np.random.G
 
 
 def _choose_mass(action: Action, tuning: Tuning, rows: np.ndarray) -> None:
-    """The lightest mass that describes the determinants about as well as the best.
+    """Take the lightest trial mass that describes the determinants about as well as the best one.
 
-    Q = 0 tells it best. The near-zero modes of other sectors scatter the determinant so much that they hide it.
+    Only fields with Q = 0 are used, if there are enough. In other sectors, near-zero modes make the determinant scatter
+    so much that the effect of the mass is hidden.
     """
     masses, neutral = _trial_masses(action), rows[rows[:, 1] == 0]
     rows = neutral if len(neutral) >= _FEWEST_FIELDS / 2 else rows
@@ -127,7 +142,7 @@ def _choose_mass(action: Action, tuning: Tuning, rows: np.ndarray) -> None:
 
 
 def _measure_features(action: Action, tuning: Tuning, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows of the direct guide's residual, S_fermion, and the features of both guides."""
+    """The data for `_refit`. A field's row has the direct guide's residual, S_fermion, and both guides' features."""
     direct, sweep = (_basis(action, tuning, harmonics) for harmonics in (_DIRECT_HARMONICS, _SWEEP_HARMONICS))
     guide = direct.guide(np.array(tuning.direct_guide))
     density, at, draws = _draw(action, guide, len(tuning.charge_bias) - 1, count, rng)

@@ -1,4 +1,4 @@
-"""S_guide in compiled code, followed through the changes of one patch of plaquettes after another."""
+"""S_guide in compiled code, for the local sweeps. It is updated after each patch of plaquettes has changed."""
 
 from typing import NamedTuple
 

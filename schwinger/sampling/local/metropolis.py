@@ -1,8 +1,11 @@
-"""Metropolis updates of all links of one sublattice, which share no plaquette and so move together.
+"""Metropolis updates of all links of one sublattice. These links share no plaquette, so they can be updated at once.
 
-A link changes its two plaquettes by ±δ, so only the plaquette angles are held. They are int32 in units of 2π/2³², which
-wrap by themselves. The sine here works on those, in single precision: twice the lanes and half the terms of
-`linalg.trigonometry`, and exactly odd, which keeps detailed balance exact.
+Changing a link by δ changes its two plaquette angles by ±δ, so only the plaquette angles are stored. They are int32 in
+units of 2π/2³², so that integer overflow takes them modulo 2π.
+
+The sine here takes those integers and works in single precision. Compared with `linalg.trigonometry`, a vector
+instruction handles twice as many numbers, and the series needs half as many terms. The sine is exactly odd, which keeps
+detailed balance exact.
 """
 
 from collections.abc import Callable
@@ -27,7 +30,10 @@ _EXP2_SERIES = _series(np.exp2, 5, -0.5, 0.5)
 
 
 def sorted_by_parity(plaquettes: np.ndarray) -> np.ndarray:
-    """[t, x] as [t % 2, x % 2, t // 2, x // 2], where neighbours lie a fixed distance apart. A view."""
+    """A view of the array [t, x] as [t % 2, x % 2, t // 2, x // 2].
+
+    In this order, the two plaquettes of each link of a sublattice lie a fixed distance apart in memory.
+    """
     time, space = plaquettes.shape
     return plaquettes.reshape(time // 2, 2, space // 2, 2).transpose(1, 3, 0, 2)
 

@@ -25,10 +25,14 @@ class Swept(NamedTuple):
 
 
 class LocalProposal:
-    """Reversible with respect to exp(-S_g - S_guide), so the global step judges Δ(X - S_guide)."""
+    """Proposes the field that results from many sweeps.
+
+    The sweeps are reversible with respect to exp(-S_g - S_guide). So the global step accepts their result on the change
+    of X - S_guide, where X is the estimate of the fermion action.
+    """
 
     def __init__(self, target: Target, guide: Guide | None, sweeps: int, step_size: float, patch_side: int) -> None:
-        """The guide has one harmonic, which the sweeps take as a shift of beta. The rest is tested after each patch."""
+        """The guide's one harmonic acts as a shift of beta. Its other terms get a Metropolis test after each patch."""
         self._target, shape = target, target.action.shape
         self._guide = guide
         self._beta = float(target.action.beta + (0 if guide is None else guide.harmonics[0]))

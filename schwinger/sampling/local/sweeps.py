@@ -119,7 +119,7 @@ def run_sweeps(
                 _copy(jumped, angles)
                 _copy(flat_trial, flat_modes)
 
-        # With nothing to test, the whole stretch is one visit to the patch.
+        # Without a guide there is no test between sweeps, so all of them are made in one visit to the patch.
         visits, passes = (sweeps * round(2 * field.size / patch.links), 1) if guided else (min(sweeps, 1), sweeps)
         for _ in range(visits):
             top = 0 if rows == time else int(rng.random() * time)
@@ -141,7 +141,8 @@ def run_sweeps(
                 else:  # a link along space enters its own plaquette with a minus sign
                     around_space -= seam_shift / TURN
 
-            # The weights follow h from the patch's corner. Followed from the origin, it differs by a multiple of Q.
+            # `patch.weights` give the change of h as if the patch's corner were the origin. For the true origin, add a
+            # term in proportion to the change of Q.
             charge_change, time_share, space_share = _compare(before, after, patch.weights, flat_change)
             around_time += time_share + charge_change * left / space
             around_space += space_share - charge_change * top / time

@@ -23,12 +23,16 @@ def local_update(target: Target, tuning: Tuning, sweeps: int) -> LocalProposal:
 
 
 def sweep_cost(action: Action) -> float:
-    """Of one sweep, in determinants."""
+    """The cost of one sweep, in units of one determinant."""
     return action.volume / 3600 / action.cost
 
 
 def local_stages(action: Action, sweeps: int, hot: bool) -> list[Stage]:
-    """Sweeps with no global test, which would never let go of a cold start's large determinant."""
+    """Thermalise the field and tune the sweeps.
+
+    These sweeps skip the global accept step. A cold start has so large a determinant that the step would reject every
+    move away from it.
+    """
     relaxation = max(action.shape) ** 2 / 8  # flux only diffuses, so the longest wave takes about this many sweeps
     thermalising = int(np.clip(relaxation, 100, 1 + 2**27 // action.volume))
     trying = max(2, min(100, 2**19 // action.volume))
