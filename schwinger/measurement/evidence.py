@@ -83,6 +83,8 @@ class Evidence(NamedTuple):
     modes: Sequence[Mode] = ()
     missed_share: float = 0.0
     """Of the weight, which chains without flux jumps have never proposed."""
+    seeks_small_modes: bool = False
+    """Whether the chains have a regulator and flux jumps, and so neither shun nor overlook small eigenvalues."""
     advice: str = ""
     """What warm-up suggested."""
     cures: Cures = Cures()
@@ -126,6 +128,7 @@ def chain_evidence(steps: Steps, settings: Settings, weights: Weights) -> Eviden
         loops_agreement=min((agreement_of_halves(loop.fluctuations, loop.analysis) for loop in loops), default=1.0),
         modes=modes,
         missed_share=_missed_share(steps, weights),
+        seeks_small_modes=bool(settings.chosen.regulator) and "sector_flow" in recorded,
         advice=" ".join(advice),
         cures=Cures.of(settings),
     )

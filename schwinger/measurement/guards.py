@@ -23,7 +23,7 @@ from schwinger.statistics.diagnostics import (
 from schwinger.statistics.estimate import Estimate, mean_of
 from schwinger.statistics.gamma import Chains
 from schwinger.statistics.problems import Kind, Problem
-from schwinger.statistics.series import Series, Weighting
+from schwinger.statistics.series import Series, Weighting, analyse_chains
 from schwinger.wording import counted
 
 Guard = Callable[[Series, Estimate, Evidence], Problem | None]
@@ -235,6 +235,9 @@ def unseen_tail(series: Series, result: Estimate, evidence: Evidence) -> Problem
     # A chain that makes such fields common gives them a small weight, at most that of its own outermost field.
     outermost = weights[np.where(offered > plain.mean, values.argmax(), values.argmin())] / weights.mean()
     relative_weights = np.minimum(offered_weights, outermost).clip(1e-300)
+    if evidence.seeks_small_modes and (expected := len(values) * (shares / relative_weights) @ (excess > 0)):
+        # The run has then tried far more fields than the probes, and its meeting none limits how common they are.
+        shares = shares * min(1.0, UNSEEN_EVENTS * 2 * analyse_chains(plain.values).tau_int / expected)
     shift, variance = shares @ excess, (shares * relative_weights) @ excess**2 / len(values)
     if shift <= (largest := 0.5 if variance <= LARGEST_MISSED_VARIANCE else 0.1):
         return None

@@ -19,7 +19,7 @@ from schwinger.sampling.guide.fitting import fitting_stages
 from schwinger.sampling.methods import Method
 from schwinger.sampling.sampler import Sampler
 from schwinger.statistics.estimate import mean_of
-from schwinger.statistics.series import Series, Weighting
+from schwinger.statistics.series import Probed, Series, Weighting
 
 SIGNATURE = {"series", "result", "evidence", "return"}
 
@@ -144,3 +144,14 @@ def test_unvisited_sectors_spoil_a_light_condensate_only_if_they_carry_it(fermio
     method = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}}
     ensemble = schwinger.run(keys | fermions | method, tmp_path, jobs=1)["default"]
     assert ensemble.estimate("condensate").reliable == reliable
+
+
+@pytest.mark.parametrize(
+    ("seeks_small_modes", "value", "is_flagged"), [(False, 8, True), (True, 8, False), (True, 80, True)]
+)
+def test_a_regulated_chain_limits_how_common_the_fields_beyond_its_own_are(seeks_small_modes, value, is_flagged):
+    """The probe claims 80 of the 4000 fields, where the chain met none."""
+    probed = Probed(np.array([float(value)]), np.array([0.02]), np.ones(1))
+    series = Series([np.random.default_rng(1).normal(size=4000)], probed=probed)
+    problem = guards.unseen_tail(series, mean_of(series), Evidence(seeks_small_modes=seeks_small_modes))
+    assert bool(problem) == is_flagged
