@@ -23,7 +23,9 @@ def summarise(folder: Path, jobs: int | None = None) -> None:
         comparisons, limits = compare_within(ensembles), _limits(ensembles)
     tables.show(results, result_tables(measured))
     tables.show(results, map(tables.comparison_table, comparisons))
-    tables.show(results, costs.folder_tables(ensembles, comparisons))
+    names_results = any(ensemble.settings.measure for ensemble in ensembles.values())
+    if comparisons or not names_results:  # a scan that names its results is a study of physics, and not of costs
+        tables.show(results, costs.folder_tables(ensembles, comparisons))
     tables.show(results, [table for limit in limits for table in continuum.limit_tables(limit)])
 
     several = len({item.reference for item in comparisons}) > 1
@@ -32,7 +34,7 @@ def summarise(folder: Path, jobs: int | None = None) -> None:
         for kind, draw in (("wilson_loops", plots.comparison_figures), ("bias", bias_figures))
         for reference, figure in draw(ensembles, comparisons)
     }
-    if not figures or any(ensemble.settings.measure for ensemble in ensembles.values()):
+    if names_results or not figures:
         figures["results"] = pictures.results_figure(measured)
     if limits:
         figures["continuum"] = continuum.limits_figure(limits)
