@@ -52,6 +52,8 @@ class Topology(NamedTuple):
     """How many fields of another sector were proposed, if that was recorded."""
     expected_changes: float | None
     """The sum of their probabilities of acceptance."""
+    is_favoured: bool = False
+    """Whether a bias favours the sectors other than 0, so that Q = 0 weighs more than its visits show."""
 
 
 class Phase(NamedTuple):
@@ -119,11 +121,12 @@ def chain_evidence(steps: Steps, settings: Settings, weights: Weights) -> Eviden
     modes = [Mode.of(name, Series(chains)) for name, chains in others.items() if _varies(chains)]
     modes += [loop for loop in loops if loop is slowest or loop.name in LINE_NAMES]
     offers = total("sector_proposals"), total("sector_flow")
+    is_favoured = any(any(chain.notes.get("tuning", {}).get("charge_bias", ())) for chain in steps.stored.chains)
     advice = dict.fromkeys(line for chain in steps.stored.chains for line in chain.notes.get("advice", ()))
     return Evidence(
         saved=steps.saved,
         movement=_movement([chain for chain in recorded["plaquette"] if len(chain)]),
-        topology=Topology(charges, Visits(charges), count_changes(charges), *offers),
+        topology=Topology(charges, Visits(charges), count_changes(charges), *offers, is_favoured),
         slowest_loop=slowest,
         loops_agreement=min((agreement_of_halves(loop.fluctuations, loop.analysis) for loop in loops), default=1.0),
         modes=modes,

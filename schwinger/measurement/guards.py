@@ -72,7 +72,8 @@ def frozen_topology(series: Series, result: Estimate, evidence: Evidence) -> Pro
         else:
             seen = f"only {topology.offers:.0f} proposals were in another topological sector"
         return Problem(Kind.FROZEN_TOPOLOGY, seen, cure, statistic=tries, limit=fewest_offers)
-    lengths = topology.visits.lengths
+    # Under a bias, hopping between the other sectors is not enough: the chain must keep coming back to Q = 0.
+    lengths = (Visits([chain != 0 for chain in topology.charges]) if topology.is_favoured else topology.visits).lengths
     room = max(topology.visits.samples, FEWEST_EVENTS) ** 2 / max(1.0, float(lengths @ lengths))
     if room < FEWEST_EVENTS:  # so few stays of that length would fill the run
         seen = f"Q changed {topology.changes} times and once stayed away from 0 for {lengths.max():.0f} steps"

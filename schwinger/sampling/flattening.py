@@ -16,6 +16,7 @@ from schwinger.sampling.step import Mixture, Update
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
 
 _REFINEMENTS = 3
+_BALANCED_FLOW = 0.02  # about how often a jump leads down from a sector that weighs as much as the one below
 
 
 def weighing_stage(action: Action, sectors: int) -> Stage:
@@ -55,23 +56,38 @@ def refining_stages(action: Action, sectors: int) -> list[Stage]:
 
     def advance(work: WarmUp, piece: int) -> None:
         tuning, target = work.tuning, work.target
-        others: list[Update] = [
-            FluxJump(target, tuning.mass, tuning.jump_shares),
-            diffusion(target, tuning.mass, tuning.diffusion_size),
-        ]
+        jump = FluxJump(target, tuning.mass, tuning.jump_shares)
+        others: list[Update] = [jump, diffusion(target, tuning.mass, tuning.diffusion_size)]
         update = Mixture(direct_update(target, tuning), others, 0.5)
         for _ in range(max(1, size // 2)):
             work.state, _ = update.step(work.state, work.rng)
-            work.rows.append(np.array([abs(work.state.charge)]))
+            sector, way_down = abs(work.state.charge), 0.0
+            if target.bias(sector):
+                trial = jump.step(work.state, work.rng)[1]
+                way_down = trial.probability * (abs(trial.offered_charge) < sector)
+            work.rows.append(np.array([sector, way_down]))
 
     def conclude(tuning: Tuning, rows: np.ndarray) -> None:
         log_shares = DirectDensity(action, direct_guide(action, tuning)).log_guide_shares[: sectors + 1]
-        seen = np.bincount(rows.ravel().astype(int), minlength=sectors + 1)[: sectors + 1]
+        seen = np.bincount(rows[:, 0].astype(int), minlength=sectors + 1)[: sectors + 1]
         expected, doubt = len(rows) * np.exp(log_shares), 10 + len(rows) / (20 * sectors)
         gains = tuning.sector_gains + np.log((seen + doubt) / (expected + doubt))
+        gains += _excess_of_bias(rows[len(rows) // 2 :], sectors)
         _flatten(tuning, gains - gains[0], log_shares - tuning.sector_gains - tuning.charge_bias)
 
     return [Stage(f"sector visits {n}", advance, pieces, pieces * size, conclude) for n in range(_REFINEMENTS)]
+
+
+def _excess_of_bias(rows: np.ndarray, sectors: int) -> np.ndarray:
+    """By how much each sector's log Z must rise, if the bias holds the chain away from the lowest sectors.
+
+    Where the charge sits in kinks, the draws can put Z too low by a factor like e³⁰. A count of visits cannot tell such
+    a factor. The mean probability of a jump down from the lowest sector that was visited can.
+    """
+    lowest = rows[:, 0].min()
+    if not (flow := rows[rows[:, 0] == lowest, 1].mean()):
+        return np.zeros(sectors + 1)
+    return max(0.0, np.log(_BALANCED_FLOW / flow)) * (np.arange(sectors + 1) >= min(lowest, sectors))
 
 
 def _flatten(tuning: Tuning, gains: np.ndarray, guessed: np.ndarray) -> None:

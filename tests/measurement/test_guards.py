@@ -155,3 +155,10 @@ def test_a_regulated_chain_limits_how_common_the_fields_beyond_its_own_are(seeks
     series = Series([np.random.default_rng(1).normal(size=4000)], probed=probed)
     problem = guards.unseen_tail(series, mean_of(series), Evidence(seeks_small_modes=seeks_small_modes))
     assert bool(problem) == is_flagged
+
+
+@pytest.mark.parametrize("is_favoured", [False, True])
+def test_under_a_bias_hopping_between_charged_sectors_is_frozen_topology(is_favoured):
+    charges = [np.tile([1, 1, 2], 500)]
+    evidence = Evidence(topology=Topology(charges, Visits(charges), 999, None, None, is_favoured))
+    assert bool(guards.frozen_topology(None, None, evidence)) == is_favoured

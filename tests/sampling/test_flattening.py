@@ -6,6 +6,7 @@ import pytest
 import schwinger
 from schwinger.measurement.guards import estimate
 from schwinger.measurement.recycling import recycled
+from schwinger.sampling import flattening
 from tests.reference import quenched_probabilities
 from tests.sampling.test_distributions import LIMIT
 
@@ -51,3 +52,21 @@ def test_recycled_offers_lower_the_scatter_and_add_no_bias():
     assert np.mean([estimate(each).error for each in series]) == pytest.approx(means.std(), rel=0.15)
     assert means.std() < 0.8 * charge.mean(axis=0).std()
     assert means.mean() == pytest.approx(0.5, abs=LIMIT * means.std() / np.sqrt(runs))
+
+
+KINKS = {"lattice": [2, 40], "beta": 2.53, "mass": 0.001, "staggered_fields": 2, "chains": 1, "seed": 1}
+KINKS |= {"proposal": {"method": "hmc"}, "determinant": {"method": "exact"}, "steps": 800}
+
+
+def test_a_bias_that_the_draws_put_far_too_high_is_brought_down(tmp_path):
+    runs = schwinger.run(KINKS | {"variants": {"plain": {}, "flat": {"flatten_charge": 1}}}, tmp_path, jobs=1)
+    plain, flat = (runs[name].estimate("plaquette") for name in ("plain", "flat"))
+    assert np.mean(runs["flat"].history("charge") == 0) > 0.1
+    assert flat.mean == pytest.approx(plain.mean, abs=LIMIT * np.hypot(plain.error, flat.error))
+
+
+def test_a_chain_that_its_bias_keeps_from_charge_zero_is_flagged(tmp_path, monkeypatch):
+    monkeypatch.setattr(flattening, "_excess_of_bias", lambda *_: 0.0)
+    ensemble = schwinger.run(KINKS | {"flatten_charge": 1}, tmp_path, jobs=1)["default"]
+    assert ensemble.history("charge").all()
+    assert "frozen topology" in {fault.kind for fault in ensemble.estimate("plaquette").faults}
