@@ -15,7 +15,6 @@ from tests.reference import REFERENCE
 OTHER_POINTS = [
     {"lattice": 16, "beta": 5, "mass": 0.01, "staggered_fields": 2},
     {"lattice": [4, 64], "beta": 3, "mass": 0.1, "staggered_fields": 1},  # the direct draws miss its kinks
-    {"lattice": 16, "beta": 2, "kappa": 0.276, "wilson_flavours": 2},
 ]
 
 

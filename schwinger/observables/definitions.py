@@ -6,7 +6,7 @@ import numpy as np
 
 from schwinger.observables import loops, of_charge, of_fermions, of_gauge_field, polyakov
 from schwinger.observables.catalogue import Extent, Name
-from schwinger.observables.forms import Context, Derived, Measured, Parity, column, on_fields
+from schwinger.observables.forms import Context, Derived, Measured, Parity, column, no_mean, on_fields
 
 _DEFINITIONS: dict[str, Callable[..., Measured | Derived]] = {
     "plaquette": of_gauge_field.wilson_loop,
@@ -33,6 +33,7 @@ _DEFINITIONS: dict[str, Callable[..., Measured | Derived]] = {
     "index": of_fermions.index,
     "log_det": of_fermions.log_det,
     "determinant_sign": of_fermions.determinant_sign,
+    "log_partition_function": lambda _: no_mean("log_partition_function"),  # the pipeline samples for it
 }
 
 

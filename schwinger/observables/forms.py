@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Sequence
 from enum import Enum, auto
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -121,6 +121,10 @@ def _ones(table: np.ndarray) -> np.ndarray:
 def first_half(correlator: Callable[[Context, int], Measured], context: Context) -> list[Measured]:
     """The slices from t = 0 to T/2."""
     return [correlator(context, t) for t in range(context.action.shape[0] // 2 + 1)]
+
+
+def no_mean(name: str) -> NoReturn:
+    raise InputError(f"`{name}` is no mean over a run's fields; ask for it afterwards, with `schwinger measure -o`")
 
 
 def check_window(context: Context, first: int, last: int | None, span: int) -> None:

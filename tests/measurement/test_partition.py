@@ -96,6 +96,12 @@ def test_draws_that_are_nothing_like_the_chain_are_flagged():
     assert any(problem.startswith("uneven weights") for problem in result.problems)
 
 
+def test_a_run_cannot_aim_at_it(tmp_path):
+    keys = {"lattice": 4, "beta": 1, "staggered_fields": 0, "steps": 5, "measure": [NAME]}
+    with pytest.raises(InputError, match="ask for it afterwards"):
+        schwinger.run(keys, tmp_path, jobs=1)
+
+
 def test_a_plug_in_action_is_refused(tmp_path):
     ensemble = toy_run(tmp_path, steps=5, fermion_action="mine")
     with pytest.raises(InputError, match="`mine` is not stored"):
