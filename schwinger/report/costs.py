@@ -14,7 +14,7 @@ from schwinger.results.measured import varying_keys
 from schwinger.results.scoring import Figure, Score
 
 _COUNTS = [field.name for field in fields(Counts)]
-_STAR_NOTE = "* the mean is not reliable, so the cost may be far higher"
+_STAR_NOTE = "* the mean is not reliable, so the cost may be far higher; a value that never changed has no cost"
 _BIAS_NOTE = "bias = raw mean - audited mean where the audit is reliable, and otherwise raw mean - reference"
 
 
@@ -69,7 +69,8 @@ def _sample_table(name: str, costs: Mapping[str, Costs], comparisons: Sequence[C
     for label, own in costs.items():
         judged = ["reference" if label in references else UNKNOWN, UNKNOWN]
         if comparison := by_name.get(label):
-            judged = [comparison.verdict, with_error(*comparison.bias(name))]
+            bias, error = comparison.bias(name)
+            judged = [comparison.verdict, with_error(bias, error) if error else rounded(bias, ".2g")]
         acceptance = UNKNOWN if own.acceptance is None else f"{100 * own.acceptance:.1f} %"
         rows.append([label, *(judged if comparisons else []), acceptance, *_sample_cells(own.samples[name])])
     header = [

@@ -17,6 +17,7 @@ from schwinger.statistics.problems import Kind, Problem
 _CHANCE = 0.001  # with which a right model draws so few fields in a sector
 _SHORTFALL = 10  # a sector is missed if it gets less than one in so many of the draws that are its due
 _FAR = 4  # errors
+_CONSTANTS = "give the density over Π dθ, with all its constants"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ def score(ensemble: Ensemble, reference: Ensemble) -> Score | None:
     if theirs.mean is not None and ours.mean is not None and error and ours.reliable:
         gap = theirs.mean - ours.mean
         differs = abs(gap) > _FAR * error if theirs.reliable else None
-        kl = kl.with_faults(_not_normalised(gap, error, measure, bool(differs), result.missed_sectors))
+        kl = kl.with_faults(_not_normalised(gap, ours.error or 0, measure, bool(differs), result.missed_sectors))
+    if kl.mean is not None and kl.error and kl.mean < -_FAR * kl.error:
+        kl = kl.with_faults([Problem(Kind.WRONG_ACTION, "KL is negative, so q does not integrate to 1", _CONSTANTS)])
     return replace(
         result, kl=Figure.of(kl), log_z=Figure.of(theirs), reference_log_z=Figure.of(ours), log_z_differs=differs
     )
@@ -107,7 +110,7 @@ def _uneven(share: float, count: int) -> list[Problem]:
 def _not_normalised(
     gap: float, error: float, measure: float, differs: bool, missed: list[MissedSector]
 ) -> list[Problem]:
-    """A constant in log q shifts KL by as much. `gap` is the model's log Z less ours.
+    """A constant in log q shifts KL by as much. `gap` is the model's log Z less ours, and `error` is ours.
 
     The mean weight has the expectation Z, so it is exp(gap) times as large with a chance below exp(-gap), however
     uneven the weights are. It may well be too small, if the model misses weight.
@@ -120,7 +123,7 @@ def _not_normalised(
         seen = f"the model's log Z is too low by about 2V log 2π = {measure:.5g}"
     else:
         return []
-    return [Problem(Kind.WRONG_ACTION, seen, "give the density over Π dθ, with all its constants")]
+    return [Problem(Kind.WRONG_ACTION, seen, _CONSTANTS)]
 
 
 def _missed_sectors(ensemble: Ensemble, reference: Ensemble) -> list[MissedSector]:

@@ -75,6 +75,13 @@ def test_a_wrong_constant_in_log_q_spoils_only_kl_and_log_z(scored, draws, shift
     assert "does not integrate to 1" in comparison.score.kl.problems[0]
 
 
+def test_a_negative_kl_is_flagged_although_the_weights_are_too_uneven_for_log_z(scored, draws):
+    noise = np.random.default_rng(1).normal(-1, 2, len(draws[1]))
+    score = scored(draws[0], draws[1] + noise).score
+    assert not score.log_z.reliable and score.log_z_differs is None
+    assert "KL is negative" in score.kl.problems[0]
+
+
 def test_weights_alone_give_no_kl(scored, draws):
     log_weights = [(MODEL_BETA - BETA) * schwinger.gauge_action(links, 1) for links in draws[0]]
     score = scored(draws[0], log_weights, "--log-weights").score
