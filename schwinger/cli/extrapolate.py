@@ -27,9 +27,9 @@ def extrapolate(
 ) -> None:
     """The continuum limit in units of g, along each line of constant physics."""
     from schwinger.cli.points import read_points
-    from schwinger.cli.progress import progress_bar
     from schwinger.measurement.views import combinations
     from schwinger.report import continuum, figures, tables
+    from schwinger.report.progress import progress_bar
     from schwinger.results.ensemble import open_ensembles
     from schwinger.results.extrapolation import extrapolations
 

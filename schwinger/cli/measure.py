@@ -61,9 +61,9 @@ def measure(
         raise InputError("give the folder of results to measure, or --list")
 
     from schwinger.cli.points import read_points
-    from schwinger.cli.progress import progress_bar
     from schwinger.measurement.views import View, combinations
     from schwinger.report import figures, pictures, scans, tables
+    from schwinger.report.progress import progress_bar
     from schwinger.report.results import result_tables
     from schwinger.results.ensemble import open_ensembles, sparing_the_rest
     from schwinger.results.measured import measure_all

@@ -21,13 +21,13 @@ def noise(
     as_json: JsonOption = False,
 ) -> None:
     """Show how the stochastic determinant behaves at a run's parameters, and how many samples are enough."""
-    from schwinger.cli.progress import progress_bar
     from schwinger.model.noise import survey_points
     from schwinger.model.plugin_files import PluginFiles
     from schwinger.model.plugin_noise import survey_plugins
     from schwinger.model.settings import Settings
     from schwinger.report import figures, noise_plots, noise_tables, tables
     from schwinger.report.plugin_noise import plugin_table
+    from schwinger.report.progress import progress_bar
     from schwinger.runfile.reading import read_run_file
 
     plot = out or Path("results") / f"{file.stem}_noise.png"

@@ -146,8 +146,8 @@ def status(folder: Annotated[Path, typer.Argument(help="A results folder.")], as
     """Show each chain's progress, acceptance and time left. Safe while a run is writing."""
     from rich.table import Column, Table
 
-    from schwinger.cli.progress import duration
     from schwinger.runner.status import chain_statuses
+    from schwinger.wording import duration
 
     chains = chain_statuses(folder)
     if as_json:

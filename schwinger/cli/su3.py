@@ -71,7 +71,7 @@ def correlator(
     as_json: JsonOption = False,
 ) -> None:
     """The Coulomb-gauge correlator and its effective mass: plain, by density of states, and combined."""
-    from schwinger.cli.progress import progress_bar
+    from schwinger.report.progress import progress_bar
     from schwinger.report.su3_tables import correlator_tables
     from schwinger.report.tables import show
     from schwinger.su3 import correlators
