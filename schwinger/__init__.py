@@ -17,6 +17,7 @@ _HOMES = {
     "Wilson": "lattice.wilson.operator",
     "Overlap": "lattice.overlap.operator",
     "log_det": "lattice.determinant",
+    "propagator": "lattice.propagator",
     "wilson_loop": "observables.loops",
     "topological_charge": "lattice.gauge",
     "gauge_action": "lattice.gauge",

@@ -1,6 +1,7 @@
 """What the staggered and the Wilson factor share: a matrix A on the even sites is factorised in the place of D."""
 
 from abc import abstractmethod
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from schwinger.jit import kernel
 from schwinger.lattice.neighbours import Hops
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.linalg import lanes
+from schwinger.linalg.dissection import FORWARD_STEPS, even_sites, neighbours
 from schwinger.linalg.ldu import LDU, Plan, solve_four
 from schwinger.linalg.tiles import TILE, load, plus_product_diagonal, store, zero
 
@@ -35,6 +37,44 @@ class EvenOddFactor(Factor):
         work, hops = (ldu.empty_row(), ldu.empty_row()), (to_odd.values.ravel(), to_odd.columns.ravel())
         sums = _correlators(*sources, scale, *hops, time, self.dirac.spins, *work, ldu.tiles, ldu.right, ldu.plan)
         return sums[: 1 + self.dirac.has_pcac_mass]
+
+    def _inverse_on_sites(self, diagonal: np.ndarray, couplings: np.ndarray) -> np.ndarray:
+        """A⁻¹(n, n) as [t, x, spin, spin], with zeros on the odd sites. A has this `diagonal` and these `couplings`.
+
+        The selected inverse has A⁻¹ between each site and all that A couples it to, so A A⁻¹ = 1 gives the rest.
+        """
+        shape, spins = self.links.shape[1:], self.dirac.spins
+        found = np.zeros((self.links[0].size, spins, spins), dtype=complex)
+        products = _coupled_products(couplings, self.ldu.selected_inverse()[1], _ahead(shape), spins)
+        found[even_sites(shape)] = (np.eye(spins) - products) / diagonal[:, None]
+        return found.reshape(*shape, spins, spins)
+
+
+@lru_cache(maxsize=4)
+def _ahead(shape: tuple[int, int]) -> np.ndarray:
+    return neighbours(shape, FORWARD_STEPS)
+
+
+@kernel()
+def _coupled_products(couplings: np.ndarray, inverse: np.ndarray, ahead: np.ndarray, spins: int) -> np.ndarray:
+    """The blocks (n, n) of (F_0 + F_1†) A⁻¹, in the notation and from the layout of linalg/ldu.py."""
+    products, other = np.zeros((len(ahead), spins, spins), dtype=np.complex128), len(couplings) - 2
+
+    def entry(values: np.ndarray, part: int, block: int, row: int, column: int) -> complex:
+        at = (block * spins + row) * spins + column
+        return complex(values[part, at], values[part + 1, at])
+
+    for n in range(len(ahead)):
+        for step in range(4):
+            block, end = 4 * n + step, ahead[n, step]
+            for i in range(spins):
+                for j in range(spins):
+                    for k in range(spins):
+                        back = entry(inverse, other, block, j, k).conjugate()
+                        products[n, i, j] += entry(couplings, 0, block, i, k) * back
+                        mirrored = entry(couplings, other, block, k, i).conjugate()
+                        products[end, i, j] += mirrored * entry(inverse, 0, block, k, j)
+    return products
 
 
 @kernel()

@@ -18,6 +18,7 @@ from schwinger.errors import InputError
 from schwinger.lattice.smearing import Smearing
 from schwinger.lattice.squared import DiracSquared, MatrixSquared
 from schwinger.linalg.counts import COUNTS
+from schwinger.linalg.dissection import even_sites
 from schwinger.linalg.pivoted import SMALLEST_SINGULAR_VALUE, PivotedLU
 from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 from schwinger.wording import counted
@@ -214,6 +215,37 @@ class Factor:
             times = (np.arange(time)[:, None] + sites[block, 0] // space) % time
             total += np.array(sums)[:, times, block - start].sum(axis=2)
         return total[: 1 + self.dirac.has_pcac_mass]
+
+    def from_sites(self, sites: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some of the sites m at a time, each lot with its S(n, m) as [n, spin, m, spin]."""
+        volume, spins = self.links[0].size, self.dirac.spins
+        for block in np.split(sites, range(SOURCES_AT_ONCE, len(sites), SOURCES_AT_ONCE)):
+            sources = np.zeros((volume, spins, len(block), spins), dtype=complex)
+            sources[block, :, np.arange(len(block))] = np.eye(spins)
+            yield block, self.propagate(sources.reshape(volume * spins, -1)).reshape(sources.shape)
+
+    def diagonal(self) -> np.ndarray:
+        """S(n, n) as [t, x, spin, spin]."""
+        if self.dirac.is_dense:
+            return self._diagonal_at(np.arange(self.links[0].size))
+        # A shift by one site in x makes the odd sites even.
+        shifted = self.dirac.factor(np.roll(self.links, 1, axis=2))
+        return self.even_diagonal() + np.roll(shifted.even_diagonal(), -1, axis=1)
+
+    def even_diagonal(self) -> np.ndarray:
+        """The same with zeros on the odd sites."""
+        return self._diagonal_at(even_sites(self.links.shape[1:]))
+
+    def _diagonal_at(self, sites: np.ndarray) -> np.ndarray:
+        spins = self.dirac.spins
+        diagonal = np.zeros((self.links[0].size, spins, spins), dtype=complex)
+        for block, columns in self.from_sites(sites):
+            diagonal[block] = columns[block, :, np.arange(len(block))]
+        return diagonal.reshape(*self.links.shape[1:], spins, spins)
+
+    def link_derivatives(self) -> np.ndarray:
+        """d log |det D| by the links inside D, which are the smeared ones."""
+        return self._smeared_gradient()
 
     def trace(self) -> float:
         """Re Tr S = d log |det D| / dm, summed as Σ x† (D + D†) x / 2 over the columns x so as not to cancel."""

@@ -22,6 +22,25 @@ _PHASES = np.exp(2j * np.pi * np.arange(256) / 256)
 GOLDEN_RATIO = (np.sqrt(5) - 1) / 2
 
 
+def propagator(links: ArrayLike, operator: float | Dirac, sources: ArrayLike) -> np.ndarray:
+    """The quark propagator S times one vector, or times each column of a matrix.
+
+    `links` are the angles [mu, t, x] of one field, and `operator` is a Dirac operator. Row spins · (t L + x) + spin of
+    `sources` belongs to the site (t, x), and the result has the same shape.
+
+    >>> from schwinger import Wilson
+    >>> columns = propagator(np.zeros((2, 8, 4)), Wilson(0.1), np.eye(64, 2))  # from the origin, in both spins
+    >>> pion = (abs(columns) ** 2).reshape(8, -1).sum(axis=1)
+    """
+    links, dirac, vectors = as_links(links), as_dirac(operator), np.asarray(sources)
+    rows = dirac.spins * links[0].size
+    if vectors.ndim not in (1, 2) or len(vectors) != rows or not vectors.size:
+        raise InputError(f"sources must have the shape ({rows},) or ({rows}, columns) here, not {vectors.shape}")
+    if vectors.dtype.kind not in "biufc" or not np.isfinite(vectors).all():
+        raise InputError("sources must be finite numbers")
+    return dirac.factor(links).propagate(vectors.reshape(rows, -1).astype(complex)).reshape(vectors.shape)
+
+
 def log_det_gradient(links: ArrayLike, mass: float | Dirac) -> np.ndarray:
     """d log |det D| / d links."""
     return as_dirac(mass).factor(as_links(links)).gradient()

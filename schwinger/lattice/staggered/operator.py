@@ -26,6 +26,7 @@ from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 
 # Rounding moves the eigenvalues m² + λ² of M by about 1e-16, so above this one each keeps eight digits.
 SMALLEST_SAFE_EIGENVALUE = 1e-8
+SMALLEST_DIVISOR = 1e-4  # a solve with a source on odd sites divides by the mass, and loses that many digits
 
 
 def _hopping(links: np.ndarray, rows: int | None = None) -> Hops:
@@ -103,12 +104,22 @@ class Staggered(Dirac):
 class _EvenFactor(EvenOddFactor):
     def solve(self, sources: np.ndarray) -> np.ndarray:
         even = even_sites(self.links.shape[1:])
-        if sources[even ^ 1].any():
+        on_odd, solution = sources[even ^ 1], np.empty(sources.shape, dtype=complex)
+        if (has_odd := on_odd.any()) and self.dirac.mass < SMALLEST_DIVISOR:
             return super().solve(sources)
-        (mass, to_odd), block = self._extension(), self.ldu.solve(sources[even])
-        solution = np.empty(sources.shape, dtype=complex)
-        solution[even], solution[even ^ 1] = mass * block, to_odd.matrix() @ block
+        mass, hops = self._extension()
+        to_odd = hops.matrix()
+        if has_odd:  # M x_e = (D† b)_e, and then the odd rows of D x = b give x_o
+            block = np.ascontiguousarray(self.ldu.solve(mass * sources[even] - to_odd.conj().T @ on_odd))
+            solution[even], solution[even ^ 1] = block, (on_odd + to_odd @ block) * (1 / mass)
+        else:
+            block = self.ldu.solve(sources[even])
+            solution[even], solution[even ^ 1] = mass * block, to_odd @ block
         return solution
+
+    def even_diagonal(self) -> np.ndarray:
+        mass, couplings = self.dirac.mass, forward_couplings(split_hops(self._smeared_links))
+        return mass * self._inverse_on_sites(np.array([1 + mass * mass]), couplings)
 
     def trace(self) -> float:
         return 2 * self.dirac.mass * float(self.ldu.selected_inverse()[0].sum().real)

@@ -1,6 +1,7 @@
 """The factors of the Wilson operator, from those of its even block K (stencil.py), where these are accurate."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -96,6 +97,12 @@ class SchurFactor(EvenOddFactor):
         solution[odd] += self._extension()[1].matrix() @ solution[even]
         return solution.reshape(sources.shape)
 
+    def even_diagonal(self) -> np.ndarray:
+        """D⁻¹ = K⁻¹ γ5 on the even sites."""
+        diagonals, paths = self._schur.table
+        couplings = forward_couplings(link_hops(self._smeared_links), paths)
+        return self._inverse_on_sites(np.array(diagonals[:2]), couplings) * GAMMA5
+
     def trace(self) -> float:
         """d log |det D| / dm = Re [Tr A⁻¹ over the odd sites + Tr K⁻¹ dK/dm]."""
         schur, (traces, inverse) = self._schur, self.ldu.selected_inverse()
@@ -126,9 +133,16 @@ class _StrainedFactor(Factor):
         factor, shift = self._translated
         return np.roll(factor.gradient(), np.negative(shift), axis=(1, 2))
 
+    def even_diagonal(self) -> np.ndarray:
+        factor, shift = self._first_sound([(2 * t, 2 * x) for t, x in TRANSLATIONS])  # even sites stay even
+        return np.roll(factor.even_diagonal(), np.negative(shift), axis=(0, 1))
+
     @cached_property
     def _translated(self) -> tuple[Factor, tuple[int, int]]:
-        for shift in TRANSLATIONS:
+        return self._first_sound(TRANSLATIONS)
+
+    def _first_sound(self, shifts: Sequence[tuple[int, int]]) -> tuple[Factor, tuple[int, int]]:
+        for shift in shifts:
             factor = self.dirac.factor(np.roll(self.links, shift, axis=(1, 2)))
             if not isinstance(factor, _StrainedFactor):
                 return factor, shift
