@@ -10,11 +10,11 @@ Fields are stacks of links[field, mu, t, x], and the conventions are those of do
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, least_squares
 
 BLOCKS = 100
 BATCH = 200  # fields in memory at once
@@ -226,6 +226,7 @@ class Fermions:
         found["pion"] = by_distance(up * down.conj())
         if self.kind == "wilson":
             found["axial"] = by_distance(up[:, :, ::-1] * down.conj())  # γ0 swaps the two spins
+        found |= self._mesons(links, propagators[0], propagators[-1], by_distance)
         operator = matrices[0] if self.kind == "wilson" else massless
         moduli = np.sqrt(np.abs(np.linalg.eigvalsh(_dagger(operator) @ operator)))
         wanted = np.tile(np.arange(volume // 2), (count, 1))
@@ -235,6 +236,31 @@ class Fermions:
             found["index"] = np.rint(np.einsum("fii,i->f", massless, np.resize([1, -1], 2 * volume)).real / 2)
             wanted = np.maximum(wanted, 2 * wanted - np.abs(found["index"]).astype(int)[:, None])
         return found | {"eigenvalues": np.take_along_axis(moduli, wanted, axis=1)}
+
+    def _vertices(self, links):
+        """As matrices on the whole lattice. None of them leaves its time slice."""
+        time, space = links.shape[2:]
+        if self.kind == "staggered":
+            halves = [np.zeros((1, 1)), 0.5j * np.repeat((-1.0) ** np.arange(time), space).reshape(-1, 1, 1, 1)]
+            current = _hopping(smeared(links, *self.smearing), halves, halves)
+            return {"scalar": np.eye(time * space), "current": current, "anomalous": current}
+        spins = {"scalar": np.eye(2), "current": 1j * GAMMA[1], "anomalous": np.diag([1j, -1j])}
+        return {name: np.kron(np.eye(time * space), spin) for name, spin in spins.items()}
+
+    def _mesons(self, links, up, down, by_distance):
+        """For each vertex, the connected parts and the loops of (u + d)/2 and of (u - d)/2."""
+        (count, _, time, space), found = links.shape, {}
+        for name, vertex in self._vertices(links).items():
+            u, d = vertex @ up, vertex @ down
+            found[f"{name}_charged"] = by_distance(-u * d.swapaxes(1, 2))
+            found[f"{name}_own"] = by_distance(-(u * u.swapaxes(1, 2) + d * d.swapaxes(1, 2)) / 2)
+            for flavour, mixed in (("singlet", (u + d) / 2), ("neutral", (u - d) / 2)):
+                loops = np.einsum("fii->fi", mixed).reshape(count, time, -1).sum(axis=2)
+                pairs = [(np.roll(loops, -t, 1) * loops).real.mean(axis=1) / space for t in range(time)]
+                mean = loops.mean(axis=1) / space
+                found[f"{name}_{flavour}_pairs"] = np.stack(pairs, 1)
+                found[f"{name}_{flavour}_loop"] = np.stack([mean.real, mean.imag], 1)
+        return found
 
     def free_condensate(self):
         """In infinite volume. The substitution p = u - sin(2u) / 2 crowds the momenta near the poles at 0 and π."""
@@ -349,10 +375,10 @@ def _best_mass(misfit):
     return np.where((low > 1.01 * lightest) & (high < 0.99 * heaviest), trials[:, 20], np.nan)
 
 
-def _pion_mass(means, first, last):
+def _pion_mass(means, first, last, correlator=None):
     """B (-1)^t cancels in C(t) + C(t + 1), which is proportional to cosh m(T/2 - t - ½)."""
-    t = np.arange(first, last)
-    logarithms = np.log(means["pion"][:, t] + means["pion"][:, t + 1])
+    t, correlator = np.arange(first, last), means["pion"] if correlator is None else correlator
+    logarithms = np.log(correlator[:, t] + correlator[:, t + 1])
     weights = 1 / _variance(logarithms)
 
     def misfit(masses):
@@ -360,6 +386,31 @@ def _pion_mass(means, first, last):
         return (residuals - (residuals @ weights / weights.sum())[..., None]) ** 2 @ weights
 
     return _best_mass(misfit)
+
+
+def _lowest_state(means, correlator, first, last, excited):
+    """A cosh M(T/2 - t) by correlated least squares. Further states are (sign, ln E/M, its allowed spread).
+
+    They are the staggered partner, and the `excited` ones.
+    """
+    t, others = np.arange(first, last + 1), [(-1, 0, 2)] * (means.theory.valence.kind == "staggered") + excited
+    signs, centres, spreads = np.reshape(others, (-1, 3)).T
+    whiten = np.linalg.inv(np.linalg.cholesky((BLOCKS - 1) * np.cov(correlator[1:, t].T, ddof=0)))
+
+    def residuals(logs, data):
+        energies, times = np.exp(logs), t[:, None]
+        decays = np.exp(-energies * (times - first)) + np.exp(-energies * (means.time - times - first))
+        shapes = whiten @ (np.append(1, signs) ** times * decays)
+        return np.append(data - shapes @ np.linalg.lstsq(shapes, data)[0], (logs[1:] - logs[0] - centres) / spreads)
+
+    def best(data, start):
+        return least_squares(residuals, start, args=(data,), bounds=(-6, 3), xtol=1e-10, ftol=1e-12).x
+
+    rows, guess = correlator[:, t] @ whiten.T, np.log(_pion_mass(means, first, first + 2, np.abs(correlator))[0])
+    if not np.isfinite(guess):
+        return np.full(len(rows), np.nan)
+    start = best(rows[0], np.clip(guess + np.append(0, centres), -5, 2.9))
+    return np.exp([best(row, start)[0] for row in rows])
 
 
 def _boson_mass(means, first, last):
@@ -438,12 +489,47 @@ def _log_partition_function(means):
     return np.log(quenched * weight) + means.sums["log_unit"]
 
 
+def _meson(means, vertex, flavour):
+    """Its correlator at all times."""
+    if flavour == "charged":
+        return means[f"{vertex}_charged"]
+    loop = means.complex(f"{vertex}_{flavour}_loop") @ [1, 1j]
+    connected_loops = means[f"{vertex}_{flavour}_pairs"] - means.space * (loop**2).real[:, None]
+    return means[f"{vertex}_own"] + means.theory.sea.count * connected_loops
+
+
+def _decay_constant(means, *, window):
+    valence, t, mass = means.theory.valence, np.arange(*window), _pion_mass(means, *window)
+    sums = means["pion"][:, t] + means["pion"][:, t + 1]
+    states = sum(np.exp(-mass[:, None] * each) for each in (t, t + 1, means.time - t, means.time - t - 1))
+    amplitude = np.exp(np.average(np.log(sums / states), axis=1, weights=1 / _variance(np.log(sums))))
+    quark, half = valence.mass, means.time // 2
+    if valence.kind == "wilson":
+        quark = _pcac_mass(means, window=(min(max(2, math.ceil(half / 2)), half), half))
+    z = 2 * mass * amplitude / (2 if valence.kind == "staggered" else 1)
+    return np.hypot(quark, valence.twisted_mass) * np.sqrt(2 * z) / mass**2
+
+
 class Observable(NamedTuple):
     function: Callable[..., np.ndarray]
     dimension: int = 0
     takes_window: bool = False
     is_odd: Callable[..., bool] = lambda *_: False
     """Whether, with these arguments, it changes under Q → -Q and so has an imaginary part at θ ≠ 0."""
+
+
+def _channel(name, vertex, flavour):
+    correlator = partial(_meson, vertex=vertex, flavour=flavour)
+    excited = (1, math.log(1.4), 0.15) if vertex == "scalar" else (1, math.log(2), 0.3)
+
+    def mass(means, *slices, window):
+        return _lowest_state(means, correlator(means), *window, [] if slices else [excited])
+
+    return {
+        f"{name}_correlator": Observable(lambda means, t: correlator(means)[:, t], 1),
+        f"{name}_effective_mass": Observable(lambda means, t: _pion_mass(means, t - 1, t + 1, correlator(means)), 1),
+        f"{name}_mass": Observable(mass, 1, takes_window=True),
+    }
 
 
 OBSERVABLES = {
@@ -459,6 +545,7 @@ OBSERVABLES = {
     "charge_histogram": Observable(_charge_histogram, is_odd=lambda q: q != 0),
     "charge_cumulant": Observable(_charge_cumulant),
     "vacuum_energy": Observable(lambda means: -np.log(means.mean_phase().real) / means.volume, 2),
+    "electric_field": Observable(lambda means: 2 * np.pi * means.of_charge(means.charges).imag / means.volume, 2),
     "flux_correlator": Observable(lambda means, t: means["flux_pairs"][:, t], 3),
     "boson_mass": Observable(lambda means, *_, window: _boson_mass(means, *window), 1, takes_window=True),
     "condensate": Observable(lambda means: means["condensate"], 1),
@@ -466,6 +553,12 @@ OBSERVABLES = {
     "pion_correlator": Observable(lambda means, t: means["pion"][:, t], 1),
     "pion_effective_mass": Observable(lambda means, t: _pion_mass(means, t - 1, t + 1), 1),
     "pion_mass": Observable(lambda means, *_, window: _pion_mass(means, *window), 1, takes_window=True),
+    "decay_constant": Observable(_decay_constant, takes_window=True),
+    **_channel("eta", "anomalous", "singlet"),
+    **_channel("sigma", "scalar", "singlet"),
+    **_channel("a0", "scalar", "charged"),
+    **_channel("current", "current", "charged"),
+    **_channel("neutral_pion", "anomalous", "neutral"),
     "pcac_mass": Observable(_pcac_mass, 1, takes_window=True),
     "dirac_eigenvalue": Observable(lambda means, k: means["eigenvalues"][:, k - 1], 1),
     "index": Observable(lambda means: means.complex("index"), is_odd=lambda: True),

@@ -10,6 +10,7 @@ import numpy as np
 from schwinger.statistics.continuum import WITH_LOGARITHM, continuum_limit
 from schwinger.statistics.flux_fit import boson_mass
 from schwinger.statistics.masses import fitted_mass
+from schwinger.statistics.states import Spectrum, lowest_state
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.statistics import made_up
@@ -18,6 +19,11 @@ from tests.statistics import made_up
 def pion(rng, **shape):
     correlator, mass = made_up.meson(rng, **shape)
     return fitted_mass(correlator), mass
+
+
+def singlet(rng, is_crowded=False, **shape):
+    correlator, mass = made_up.singlet(rng, **shape)
+    return lowest_state(correlator, Spectrum("partner" in shape, is_crowded)).mass, mass
 
 
 def boson(rng, sharp=False, **shape):
@@ -35,6 +41,10 @@ CASES = {
     "pion, Wilson, small gap": partial(pion, half_time=24, gap=0.25, growth=0.005),
     "pion, overlap, negative second term": partial(pion, half_time=8, gap=1.2, excited=-0.7, growth=0.01),
     "pion, signal lost half way": partial(pion, half_time=32, growth=0.1),
+    "singlet": singlet,
+    "singlet, staggered": partial(singlet, partner=0.6),
+    "singlet, scalar with a close state": partial(singlet, is_crowded=True, partner=0.2, gap=0.15, noise=0.01),
+    "singlet, scalar with a close state, noisy": partial(singlet, is_crowded=True, gap=0.15, excited=2, noise=0.3),
     "boson, plain": partial(boson, gain=8),
     "boson, plain, coarse": partial(boson, gain=8, half_time=12, beta=4),
     "boson, Q always 0": partial(boson, gain=8, massless=True),

@@ -327,8 +327,10 @@ def _members(ensemble, family, dice):
 def _rows(chosen, means, name, result):
     family, arguments = parse(name).family.name, parse(name).arguments
     observable, window = twin.OBSERVABLES[family], result.details.get("fit_range")
-    is_fit = family in ("pion_mass", "boson_mass") or (
-        observable.takes_window and len(arguments) < len(FAMILIES[family].arguments)
+    is_fit = (
+        parse(name).is_a_mass
+        or family == "decay_constant"
+        or (observable.takes_window and len(arguments) < len(FAMILIES[family].arguments))
     )
     parts = {name: (result.mean, result.error)}
     if (

@@ -42,6 +42,17 @@ def measure(
     plain: Annotated[
         bool, typer.Option("--plain", help="Give the bare weighted means, with no control variates.")
     ] = False,
+    momentum: Annotated[
+        int, typer.Option(metavar="N", help="Take correlators at p = 2πN/L. Their masses are then energies.")
+    ] = 0,
+    axis: Annotated[str, typer.Option(metavar="t|x", help="Take correlators along x, for screening masses.")] = "t",
+    sector: Annotated[int | None, typer.Option(metavar="Q", help="Use only the fields with this |Q|.")] = None,
+    probe_charge: Annotated[
+        float, typer.Option(metavar="E", help="The charge of Wilson loops, in units of the fermions' charge.")
+    ] = 1.0,
+    flow: Annotated[
+        float, typer.Option(metavar="T", help="Measure the gauge field after gradient flow to this time, in a².")
+    ] = 0.0,
     discard: DiscardOption = 0,
     plot: Annotated[
         str | None, typer.Option(metavar="KEY", help="Plot against a key that differs between the ensembles.")
@@ -61,7 +72,7 @@ def measure(
         raise InputError("give the folder of results to measure, or --list")
 
     from schwinger.cli.points import read_points
-    from schwinger.measurement.views import View, combinations
+    from schwinger.measurement.views import Choices, View, combinations
     from schwinger.report import figures, pictures, scans, tables
     from schwinger.report.progress import progress_bar
     from schwinger.report.results import result_tables
@@ -77,7 +88,10 @@ def measure(
     with progress_bar("measuring") as progress:
         ensembles = open_ensembles(folder, discard, jobs, progress)
         key = plot and scans.scan_key(plot, ensembles.values())
-        views = [ensemble.viewed(*point, units.value, plain) for ensemble in ensembles.values() for point in points]
+        choices = Choices(momentum=momentum, axis=axis, sector=sector, probe_charge=probe_charge, flow=flow)
+        views = [each.viewed(*point, units.value, plain, **choices) for each in ensembles.values() for point in points]
+        for view in views if curve or out else ():
+            view.check_can_be_drawn()
         measured = sparing_the_rest(
             lambda: measure_all([view for view in views if view.name in ensembles], observable or ()), ensembles
         )

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from schwinger.errors import InputError
-from schwinger.lattice.action import Action, Fermion
+from schwinger.lattice.action import Fermion
+from schwinger.lattice.gauge import topological_charge
+from schwinger.measurement import sectors
 from schwinger.measurement.evidence import Evidence, Phase, chain_evidence
 from schwinger.measurement.guards import judge
 from schwinger.measurement.partition import log_partition_function
@@ -20,9 +22,9 @@ from schwinger.measurement.weights import PHASES, SIGNS, Factor, Weights
 from schwinger.model.settings import Settings
 from schwinger.observables.catalogue import Name
 from schwinger.observables.definitions import define, extent
-from schwinger.observables.forms import Context, Derived, FieldFunction, Measured, Parity, imaginary_part
+from schwinger.observables.forms import Context, Derived, FieldFunction, Measured, Parity, imaginary_part, ones
 from schwinger.sampling.warmup import effort
-from schwinger.statistics.estimate import Estimate, Estimates, mean_of
+from schwinger.statistics.estimate import Estimate, Estimates, derive, mean_of, unknown
 from schwinger.statistics.gamma import SHORTEST_CHAIN, Chains
 from schwinger.statistics.series import Probed, Series
 
@@ -42,7 +44,7 @@ class Pipeline:
         self.steps, self.settings, self.view = steps, settings, view
         self._plain = plain or self
         self._means: dict[tuple[object, ...], Estimate] = {}
-        self._probed: dict[tuple[Action, str | None], Probed] = {}
+        self._probed: dict[tuple[object, ...], Probed] = {}
         self.define, self._named, self._evidence = cache(self._define), cache(self._of_name), cache(self._gather)
 
     def __reduce__(self) -> tuple[type, tuple[Steps, Settings, View]]:
@@ -73,13 +75,24 @@ class Pipeline:
         """It is measured anew each time, since what it reads may have changed. It may well invert a Dirac operator."""
         source = FieldFunction(function, feels_small_modes=True)
         tables = self.steps.on_fields(source)
-        if any(map(np.iscomplexobj, tables)):
-            raise InputError("an estimate needs a function that returns real numbers; history() takes complex ones")
         probed, shape = self._probe(source), tables[0].shape[1:] if tables else ()
+        is_complex = any(map(np.iscomplexobj, tables))
+
+        def mean(measured: Measured) -> Estimate:
+            return self._judged_mean(measured, self._left_out(raw), tables, probed)
+
+        def part(index: tuple[int, ...], factor: complex) -> Estimate:
+            """The real part of the mean of `factor` times one entry."""
+            measured = Measured(source, lambda table: factor * np.moveaxis(table, 0, -1)[index])
+            if is_complex and self.point.theta:
+                phase = mean(Measured(source, ones, phase=np.cos))
+                return derive(np.divide, mean(measured._replace(phase=lambda angle: np.exp(1j * angle))), phase)
+            if is_complex and not any(measured.select(table).real.any() for table in tables if len(table)):
+                return Estimate(0.0, 0.0)
+            return mean(measured)
 
         def entry(index: tuple[int, ...]) -> Estimate:
-            measured = Measured(source, lambda table: 1.0 * np.moveaxis(table, 0, -1)[index])
-            return self._judged_mean(measured, self._left_out(raw), tables, probed)
+            return _with_imaginary(part(index, 1.0), part(index, -1j)) if is_complex else part(index, 1.0)
 
         results = list(map(entry, np.ndindex(shape)))
         return Estimates(results, shape) if shape else results[0]
@@ -95,6 +108,8 @@ class Pipeline:
     def _define(self, name: Name) -> Measured | Derived:
         if name.family.name == "log_partition_function":  # it needs a sampler, and is no mean over the stored fields
             name.check(extent(self.settings.lattice))
+            if self.point.sectors:
+                raise InputError("--sector: log Z is a sum over all sectors; charge_histogram gives each one's share")
             return log_partition_function(self.point, self.steps)
         recorded = set(self.steps.recorded)
         if self.weights.factors & SIGNS != {Factor.DETERMINANT_SIGN} or self.view.valence or self.weights.sources():
@@ -103,7 +118,9 @@ class Pipeline:
         point, is_plugin = self.point, bool(self.settings.fermion_action)
         flavours = max(2.0, point.settings.action.flavours) if is_plugin else self.weights.wanted.flavours
         context = Context(self.weights.wanted, point.operators, flavours, point.theta, point.is_even)
-        return define(name, context._replace(recorded=recorded, has_errors=has_errors))
+        return define(
+            name, context._replace(recorded=recorded, has_errors=has_errors, sectors=point.sectors), self.view.options
+        )
 
     def _left_out(self, raw: bool) -> Without:
         return self.weights.factors & {Factor.AUDIT} if raw else frozenset()
@@ -112,11 +129,8 @@ class Pipeline:
         definition = self.define(name)
         result = self._result(definition, without)
         if isinstance(definition, Measured) and definition.parity is not Parity.EVEN and self.point.theta:
-            part = self._result(imaginary_part(definition), without)
-            details = {"imaginary_mean": part.mean, "imaginary_error": part.error}
-            result = replace(result, details=details, is_imaginary=definition.parity is Parity.ODD).with_faults(
-                part.faults
-            )
+            result = _with_imaginary(result, self._result(imaginary_part(definition), without))
+            result = replace(result, is_imaginary=definition.parity is Parity.ODD)
         dimension = name.family.dimension
         return result.scaled(self.point.unit**-dimension) if dimension and self.point.unit != 1 else result
 
@@ -125,7 +139,7 @@ class Pipeline:
             return self._mean(definition, without)
         parents = [self._mean(parent, without) for parent in definition.parents]
         result = definition.combine(parents)
-        notes = [*result.notes, *definition.notes, *(note for parent in parents for note in parent.notes)]
+        notes = [*(note for parent in parents for note in parent.notes), *definition.notes, *result.notes]
         result = replace(result, notes=tuple(dict.fromkeys(notes)))
         if result.series and definition.relative_sector_step:
             step = abs(result.mean or 0) * definition.relative_sector_step
@@ -148,7 +162,13 @@ class Pipeline:
     def _judged_mean(self, measured: Measured, without: Without, tables: Chains, probed: Probed | None) -> Estimate:
         without |= {Factor.DETERMINANT_SIGN} if measured.under_modulus else set()
         series = self._series(measured, without, tables, probed)
+        if self.point.sectors:
+            if problem := sectors.is_empty(series):
+                return unknown(problem)
+            series = sectors.within_sector(series)
         result = replace(mean_of(series), notes=measured.notes)
+        if self.point.sectors and (problem := sectors.too_few_in_sector(result)):
+            result = result.with_faults([problem])
         evidence = self._evidence(self._is_on_saved(measured, without), without)
         result = judge(result, evidence)
         if (improved := self._improved(series, measured, without, result)) is series:
@@ -169,13 +189,13 @@ class Pipeline:
             angles = (self.point.theta * charges for charges in on_steps(steps.recorded["charge"]))
             values = [chain * measured.phase(angle) for chain, angle in zip(values, angles, strict=True)]
         return Series(
-            values,
+            [chain.real for chain in values],
             self.weights.weighting(on_saved, without | {Factor.THETA} if measured.phase else without),
             steps.numbers(steps.saved if on_saved else steps.all),
             obs_name(steps.stored),
             charges=[np.ravel(table) for table in tables] if measured.is_of_charge else None,
             sector_step=measured.sector_step,
-            probed=probed and probed._replace(values=measured.select(probed.values)),
+            probed=probed and probed._replace(values=measured.select(probed.values).real),
         )
 
     def _improved(self, series: Series, measured: Measured, without: Without, plain: Estimate) -> Series:
@@ -202,7 +222,11 @@ class Pipeline:
 
     def _gather(self, on_saved: bool, without: Without) -> Evidence:
         cures = (cure for factor, cure in _CURES_FOR_WEIGHTS.items() if factor in self.weights.factors)
-        return self._plain._chain_evidence._replace(
+        evidence = self._plain._chain_evidence
+        # Within one sector it does no harm if Q is frozen, provided that Q and -Q are alike.
+        is_free_of_topology = self.point.sectors and self.point.is_even
+        return evidence._replace(
+            topology=None if is_free_of_topology else evidence.topology,
             phase=Phase.of(self.weights.weighting(on_saved, without).product),
             unreached_share=self._unreached_share,
             cure_for_weights=next(cures, ""),
@@ -221,14 +245,25 @@ class Pipeline:
         saved, action, known = self.steps.saved, self.weights.wanted, self._plain._probed
         if isinstance(source, str) or not source.feels_small_modes or max(map(len, saved), default=0) < SHORTEST_CHAIN:
             return None
-        if source.key is None or (action, source.key) not in known:
+        key = action, source.key, self.point.sectors
+        if source.key is None or key not in known:
             # Probing costs about what measuring this many fields does, which is fewer where a determinant is dear.
             dearest = replace(action, fermions=(*action.sea, *(Fermion(dirac, 1) for dirac in source.operators)))
             count = max(FEWEST_PROBES, min(effort(dearest, USUAL_PROBES, 0), sum(map(len, saved))))
-            weights = np.concatenate(self.weights.normalised(True, PHASES))
+            weights = np.concatenate(self.weights.normalised(True, {*PHASES, Factor.SECTOR}))
             fields, log_weight = self.steps.fields(), self.weights.log_relative_weight
-            known[action, source.key] = probe(source.function, action, fields, weights, count, log_weight)
-        return known[action, source.key]
+            known[key] = probe(source.function, action, fields, weights, count, log_weight)
+            if chosen := self.point.sectors:  # the offers are seeded, so a second pass meets the same ones
+                offered = probe(topological_charge, action, fields, weights, count, log_weight).values
+                charges = np.concatenate(self.steps.at_saved(self.steps.recorded["charge"]))
+                share = np.average(np.isin(np.abs(charges), chosen), weights=weights) or 1.0
+                known[key] = known[key]._replace(shares=known[key].shares * np.isin(np.abs(offered), chosen) / share)
+        return known[key]
+
+
+def _with_imaginary(real: Estimate, imaginary: Estimate) -> Estimate:
+    details = {"imaginary_mean": imaginary.mean, "imaginary_error": imaginary.error}
+    return replace(real, details=details).with_faults(imaginary.faults)
 
 
 def _selected(measured: Measured, tables: Chains) -> list[np.ndarray]:

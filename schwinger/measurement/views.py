@@ -2,23 +2,38 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self, TypedDict, TypeVar
 
 from schwinger.errors import InputError
 from schwinger.lattice.action import Action
 from schwinger.lattice.operator import Dirac
 from schwinger.model.physics import COUNT_KEYS
 from schwinger.model.settings import Settings
-from schwinger.runfile.keys import canonical, dotted, number
+from schwinger.observables.definitions import Options
+from schwinger.runfile.keys import canonical, dotted, number, whole_number
 from schwinger.store.reading import StoredEnsemble
 
 UNITS = ("lattice", "g")
+AXES = ("t", "x")
 MOST_POINTS = 200
+LONGEST_FLOW = 1000.0
+LARGEST_PROBE_CHARGE = 100.0
 OPERATORS = {key.partition("_")[0]: key for key in COUNT_KEYS}
 
 Keys = Mapping[str, object]
+Number = TypeVar("Number", int, float)
+
+
+class Choices(TypedDict, total=False):
+    """The options of `measure` that have these names. What is left out, or None, stays as it is."""
+
+    momentum: int | None
+    axis: str | None
+    sector: int | None
+    probe_charge: float | None
+    flow: float | None
 
 
 class Point(NamedTuple):
@@ -33,6 +48,8 @@ class Point(NamedTuple):
     """A result of mass dimension d is divided by this to the power d."""
     is_even: bool
     """Whether Q and -Q weigh the same, apart from θ."""
+    sectors: tuple[int, ...] = ()
+    """The values of |Q| that the means are restricted to, if they are."""
 
 
 class ActionTraits(NamedTuple):
@@ -64,6 +81,47 @@ class View:
     units: str = "lattice"
     plain: bool = False
     """Whether results are the bare weighted means, with no control variates."""
+    momentum: int = 0
+    along_space: bool = False
+    sectors: tuple[int, ...] = ()
+    probe_charge: float = 0.0
+    """With 0 the loops have the fermions' charge."""
+    flow: float = 0.0
+
+    def choosing(self, choices: Choices) -> Self:
+        if unknown := choices.keys() - Choices.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        view = self
+        if (momentum := choices.get("momentum")) is not None:
+            view = replace(view, momentum=abs(_read("--momentum", whole_number, momentum)))
+        if (axis := choices.get("axis")) is not None:
+            if axis not in AXES:
+                raise InputError(f"--axis: must be {' or '.join(AXES)}, not {axis!r:.40}")
+            view = replace(view, along_space=axis == "x")
+        if (sector := choices.get("sector")) is not None:
+            view = replace(view, sectors=(abs(_read("--sector", whole_number, sector)),))
+        if (charge := choices.get("probe_charge")) is not None:
+            if not 0 < (charge := abs(_read("--probe-charge", number, charge))) <= LARGEST_PROBE_CHARGE:
+                raise InputError(f"--probe-charge: must not be 0, nor larger than {LARGEST_PROBE_CHARGE:g}")
+            view = replace(view, probe_charge=0.0 if charge == 1 else charge)
+        if (flow := choices.get("flow")) is not None:
+            if not 0 <= (flow := _read("--flow", number, flow)) <= LONGEST_FLOW:
+                raise InputError(f"--flow: the time must lie between 0 and {LONGEST_FLOW:g}, in lattice units")
+            view = replace(view, flow=flow)
+        return view
+
+    @property
+    def choices(self) -> dict[str, object]:
+        """Those that differ from their defaults, as `choosing` takes them."""
+        stated: dict[str, object] = {"momentum": self.momentum, "axis": self.along_space and "x"}
+        stated |= {"probe_charge": self.probe_charge, "flow": self.flow}
+        return {key: value for key, value in stated.items() if value} | (
+            {"sector": self.sectors[0]} if self.sectors else {}
+        )
+
+    @property
+    def options(self) -> Options:
+        return Options(self.momentum, self.along_space, self.probe_charge, self.flow)
 
     def point(self, settings: Settings, traits: ActionTraits) -> Point:
         at = _canonical(self.at)
@@ -78,12 +136,16 @@ class View:
             raise InputError(f"--at: the plug-in `{settings.fermion_action}` may depend on beta, so run at each beta")
         if theta and not traits.is_even:
             raise InputError(f"--at: theta needs Q and -Q to weigh the same, and `{settings.fermion_action}` may not")
+        if theta and self.sectors:
+            raise InputError("--sector: at a fixed |Q| theta is only a phase, so leave one of the two out")
+        if theta and self.flow:
+            raise InputError("--flow: theta weighs a field by its charge before the flow, so leave one of the two out")
         if self.units not in UNITS:
             raise InputError(f"--units: must be {' or '.join(UNITS)}, not {self.units!r:.40}")
         if self.units == "g" and not target.beta:
             raise InputError("--units g: at beta = 0 the coupling g is infinite")
         unit = 1 / math.sqrt(target.beta) if self.units == "g" else 1.0
-        return Point(target, theta, self._operators(target), unit, traits.is_even)
+        return Point(target, theta, self._operators(target), unit, traits.is_even, self.sectors)
 
     def _operators(self, settings: Settings) -> tuple[Dirac, ...]:
         if isinstance(self.valence, Dirac):
@@ -119,7 +181,7 @@ class View:
             "units": self.units != "lattice" and self.units,
             "plain": self.plain,
         }
-        return {key: value for key, value in stated.items() if value}
+        return {key: value for key, value in stated.items() if value} | self.choices
 
 
 def combinations(
@@ -133,6 +195,13 @@ def combinations(
         return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
 
     return list(itertools.product(points(at), points(valence)))
+
+
+def _read(option: str, reader: Callable[[object], Number], value: object) -> Number:
+    try:
+        return reader(value)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}") from None
 
 
 def _canonical(keys: Keys) -> dict[str, object]:

@@ -34,6 +34,8 @@ class Factor(Enum):
     """A Kentucky estimate of a positive weight can be negative."""
     THETA = auto()
     """cos θQ. The sine adds only an imaginary part, since Q and -Q weigh the same."""
+    SECTOR = auto()
+    """1 on the fields with the chosen |Q|, and 0 on all others."""
 
 
 INCIDENTAL = {Factor.AUDIT, Factor.IMPORTANCE, Factor.POINT}
@@ -48,6 +50,7 @@ class Weights:
 
     def __init__(self, steps: Steps, settings: Settings, point: Point) -> None:
         self._steps, self._settings, self._theta = steps, settings, point.theta
+        self._sectors = point.sectors
         self.sampled, self.wanted = weight_action(settings), weight_action(point.settings)
         self.has_new_fermions = self.sampled.sea != self.wanted.sea
         has_log_weight, is_imported = "log_weight" in steps.recorded, settings.proposal.method == IMPORTED
@@ -62,6 +65,7 @@ class Weights:
             Factor.DETERMINANT_SIGN: self.wanted.has_sign or self._has_plugin_sign,
             Factor.ESTIMATE_SIGN: has_column and (is_kentucky or not (self.sampled.has_sign or self._has_plugin_sign)),
             Factor.THETA: bool(point.theta),
+            Factor.SECTOR: bool(point.sectors),
         }
         self.factors = frozenset(factor for factor in Factor if applies[factor])
         self._known: dict[tuple[bool, frozenset[Factor]], Weighting] = {}
@@ -85,7 +89,8 @@ class Weights:
         """The whole weights, with the mean modulus 1."""
         if (product := self.weighting(on_saved, without).product) is None:
             return [np.ones(len(chain)) for chain in (self._steps.saved if on_saved else self._steps.all)]
-        scale = np.abs(np.concatenate(product)).mean()
+        if not (scale := np.abs(np.concatenate(product)).mean()):
+            raise InputError(f"--sector: no field that has a weight has |Q| = {self._sectors[0]}")
         return [chain / scale for chain in product]
 
     @cached_property
@@ -145,6 +150,8 @@ class Weights:
         recorded, columns = self._steps.recorded, []
         if Factor.THETA in factors:
             columns.append([np.cos(self._theta * charge) for charge in recorded["charge"]])
+        if Factor.SECTOR in factors:
+            columns.append([1.0 * np.isin(np.abs(charge), self._sectors) for charge in recorded["charge"]])
         if factors & SIGNS and self._signs_are_recorded(self.factors - factors):
             return [*columns, recorded["sign"]]
         if factors & SIGNS and self._has_plugin_sign:

@@ -5,6 +5,7 @@ This module imports nothing heavy, so that `measure --list` answers at once.
 
 import re
 from collections.abc import Callable
+from enum import StrEnum
 from typing import NamedTuple
 
 from schwinger.errors import InputError
@@ -23,6 +24,15 @@ class Extent(NamedTuple):
     charge: int = 0  # the largest |Q| that was seen
 
 
+class Option(StrEnum):
+    """What changes only some families. Each value is the option of `measure` that asks for it."""
+
+    MOMENTUM = "--momentum"
+    AXIS = "--axis"
+    PROBE_CHARGE = "--probe-charge"
+    FLOW = "--flow"
+
+
 class Argument(NamedTuple):
     letter: str
     allowed: Callable[[Extent], range]
@@ -37,10 +47,16 @@ class Family(NamedTuple):
     arguments: tuple[Argument, ...] = ()
     usual: Callable[[Extent], range] | None = None  # by default, all that are allowed
     dimension: int = 0  # in mass, which is the power of g that it is measured in
+    options: tuple[Option, ...] = ()  # those that act on it
 
     @property
     def required(self) -> int:
         return sum(not argument.optional for argument in self.arguments)
+
+    @property
+    def is_by_time_slice(self) -> bool:
+        """Whether it is a correlator, with a value for every slice."""
+        return self.name.endswith("_correlator") and self.arguments == (_SLICE,)
 
     @property
     def usage(self) -> str:
@@ -64,6 +80,11 @@ class Name(NamedTuple):
     @property
     def is_family(self) -> bool:
         return bool(self.family.required) and not self.arguments
+
+    @property
+    def is_a_mass(self) -> bool:
+        """Whether it is the fitted mass of a particle."""
+        return self.family.name.removesuffix("_mass") in ("boson", "pion", *_MESONS)
 
     def members(self, extent: Extent) -> list["Name"]:
         if not self.is_family:
@@ -91,6 +112,38 @@ _LAST = Argument("last", lambda n: range(SHORTEST_FIT, n.time // 2 + 1), optiona
 def _squares(extent: Extent) -> range:
     return range(1, extent.square + 1)
 
+
+def _meson(name: str, meaning: str) -> list[Family]:
+    first, last = Argument("first", lambda n: range(1, n.time // 2 - 1), optional=True), _LAST
+    return [
+        Family(f"{name}_correlator", meaning, (_SLICE,), lambda n: range(n.time // 2 + 1), 1, _OF_CORRELATORS),
+        Family(
+            f"{name}_effective_mass",
+            "As for the pion.",
+            (Argument("t", lambda n: range(2, n.time // 2)),),
+            dimension=1,
+            options=_OF_CORRELATORS,
+        ),
+        Family(f"{name}_mass", "A fit to its lowest state.", (first, last), dimension=1, options=_OF_CORRELATORS),
+    ]
+
+
+_OF_CORRELATORS, _OF_LOOPS = (Option.MOMENTUM, Option.AXIS), (Option.PROBE_CHARGE, Option.FLOW)
+_MESONS = {
+    "eta": "The pseudoscalar singlet, with its quark loops. With one flavour it is the vector boson.",
+    "sigma": "The scalar singlet, with its quark loops and less the vacuum. With one flavour it is the scalar boson.",
+    "a0": "The charged scalar.",
+    "current": "The charged current along x, which creates pions.",
+    "neutral_pion": "The pseudoscalar of u less that of d, with its quark loops.",
+}
+_OPTIONS = {
+    **dict.fromkeys(("plaquette", "wilson_loop", "static_potential", "creutz_ratio"), _OF_LOOPS),
+    **dict.fromkeys(("polyakov_loop", "polyakov_correlator", "topological_susceptibility"), (Option.FLOW,)),
+    **dict.fromkeys(("charge", "charge_squared", "charge_histogram", "charge_cumulant"), (Option.FLOW,)),
+    **dict.fromkeys(("flux_correlator", "boson_mass"), (*_OF_CORRELATORS, Option.FLOW)),
+    **dict.fromkeys(("pion_correlator", "pion_effective_mass", "pion_mass"), _OF_CORRELATORS),
+    **dict.fromkeys(("pcac_mass", "decay_constant"), (Option.AXIS,)),
+}
 
 _FAMILIES = [
     Family("plaquette", "Mean cosine of the plaquette angle."),
@@ -134,6 +187,7 @@ _FAMILIES = [
         lambda _: range(2, 5, 2),
     ),
     Family("vacuum_energy", "E(θ) - E(0) = -ln <cos θQ> / V, with --at theta.", dimension=2),
+    Family("electric_field", "2π Im <Q> / V, with --at theta.", dimension=2),
     Family(
         "flux_correlator",
         "F(t) F(0) / L, where F(t) is the sum of the plaquette angles on a time slice.",
@@ -171,6 +225,8 @@ _FAMILIES = [
         (Argument("first", lambda n: range(n.time // 2 - SHORTEST_FIT + 1), optional=True), _LAST),
         dimension=1,
     ),
+    Family("decay_constant", "The pion's m √(2Z) / M², from the fit of its mass."),
+    *(family for name, meaning in _MESONS.items() for family in _meson(name, meaning)),
     Family(
         "pcac_mass",
         "[A(t-1) - A(t+1)] / 4 C(t), for Wilson fermions. Without t, its mean from T/4 to T/2.",
@@ -189,7 +245,7 @@ _FAMILIES = [
     Family("log_partition_function", "log Z, where Z = ∫ Π (dθ / 2π) exp(-S) over the link angles."),
     Family("determinant_sign", "The sign of det D, as its mean under |det D|."),
 ]
-FAMILIES = {family.name: family for family in _FAMILIES}
+FAMILIES = {family.name: family._replace(options=_OPTIONS.get(family.name, family.options)) for family in _FAMILIES}
 
 
 def parse(text: str) -> Name:

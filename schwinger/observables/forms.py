@@ -12,6 +12,7 @@ from schwinger.errors import InputError
 from schwinger.lattice.action import Action
 from schwinger.lattice.operator import Dirac
 from schwinger.statistics.estimate import Estimate, derive
+from schwinger.statistics.problems import Problem
 
 
 class Context(NamedTuple):
@@ -30,6 +31,12 @@ class Context(NamedTuple):
     """The columns that the chains have at every step."""
     has_errors: bool = False
     """Whether there are enough fields for an error, which then takes in the noise of stochastic sources."""
+    momentum: int = 0
+    """Of a correlator, in units of 2π/L."""
+    probe_charge: float = 1.0
+    """Of a Wilson loop."""
+    sectors: tuple[int, ...] = ()
+    """The values of |Q| that the means are restricted to, if they are."""
 
 
 class FieldFunction(NamedTuple):
@@ -91,6 +98,9 @@ class Derived(NamedTuple):
     """As `sector_step`, in units of the result."""
 
 
+Definition = Measured | Derived
+
+
 def on_fields(function: Callable[..., ArrayLike], **parameters: object) -> FieldFunction:
     return FieldFunction(partial(function, **parameters), f"{function.__module__}.{function.__name__}({parameters})")
 
@@ -105,16 +115,38 @@ def function_of(function: Callable[..., float], *parents: Measured) -> Derived:
     return Derived(parents, lambda results: derive(function, *results))
 
 
+def nested(definitions: Sequence[Definition], combine: Callable[[Sequence[Estimate]], Estimate]) -> Derived:
+    """A function of results, of which some may be functions of means themselves."""
+    groups = [each.parents if isinstance(each, Derived) else [each] for each in definitions]
+
+    def combine_all(means: Sequence[Estimate]) -> Estimate:
+        rest, results = iter(means), []
+        for definition, group in zip(definitions, groups, strict=True):
+            own = [next(rest) for _ in group]
+            results.append(definition.combine(own) if isinstance(definition, Derived) else own[0])
+        return combine(results)
+
+    return Derived([parent for group in groups for parent in group], combine_all)
+
+
+def with_notes(definition: Definition, *notes: str) -> Definition:
+    return definition._replace(notes=(*definition.notes, *notes))
+
+
+def with_problem(definition: Derived, problem: Problem) -> Derived:
+    return definition._replace(combine=lambda results: definition.combine(results).with_faults([problem]))
+
+
 def exactly(value: float, *notes: str) -> Derived:
     return Derived((), lambda _: Estimate(value, 0.0), notes)
 
 
 def imaginary_part(odd: Measured) -> Derived:
     """<O sin θQ> / <cos θQ>."""
-    return function_of(np.divide, odd._replace(phase=np.sin), odd._replace(select=_ones, phase=np.cos))
+    return function_of(np.divide, odd._replace(phase=np.sin), odd._replace(select=ones, phase=np.cos))
 
 
-def _ones(table: np.ndarray) -> np.ndarray:
+def ones(table: np.ndarray) -> np.ndarray:
     return np.ones(len(table))
 
 

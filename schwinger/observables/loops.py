@@ -16,19 +16,19 @@ def largest_square(shape: tuple[int, ...]) -> int:
     return min(8, min(shape) // 2)
 
 
-def wilson_loop(links: ArrayLike, r: int, t: int) -> float:
-    """The loop of r sites in space by t in time."""
+def wilson_loop(links: ArrayLike, r: int, t: int, charge: float = 1.0) -> float:
+    """The loop of r sites in space by t in time: cos(charge · Σ p) over its inside, with each p in [-π, π)."""
     angles = as_links(links)
     _check_fits(angles, r, t)
-    return float(loops_of_flux(plaquette_angles(angles), np.array([r]), np.array([t]))[0])
+    return float(loops_of_flux(charge * plaquette_angles(angles), np.array([r]), np.array([t]))[0])
 
 
-def wilson_loops(links: ArrayLike, max_r: int, max_t: int) -> np.ndarray:
+def wilson_loops(links: ArrayLike, max_r: int, max_t: int, charge: float = 1.0) -> np.ndarray:
     """All loops up to a size, indexed [r - 1, t - 1]."""
     angles = as_links(links)
     _check_fits(angles, max_r, max_t)
     widths, heights = np.indices((max_r, max_t)).reshape(2, -1) + 1
-    return loops_of_flux(plaquette_angles(angles), widths, heights).reshape(max_r, max_t)
+    return loops_of_flux(charge * plaquette_angles(angles), widths, heights).reshape(max_r, max_t)
 
 
 def _check_fits(links: np.ndarray, r: int, t: int) -> None:

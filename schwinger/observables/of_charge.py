@@ -50,3 +50,11 @@ def vacuum_energy(context: Context) -> Derived:
     if not context.theta:
         return exactly(0.0, "E(θ) - E(0) is 0 here; --at theta=… gives it at other angles")
     return function_of(lambda phase: -np.log(phase) / context.action.volume, _moment(0, context.theta))
+
+
+def electric_field(context: Context) -> Derived:
+    """2π Im <Q> / V, which is 2π times the slope of the vacuum energy in θ."""
+    if not context.theta:
+        return exactly(0.0, "the electric field is 0 here; --at theta=… gives it at other angles")
+    charge, phase = _moment(1, context.theta), _moment(0, context.theta)
+    return function_of(lambda odd, even: 2 * np.pi * odd / even / context.action.volume, charge, phase)

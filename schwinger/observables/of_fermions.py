@@ -12,19 +12,16 @@ from schwinger.errors import InputError
 from schwinger.lattice import propagator, spectrum
 from schwinger.lattice.gauge import as_links
 from schwinger.lattice.operator import Dirac
-from schwinger.observables.catalogue import SHORTEST_FIT
+from schwinger.lattice.wilson.operator import Wilson
 from schwinger.observables.forms import (
     Context,
     Derived,
     FieldFunction,
     Measured,
     Parity,
-    check_window,
     column,
     exactly,
-    first_half,
 )
-from schwinger.statistics import masses
 from schwinger.statistics.estimate import Estimate, derive
 
 EIGENVALUES_AT_ONCE = 8
@@ -41,10 +38,15 @@ def _rows(function: Callable[..., ArrayLike], operators: Sequence[Dirac], links:
     return np.ravel([function(links, dirac) for dirac in operators])
 
 
-def _massive(context: Context) -> Sequence[Dirac]:
+def massive(context: Context) -> Sequence[Dirac]:
     if not all(dirac.topological_eigenvalue for dirac in context.operators):
         raise InputError("fermion observables need a quark mass, and none was given; add --valence mass=…")
     return context.operators
+
+
+def twisted_mass(context: Context) -> float:
+    dirac = context.operators[0]
+    return dirac.twisted_mass if isinstance(dirac, Wilson) else 0.0
 
 
 def _log_det_and_sign(links: np.ndarray, dirac: Dirac) -> tuple[float, int]:
@@ -58,7 +60,7 @@ def determinant_of(*operators: Dirac) -> FieldFunction:
 
 
 def log_det(context: Context) -> Measured:
-    return Measured(determinant_of(*_massive(context)), column(0, len(context.operators)))
+    return Measured(determinant_of(*massive(context)), column(0, len(context.operators)))
 
 
 def determinant_sign(context: Context) -> Measured | Derived:
@@ -74,7 +76,7 @@ def _product_of_signs(table: np.ndarray) -> np.ndarray:
 
 
 def condensate(context: Context) -> Measured:
-    source = _for_each(propagator.condensate, _massive(context))._replace(feels_small_modes=True)
+    source = _for_each(propagator.condensate, massive(context))._replace(feels_small_modes=True)
     return Measured(source, column(0, len(context.operators)), counts_sectors=True)
 
 
@@ -86,20 +88,11 @@ def subtracted_condensate(context: Context) -> Measured:
 
 def pion_correlator(context: Context, t: int) -> Measured:
     """With split masses the quark is the lighter flavour and the antiquark the heavier, as in the charged pion."""
-    quark, *antiquark = _massive(context)
+    quark, *antiquark = massive(context)
     correlators = propagator.wall_correlators if context.has_errors else propagator.point_correlators
     source = _for_each(correlators, [quark], antiquark=next(iter(antiquark), None))
     source = source._replace(operators=tuple(context.operators), feels_small_modes=True)
     return Measured(source, column(t), (NO_PION,) if context.flavours < 2 else ())
-
-
-def pion_effective_mass(context: Context, t: int) -> Derived:
-    return Derived(first_half(pion_correlator, context), partial(masses.effective_mass, t=t))
-
-
-def pion_mass(context: Context, first: int | None = None, last: int | None = None) -> Derived:
-    check_window(context, first or 0, last, SHORTEST_FIT)
-    return Derived(first_half(pion_correlator, context), partial(masses.fitted_mass, first=first, last=last))
 
 
 def pcac_mass(context: Context, t: int | None = None) -> Derived:

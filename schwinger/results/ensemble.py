@@ -5,8 +5,9 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,22 +18,23 @@ from schwinger.lattice.operator import Dirac
 from schwinger.measurement.common_steps import combinable
 from schwinger.measurement.pipeline import Pipeline
 from schwinger.measurement.steps import Fields, Steps
-from schwinger.measurement.views import Keys, Point, View
+from schwinger.measurement.views import Choices, Keys, Point, View
 from schwinger.measurement.weights import Factor
 from schwinger.model.settings import MODEL, Settings
-from schwinger.observables.catalogue import parse
+from schwinger.observables.catalogue import FAMILIES, Extent, Name, parse
 from schwinger.observables.definitions import extent
 from schwinger.observables.forms import Derived, FieldFunction, Measured
 from schwinger.observables.recorded import loop_names
 from schwinger.results.sharpening import Sharpening
 from schwinger.runner.measuring import Progress
 from schwinger.statistics.estimate import Estimate, Estimates, NamedEstimates, check_discard
+from schwinger.statistics.gamma import load_pyerrors
 from schwinger.store.chunks import DamageError
 from schwinger.store.reading import StoredEnsemble, open_readable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from pyerrors import Obs
+    from pyerrors import Corr, Obs
 
 Observable = str | Callable[[np.ndarray], ArrayLike]
 Result = TypeVar("Result")
@@ -72,16 +74,19 @@ class Ensemble:
         valence: Keys | Dirac | None = None,
         units: str | None = None,
         plain: bool | None = None,
+        **choices: Unpack[Choices],
     ) -> Self:
         """The same fields, reweighted to the keys in `at`, measured with another operator, or in units of "g".
 
-        With `plain`, results are the bare weighted means, with no control variates.
+        With `plain`, results are the bare weighted means, with no control variates. The `choices` are `momentum`,
+        `axis`, `sector`, `probe_charge` and `flow`, as for the command `measure`.
         """
         own = self.view
         plain = own.plain if plain is None else plain
-        view = View({**own.at, **(at or {})}, valence or own.valence, units or own.units, plain)
+        keys = {**own.at, **(at or {})}
+        view = replace(own, at=keys, valence=valence or own.valence, units=units or own.units, plain=plain)
         other = copy.copy(self)
-        other.pipeline = self.pipeline.viewed(view)
+        other.pipeline = self.pipeline.viewed(view.choosing(choices))
         return other
 
     @property
@@ -123,7 +128,7 @@ class Ensemble:
 
     def histories(self, observable: Observable) -> list[np.ndarray]:
         """Each chain's values at full length, unweighted and in lattice units. A recorded diagnostic is a name too."""
-        if isinstance(observable, str) and observable in self._steps.recorded:
+        if isinstance(observable, str) and self._is_recorded(observable):
             return self._steps.recorded[observable]
         if isinstance(observable, str) and parse(observable).is_family:
             members = zip(*map(self.histories, self.names(observable)), strict=True)
@@ -136,7 +141,7 @@ class Ensemble:
 
     def steps_of(self, observable: Observable) -> list[np.ndarray]:
         """For each chain, the numbers of the steps that `histories` has values for, evenly spaced."""
-        recorded = observable in self._steps.recorded or isinstance(self._measured(observable).source, str)
+        recorded = self._is_recorded(observable) or isinstance(self._measured(observable).source, str)
         return self._steps.numbers(self._steps.all if recorded else self._steps.saved)
 
     def step_weights(self) -> list[np.ndarray]:
@@ -186,6 +191,19 @@ class Ensemble:
         found = self.estimate(observable, raw)
         return copied(found) if isinstance(found, Estimate) else np.frompyfunc(copied, 1, 1)(found.entries)
 
+    def correlator(self, channel: str) -> "Corr":
+        """The correlator of "pion", "eta", another meson or the "flux" at t = 0 to T - 1, as a `pyerrors.Corr`.
+
+        Its errors are worked out, so `ensemble.correlator("eta").m_eff("cosh")` and pyerrors' own fits work on it.
+        """
+        channels = [name.removesuffix("_correlator") for name, family in FAMILIES.items() if family.is_by_time_slice]
+        if not isinstance(channel, str) or (stem := channel.removesuffix("_correlator")) not in channels:
+            raise InputError(f"there is no channel {channel!r:.40}; there are {', '.join(channels)}")
+        slices = range(self.extent(parse(name := f"{stem}_correlator")).time)
+        correlator = load_pyerrors().Corr([self.obs(f"{name}({t})") for t in slices])
+        correlator.gamma_method(S=2.0, tau_exp=0.0)
+        return correlator
+
     def curve(self, name: str, key: str, values: Iterable[float]) -> Estimates:
         """One observable, reweighted to each value of `theta` or of a key of the action."""
         values = list(values)
@@ -201,7 +219,12 @@ class Ensemble:
         """
         from schwinger.report.pictures import ensemble_figure
 
+        self.check_can_be_drawn()
         return ensemble_figure(self, names)
+
+    def check_can_be_drawn(self) -> None:
+        if self.view.options.shape(self.settings.lattice) != tuple(self.settings.lattice):
+            raise InputError("--axis x: pictures are drawn along time, so they need T = L here")
 
     def names(self, names: Iterable[str] = ()) -> list[str]:
         """Those asked for, or else the run's own or the default ones. A family's name stands for its usual members."""
@@ -210,8 +233,12 @@ class Ensemble:
         if not asked:
             asked = [*loop_names(self.settings.lattice), "charge_squared"]
             asked += ["charge_cumulant(4)", "vacuum_energy"] if self.view.has_theta else []
-        limits = extent(self.settings.lattice, self._largest_charge)
-        return list(dict.fromkeys(str(member) for name in asked for member in parse(name).members(limits)))
+        members = (member for name in map(parse, asked) for member in name.members(self.extent(name)))
+        return list(dict.fromkeys(map(str, members)))
+
+    def extent(self, name: Name) -> Extent:
+        """What limits the name's arguments. For a correlator along x, its `time` is the lattice's side in space."""
+        return extent(self.view.options.for_name(name).shape(self.settings.lattice), self._largest_charge)
 
     def measure(self, names: Iterable[str] = ()) -> dict[str, Estimate]:
         measure_together({self: (names := self.names(names))})
@@ -223,6 +250,11 @@ class Ensemble:
     @cached_property
     def _largest_charge(self) -> int:
         return int(max((np.abs(chain).max(initial=0) for chain in self._steps.recorded.get("charge", ())), default=0))
+
+    def _is_recorded(self, observable: Observable) -> bool:
+        """Whether a recorded column is what the name means under this view."""
+        is_changed = any(self.view.options) and str(observable).partition("(")[0] in FAMILIES
+        return observable in self._steps.recorded and not is_changed
 
     def _measured(self, observable: Observable) -> Measured:
         definition = self.define(observable) if isinstance(observable, str) else Measured(FieldFunction(observable))
@@ -306,13 +338,14 @@ def load(
     valence: Keys | Dirac | None = None,
     units: str = "lattice",
     plain: bool = False,
+    **choices: Unpack[Choices],
 ) -> Ensembles:
     """The ensembles in a results folder as they stand now, also while a run is adding to them.
 
-    `at`, `valence`, `units` and `plain` are those of `Ensemble.viewed`.
+    `at`, `valence`, `units`, `plain` and the `choices` are those of `Ensemble.viewed`.
     """
     ensembles = open_ensembles(folder, discard, jobs, progress)
-    ensembles.update({name: ensemble.viewed(at, valence, units, plain) for name, ensemble in ensembles.items()})
+    ensembles.update({name: each.viewed(at, valence, units, plain, **choices) for name, each in ensembles.items()})
     for name, error in ensembles.unreadable.items():
         warnings.warn(f"{name} was left out: {error}", stacklevel=2)
     return ensembles

@@ -2,21 +2,21 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 
 from schwinger.errors import InputError, NumericalError
 from schwinger.lattice.gauge import topological_charge, unit_flux
 from schwinger.lattice.spectrum import lowest_eigenvalues
-from schwinger.measurement.common_steps import combinable
 from schwinger.observables.catalogue import Name, parse
 from schwinger.results.densities.flux import sharp_boson_mass
 from schwinger.results.ensemble import Ensemble, open_ensembles
-from schwinger.results.lines import Line, Quantity, lines_of
+from schwinger.results.lines import Line, in_units_of_g, inherited, lines_of, ready_to_combine
+from schwinger.results.volumes import VolumeLimit, volume_limits
 from schwinger.statistics.continuum import (
     EVEN_POWERS,
     LINEAR,
@@ -35,13 +35,17 @@ if TYPE_CHECKING:
 # The observables that have a limit worth taking. The others are at a distance in lattice units, or diverge.
 OF_THE_GAUGE_FIELD = (
     *("boson_mass", "topological_susceptibility", "charge", "charge_squared", "charge_histogram", "charge_cumulant"),
-    *("vacuum_energy", "polyakov_loop", "creutz_ratio"),
+    *("vacuum_energy", "electric_field", "polyakov_loop", "creutz_ratio"),
 )
-OF_FERMIONS = ("subtracted_condensate", "condensate", "pion_mass", "pcac_mass", "dirac_eigenvalue")
+OF_FERMIONS = (
+    *("subtracted_condensate", "condensate", "pion_mass", "pcac_mass", "dirac_eigenvalue", "decay_constant"),
+    *("eta_mass", "sigma_mass", "a0_mass", "current_mass", "neutral_pion_mass"),
+)
 # These rest on the zero modes of charged fields, which suppress those fields and carry the condensate.
 OF_ZERO_MODES = (
     *("subtracted_condensate", "condensate", "pion_mass", "topological_susceptibility", "vacuum_energy"),
-    *("charge_squared", "charge_histogram", "charge_cumulant"),
+    *("charge_squared", "charge_histogram", "charge_cumulant", "electric_field", "decay_constant", "sigma_mass"),
+    *("a0_mass", "current_mass", "neutral_pion_mass"),
 )
 # On thin links, staggered tastes lift those modes to about this many a g², which acts as a mass. A stout step
 # multiplies the link modes that cause it by 1 - 4 rho, to lowest order.
@@ -75,10 +79,6 @@ class Extrapolation(Estimate):
 
     def as_json(self) -> dict[str, object]:
         summary = {key: value for key, value in super().as_json().items() if key != "tau_int"}
-        physics = {
-            key: (list(value.numbers) if key == "box" else value.numbers[0]) if isinstance(value, Quantity) else value
-            for key, value in self.line.physics.items()
-        }
         points = [
             {"name": ensemble.name, "lattice": ensemble.settings.lattice, "spacing": spacing, **value.as_json()}
             for ensemble, spacing, value in zip(self.line.ensembles, self.line.spacings, self.values, strict=True)
@@ -88,21 +88,37 @@ class Extrapolation(Estimate):
             | {"chi_squared": fit.chi_squared, "freedom": fit.freedom, "p_value": fit.p_value, "weight": weight}
             for fit, weight in zip(self.fits, self.weights, strict=True)
         ]
-        return {"observable": self.observable, **summary, "units": "g", "physics": physics} | {
+        return {"observable": self.observable, **summary, "units": "g", "physics": self.line.physics_as_json()} | {
             "ensembles": points,
             "fits": fits,
         }
 
 
-def extrapolate(source: Source, observable: str, *, discard: int = 0, jobs: int | None = None) -> Extrapolation:
+@overload
+def extrapolate(
+    source: Source, observable: str, *, discard: int = 0, jobs: int | None = None, limit: Literal["continuum"] = ...
+) -> Extrapolation: ...
+@overload
+def extrapolate(
+    source: Source, observable: str, *, discard: int = 0, jobs: int | None = None, limit: Literal["volume"]
+) -> VolumeLimit: ...
+def extrapolate(
+    source: Source, observable: str, *, discard: int = 0, jobs: int | None = None, limit: str = "continuum"
+) -> Extrapolation | VolumeLimit:
     """The continuum limit of a results folder, or of ensembles from `load`, which must be one line of constant physics.
 
-    `discard` and `jobs` apply to a folder.
+    With `limit="volume"` it is the limit of a mass in infinite volume, from boxes at one spacing. `discard` and `jobs`
+    apply to a folder.
     """
+    if limit not in ("continuum", "volume"):
+        raise InputError(f"limit: must be continuum or volume, not {limit!r:.40}")
     if isinstance(source, str | os.PathLike):
         source = open_ensembles(source, discard, jobs)
         source.raise_unreadable()
-    first, *others = extrapolations(source.values() if isinstance(source, Mapping) else source, observable)
+    ensembles = source.values() if isinstance(source, Mapping) else source
+    limits: Sequence[Extrapolation | VolumeLimit]
+    limits = volume_limits(ensembles, observable) if limit == "volume" else extrapolations(ensembles, observable)
+    first, *others = limits
     if others:
         lines = "; ".join(", ".join(each.name for each in found.line.ensembles) for found in (first, *others))
         raise InputError(f"these are {len(others) + 1} lines of constant physics, so pass one of them: {lines:.600}")
@@ -111,11 +127,7 @@ def extrapolate(source: Source, observable: str, *, discard: int = 0, jobs: int 
 
 def extrapolations(ensembles: Iterable[Ensemble], observable: str) -> list[Extrapolation]:
     """One for each line of constant physics."""
-    name, viewed = parse(observable), [ensemble.viewed(units="g") for ensemble in ensembles]
-    if not viewed:
-        raise InputError("there are no ensembles to extrapolate")
-    if any(ensemble.view.valence for ensemble in viewed):
-        raise InputError("a continuum limit is taken with the ensembles' own fermions, so leave `valence` out")
+    name, viewed = parse(observable), in_units_of_g(ensembles)
     lines = lines_of(viewed, name.family.name not in OF_THE_GAUGE_FIELD)
     for line in lines:
         _check_has_limit(name, line.ensembles[0])
@@ -140,13 +152,13 @@ def _check_has_limit(name: Name, ensemble: Ensemble) -> None:
 
 
 def _extrapolation(name: Name, line: Line) -> Extrapolation:
-    values = [_combinable(_measured(name, ensemble), ensemble) for ensemble in line.ensembles]
+    values = [ready_to_combine(_measured(name, ensemble), ensemble) for ensemble in line.ensembles]
     result, fits, weights = continuum_limit(line.spacings, values, _forms(name, line))
     faults = [
         *_below_taste_splitting(name, line),
         *result.faults,
         *_divergence(name, line, result),
-        *_inherited(line, values),
+        *inherited(line, values),
     ]
     notes = [*dict.fromkeys(note for value in values for note in value.notes)]
     if "pcac_mass/g" in line.physics and name.family.name != "pcac_mass":
@@ -154,14 +166,9 @@ def _extrapolation(name: Name, line: Line) -> Extrapolation:
         masses = [ensemble.result("pcac_mass") for ensemble in line.ensembles]
         mass = continuum_limit(line.spacings, masses, LINEAR).result
         notes.append(f"this is the limit at pcac_mass/g = {mass.mean:.4f} ± {mass.error:.4f}")
-        faults += _inherited(line, masses)
+        faults += inherited(line, masses)
     result = replace(result, notes=tuple(notes), faults=one_of_each_kind(faults))
     return Extrapolation(**vars(result), observable=str(name), line=line, values=(*values,), fits=fits, weights=weights)
-
-
-def _combinable(value: Estimate, ensemble: Ensemble) -> Estimate:
-    """So that the limits of several observables can be combined in turn."""
-    return value if value.obs is None else replace(value, obs=combinable(value.obs, ensemble.pipeline.steps))
 
 
 def _measured(name: Name, ensemble: Ensemble) -> Estimate:
@@ -183,7 +190,7 @@ def _forms(name: Name, line: Line) -> tuple[Form, ...]:
     splitting = TASTE_SPLITTING * abs(1 - 4 * rho) ** steps / settings.beta if dirac.flavours > 1 else 0
     if splitting and (name.family.name == "dirac_eigenvalue" or settings.masses[0] < splitting):
         return WITH_LOGARITHM + LINEAR
-    if name.family.name == "boson_mass":
+    if name.family.name in ("boson_mass", "eta_mass"):
         # The anomaly fixes the massless value, so the logarithm comes in only by renormalising the quark mass. A stout
         # step acts as a Thirring coupling 2 rho a² g², which gives the coefficient e^γ (2 rho/π) m/g ≈ 0.3 m/g.
         return with_bounded_logarithm(max(1, steps) * settings.masses[-1] / coarsest.point.unit)
@@ -228,11 +235,3 @@ def _lifted_zero_mode(ensemble: Ensemble) -> float:
     chosen = fields[:: max(1, len(fields) // CHARGED_FIELDS)]
     lowest = [lowest_eigenvalues(links + (1 - topological_charge(links)) * flux, 1, dirac)[0] for links in chosen]
     return float(np.median(lowest)) if lowest else 0.0
-
-
-def _inherited(line: Line, values: list[Estimate]) -> list[Problem]:
-    return [
-        replace(fault, seen=f"in {ensemble.name}, {fault.seen}")
-        for ensemble, value in zip(line.ensembles, values, strict=True)
-        for fault in value.faults
-    ]

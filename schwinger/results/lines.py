@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from schwinger.errors import InputError
+from schwinger.measurement.common_steps import combinable
 from schwinger.results.ensemble import Ensemble
+from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.problems import Problem
 
 ROUNDING = 2e-3  # a beta or mass that was typed to three digits still counts as equal
 WILSON_MISTUNING = 0.02  # the share by which each PCAC mass may miss its line's, beside three of its errors
@@ -46,12 +50,44 @@ class Line(NamedTuple):
         of_lattice = {each.settings.lattice: each.point.unit for each in self.ensembles}
         return [of_lattice[each.settings.lattice] for each in self.ensembles]
 
+    def physics_as_json(self) -> dict[str, object]:
+        return {
+            key: (list(value.numbers) if key == "box" else value.numbers[0]) if isinstance(value, Quantity) else value
+            for key, value in self.physics.items()
+        }
+
+
+def in_units_of_g(ensembles: Iterable[Ensemble]) -> list[Ensemble]:
+    """The ensembles that a limit is taken of, each once."""
+    # A copied folder is no new data, and neither is the shorter of two runs with the same random numbers.
+    distinct = {each.stored.record.identity: each for each in sorted(ensembles, key=lambda each: each.steps)}
+    if not distinct:
+        raise InputError("there are no ensembles to extrapolate")
+    for each in distinct.values():
+        if each.view.valence:
+            raise InputError("a limit is taken with the ensembles' own fermions, so leave `valence` out")
+        if each.view.choices:
+            raise InputError(f"a limit is taken of the plain observable, so leave `{min(each.view.choices)}` out")
+    return [each.viewed(units="g") for each in distinct.values()]
+
+
+def ready_to_combine(value: Estimate, ensemble: Ensemble) -> Estimate:
+    """So that the limits of several observables can be combined in turn."""
+    return value if value.obs is None else replace(value, obs=combinable(value.obs, ensemble.pipeline.steps))
+
+
+def inherited(line: Line, values: Sequence[Estimate]) -> list[Problem]:
+    """The problems of the ensembles' own values."""
+    return [
+        replace(fault, seen=f"in {ensemble.name}, {fault.seen}")
+        for ensemble, value in zip(line.ensembles, values, strict=True)
+        for fault in value.faults
+    ]
+
 
 def lines_of(ensembles: Iterable[Ensemble], measures_fermions: bool) -> list[Line]:
     """Sort ensembles, viewed in units of g, into lines. One that has no partner at another spacing is refused."""
-    # A copied folder is no new data, and neither is the shorter of two runs with the same random numbers.
-    distinct = {each.stored.record.identity: each for each in sorted(ensembles, key=lambda each: each.steps)}
-    ordered = sorted(distinct.values(), key=lambda each: (each.point.settings.beta, each.name))
+    ordered = sorted(ensembles, key=lambda each: (each.point.settings.beta, each.name))
     physics = {each: _physics(each, measures_fermions) for each in ordered}
     groups: list[list[Ensemble]] = []
     for each in ordered:
@@ -110,7 +146,8 @@ def _refusal(lone: Ensemble, others: Sequence[Ensemble], physics: dict[Ensemble,
     if not others:
         return InputError(
             "a continuum limit needs several lattice spacings, and there is only beta = "
-            f"{lone.point.settings.beta:g}. Give `box` and `mass_over_g`, and scan `lattice`"
+            f"{lone.point.settings.beta:g}. Give `box` and `mass_over_g`, and scan `lattice`. "
+            "For boxes at one spacing there is `--limit volume`"
         )
 
     def distance(other: Ensemble) -> tuple[bool, int]:

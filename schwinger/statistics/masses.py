@@ -8,13 +8,14 @@ A Wilson loop falls as A exp(-V t), and so do its sums S(t).
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.optimize import brentq, least_squares, minimize_scalar
 
-from schwinger.statistics.estimate import Estimate, derive
-from schwinger.statistics.gamma import fluctuations
+from schwinger.statistics.estimate import Estimate, derive, from_obs
+from schwinger.statistics.gamma import fluctuations, systematic_error
 from schwinger.statistics.joint import covariance_of_means, hotelling_p_value
 from schwinger.statistics.problems import Kind, Problem
 from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, with_window_error
@@ -25,6 +26,26 @@ LARGEST_NOISE = 0.15  # error over mean; a little beyond this, ln C(t) is no lon
 LEAD = 2 / 3
 EXCITED_MARGIN = 2  # the noise that pushes a mass up also makes a second state's share look smaller
 EARLIEST_START = 2  # of a chosen window, which reaches far enough for this even if that takes it into the noise
+
+
+class MassFit(NamedTuple):
+    """M and A of C(t) = A [exp(-M t) + exp(-M (T - t))]."""
+
+    mass: Estimate
+    amplitude: Estimate
+
+    @classmethod
+    def of(cls, mass: Estimate, amplitude: Estimate) -> "MassFit":
+        """From an amplitude that follows the mass. The mass gets it as a detail.
+
+        A second state at 2 M that moves the mass by δ also adds the share δ/M to the slices themselves.
+        """
+        doubt = mass.details.get("window_error")
+        if isinstance(doubt, float) and mass.mean and amplitude.mean and amplitude.obs is not None:
+            obs = amplitude.obs + systematic_error(amplitude.mean * doubt / mass.mean, "amplitude", amplitude.obs)
+            amplitude = from_obs(obs, amplitude.series).with_faults(amplitude.faults)
+        details = {**mass.details, "amplitude_mean": amplitude.mean, "amplitude_error": amplitude.error}
+        return cls(replace(mass, details=details), amplitude)
 
 
 class _Decay(NamedTuple):
@@ -87,8 +108,24 @@ def fitted_mass(correlator: Sequence[Estimate], first: int | None = None, last: 
         early, window, drift, *_ = plateau(fits.trial, fits.covariance.matrix, starts, last, LEAD)
         shifts = [drift, fits.shift_on_ending_sooner(window), EXCITED_MARGIN * fits.excited_shift(early, window)]
     is_early = first is not None and first < latest
-    cure = "start later, or give no slices and let the data choose" if is_early else _for_later_slices(correlator, last)
+    cure = "start later, or give no slices and let the data choose" if is_early else for_later_slices(correlator, last)
     return with_window_error(fits.result(window, cure), shifts)
+
+
+def pion_fit(correlator: Sequence[Estimate], first: int | None = None, last: int | None = None) -> MassFit:
+    """`fitted_mass`, and the amplitude that goes with it."""
+    mass, half_time = fitted_mass(correlator, first, last), len(correlator) - 1
+    window = Window(*cast(list[int], mass.details["fit_range"]))
+    slices, distances = correlator[window.first : window.last + 1], _distances(correlator, window)
+    noise = [(value.error or 1) / (value.mean or 1) if _have_logarithms(slices) else 1 for value in slices]
+    weights = 1 / _neighbour_sums(np.array(noise)) ** 2
+
+    def amplitude(energy: float, *means: float) -> float:
+        """S(t) = A exp(-M T/2) · 2 cosh(M/2) · 2 cosh M(T/2 - t - ½)."""
+        logs = np.log(_neighbour_sums(np.array(means))) - _COSH.logarithm(energy, distances)
+        return np.exp(np.average(logs, weights=weights) + energy * half_time) / (2 * np.cosh(energy / 2))
+
+    return MassFit.of(mass, derive(amplitude, mass, *slices))
 
 
 def fitted_potential(loops: Sequence[Estimate], gap: float | None) -> Estimate:
@@ -101,7 +138,7 @@ def fitted_potential(loops: Sequence[Estimate], gap: float | None) -> Estimate:
     last = _end_of_signal(correlator, 1)
     if not _have_logarithms(loops[:last]):
         return judged_fit(_EXPONENTIAL.estimate(correlator, Window(1, last)), Window(1, last), None, "")
-    fits, cure = _Fits(correlator, Window(1, last), _EXPONENTIAL), _for_later_slices(correlator, last)
+    fits, cure = _Fits(correlator, Window(1, last), _EXPONENTIAL), for_later_slices(correlator, last)
     found = plateau(fits.trial, fits.covariance.matrix, range(1, last - SHORTEST_FIT + 1), last, LEAD)
     shifts = [found.drift, fits.shift_on_ending_sooner(found.late), fits.doubt_at_gap(found.late, gap) if gap else 0.0]
     result = with_window_error(fits.result(found.late, cure), shifts)
@@ -111,7 +148,7 @@ def fitted_potential(loops: Sequence[Estimate], gap: float | None) -> Estimate:
     return result.with_faults([Problem(Kind.NO_PLATEAU, seen, cure)])
 
 
-def _for_later_slices(correlator: Sequence[Estimate], last: int) -> str:
+def for_later_slices(correlator: Sequence[Estimate], last: int) -> str:
     is_whole = last == len(correlator) - 1
     return "use a longer lattice in time" if is_whole else "raise steps, so that later slices have a signal"
 

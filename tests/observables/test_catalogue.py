@@ -99,7 +99,7 @@ def test_the_pion_of_fewer_than_two_flavours_has_a_note(tmp_path):
     half, whole = (toy_run(tmp_path, str(count), staggered_fields=count, steps=10) for count in (0.5, 1))
     for name in ("pion_correlator(1)", "pion_effective_mass(1)", "pion_mass"):
         assert "not a particle" in half.estimate(name).notes[0]
-        assert not whole.estimate(name).notes
+        assert "not a particle" not in "".join(whole.estimate(name).notes)
 
 
 @pytest.mark.parametrize(("fields", "matches"), [(2, True), (1, False)])
@@ -170,7 +170,8 @@ def test_any_arguments_are_refused_or_measurable(stem, arguments):
         try:
             definition = define(str(name), SETTINGS)
         except InputError:
-            assert arguments or stem in ("index", "pcac_mass")
+            is_too_short = name.is_a_mass and stem not in ("pion_mass", "boson_mass")
+            assert arguments or is_too_short or stem in ("index", "pcac_mass")
             continue
         for part in [definition] if isinstance(definition, definitions.Measured) else definition.parents:
             if not isinstance(part.source, str):

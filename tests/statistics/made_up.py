@@ -21,6 +21,18 @@ def meson(rng, half_time=16, mass=0.3, gap=0.6, excited=1.0, alternating=0.0, no
     return [estimate([column]) for column in samples.T], mass
 
 
+def singlet(rng, half_time=14, mass=0.35, gap=0.4, excited=1.0, partner=None, noise=0.05):
+    """Noise of one size on all slices, as quark loops give, and an alternating state of the energy `partner`."""
+    t = np.arange(half_time + 1)
+
+    def state(energy):
+        return np.exp(-energy * t) + np.exp(-energy * (2 * half_time - t))
+
+    mean = state(mass) + excited * state(mass + gap) - (0 if partner is None else 0.7 * (-1) ** t * state(partner))
+    mixing = np.linalg.cholesky(0.7 ** np.abs(t[:, None] - t))
+    return [estimate([column]) for column in (mean + noise * rng.normal(size=(SAMPLES, len(t))) @ mixing.T).T], mass
+
+
 def boson(rng, half_time=18, beta=9.0, massless=False, gain=1.0, sharp=False, excited=0.01):
     """Gaussian flux modes, with a second state at 3 M and a contact term that reaches t = 1.
 

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from schwinger.measurement.guards import estimate
+from schwinger.statistics.masses import pion_fit
+from schwinger.statistics.problems import Kind
+from schwinger.statistics.states import Spectrum, best_combination, lowest_state
+from schwinger.statistics.volume import volume_limit
+from tests.statistics import made_up
+
+
+def kinds(result):
+    return {fault.kind for fault in result.faults}
+
+
+@pytest.mark.parametrize("partner", [None, 0.2, 0.6])
+def test_the_mass_and_the_amplitude_of_a_made_up_state(partner):
+    correlator, mass = made_up.singlet(np.random.default_rng(1), partner=partner, noise=0.01)
+    found = lowest_state(correlator, Spectrum(has_partner=bool(partner)))
+    assert found.mass.reliable
+    assert abs(found.mass.mean - mass) < 3 * found.mass.error < 0.2 * mass
+    assert abs(found.amplitude.mean - 1) < 3 * found.amplitude.error < 0.8
+    assert found.mass.details["amplitude_mean"] == found.amplitude.mean
+
+
+def test_a_partner_that_is_left_out_of_the_fit_is_noticed():
+    correlator, _ = made_up.singlet(np.random.default_rng(1), partner=0.2, noise=0.01)
+    assert not lowest_state(correlator, Spectrum()).mass.reliable
+
+
+def test_a_scalar_whose_second_state_outlasts_the_signal_is_flagged():
+    correlator, mass = made_up.singlet(np.random.default_rng(1), gap=0.15, excited=2, noise=0.3)
+    one_state = lowest_state(correlator, Spectrum(), 3).mass
+    assert one_state.reliable
+    assert one_state.mean > 1.15 * mass
+    assert Kind.NO_PLATEAU in kinds(lowest_state(correlator, Spectrum(is_crowded=True)).mass)
+
+
+def test_noise_alone_gives_no_mass():
+    correlator, _ = made_up.singlet(np.random.default_rng(1), noise=100)
+    assert not lowest_state(correlator, Spectrum()).mass.reliable
+
+
+def test_the_best_combination_removes_a_second_state_and_a_lighter_partner():
+    overlaps, rng = np.array([[1.0, 0.8, 0.3], [1.0, -0.9, 0.2], [0.7, 0.1, -0.8]]), np.random.default_rng(1)
+    terms = [np.exp(-np.array([0.5, 0.7, 0.2]) * t) * [1, 1, -((-1) ** t)] for t in range(3)]
+    matrices = [np.zeros((3, 3), dtype=object) for _ in terms]
+    for t, (i, j) in ((t, pair) for t in range(3) for pair in zip(*np.triu_indices(3), strict=True)):
+        mean = overlaps[:, i] * overlaps[:, j] @ terms[t]
+        matrices[t][i, j] = matrices[t][j, i] = estimate([rng.normal(mean, 1e-5, 100)])
+    seen = overlaps @ best_combination(matrices, 1)
+    assert seen[1:] / seen[0] == pytest.approx([0, 0], abs=1e-3)
+    assert best_combination(matrices, 0) is None  # the partner's term is negative there
+
+
+def test_the_pions_amplitude():
+    correlator, mass = made_up.meson(np.random.default_rng(1), excited=0, alternating=0.3, noise=0.02)
+    found = pion_fit(correlator).amplitude
+    assert abs(found.mean - 1 / (1 + np.exp(-32 * mass))) < 3 * found.error < 0.02
+
+
+def boxes(sizes, shift):
+    rng = np.random.default_rng(1)
+    return [estimate([rng.normal(0.5 + shift(size), 0.01, 400)], name=f"box{size}") for size in sizes]
+
+
+def test_the_limit_of_infinite_volume():
+    sizes = [8, 10, 13, 16]
+    values = boxes(sizes, lambda size: 8 * np.exp(-size / 2) / np.sqrt(size / 2))
+    found, _ = volume_limit(sizes, values)
+    assert found.reliable
+    assert abs(found.mean - 0.5) < 3 * found.error < values[1].mean - 0.5
+    assert Kind.INCONCLUSIVE in kinds(volume_limit(sizes[2:], values[2:])[0])
+    assert not volume_limit(sizes, boxes(sizes, lambda size: 2 / size))[0].reliable
