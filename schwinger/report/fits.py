@@ -10,15 +10,15 @@ from matplotlib.ticker import MaxNLocator
 from scipy.optimize import brentq
 
 from schwinger.observables.catalogue import FAMILIES, Name
-from schwinger.observables.definitions import extent
 from schwinger.report.plots import draw_points
 from schwinger.report.profiles import Profile, draw_profiles, frame, lengths
-from schwinger.report.symbols import argument_label, in_units, label, stem, with_value
+from schwinger.report.symbols import argument_label, axis_letter, has_momentum, in_units, label, stem, with_value
 from schwinger.results.ensemble import Ensemble
 from schwinger.statistics.estimate import Estimate, derive
 from schwinger.statistics.flux_fit import HEAVIEST, LIGHTEST
 
 MOST_VALUES = 3  # in one legend
+PARTNERS = np.linspace(0, 3, 151)  # the energies that are tried for an alternating term, in lattice units
 SLICES_PAST_WINDOW = 2  # of a potential, whose loops are noise from there on
 
 
@@ -35,7 +35,7 @@ class Fit(NamedTuple):
 
     @property
     def half_time(self) -> int:
-        return self.ensemble.settings.lattice[0] // 2
+        return self.ensemble.extent(self.name).time // 2
 
 
 def correlator_family(name: Name) -> str | None:
@@ -63,13 +63,16 @@ def effective_values(fit: Fit) -> dict[float, Estimate]:
     family = FAMILIES[_effective_family(fit.name)]
     fixed = fit.name.arguments[: len(family.arguments) - 1]
     end = min(fit.half_time - 1, fit.window[1] + SLICES_PAST_WINDOW) if fixed else fit.half_time
-    times = [t for t in family.arguments[-1].allowed(extent(fit.ensemble.settings.lattice)) if 1 <= t <= end]
+    times = [t for t in family.arguments[-1].allowed(fit.ensemble.extent(fit.name)) if 1 <= t <= end]
     return {t: fit.ensemble.result(str(Name(family, (*fixed, t)))) for t in times}
 
 
 def _may_have_constant(fit: Fit) -> bool:
-    """Whether the flux has a mean, whose square is a constant in its correlator."""
-    return fit.name.family.name == "boson_mass" and bool(fit.ensemble.point.theta or not fit.ensemble.point.is_even)
+    """Whether the flux has a mean or a fixed total, which adds a constant to its correlator."""
+    point, is_at_rest = fit.ensemble.point, not fit.ensemble.view.momentum
+    return (
+        fit.name.family.name == "boson_mass" and is_at_rest and bool(point.theta or point.sectors or not point.is_even)
+    )
 
 
 def _effective_boson_masses(fit: Fit) -> dict[float, Estimate]:
@@ -110,14 +113,16 @@ def draw_plateaus(axes: Axes, fits: Sequence[Fit]) -> None:
             text = with_value(label(fit.name, ensemble, distance), result)
         else:
             text = ", ".join(filter(None, [fit.label, *(f"$r/a$ = {r}" for r in distance)]))
+        text += "\nfrom extended sources" * ("sources" in result.details)
         style = "-" if result.reliable else "--"
         axes.fill_between(ends, result.mean - error, result.mean + error, color=f"C{colour % 10}", alpha=0.25, lw=0)
         axes.plot(ends, [result.mean] * 2, style, color=f"C{colour % 10}", linewidth=1, label=text)
     ensemble, name = fits[0].ensemble, fits[0].name
     family = FAMILIES[_effective_family(name)]
-    symbol = stem(family) + r"^\mathrm{eff}" * (family.name == "boson_mass")
-    letters = "r,t" if name.family.required else "t"
-    axes.set(xlabel=argument_label("t", ensemble), ylabel=in_units(f"{symbol}({letters})", family.dimension, ensemble))
+    symbol = stem(family, has_momentum(name, ensemble)) + r"^\mathrm{eff}" * (family.name == "boson_mass")
+    time = axis_letter("t", name, ensemble)
+    letters = f"r,{time}" if name.family.required else time
+    axes.set(xlabel=argument_label(time, ensemble), ylabel=in_units(f"{symbol}({letters})", family.dimension, ensemble))
     axes.set_xlim(left=0)
     if ensemble.view.units != "g":
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -125,7 +130,10 @@ def draw_plateaus(axes: Axes, fits: Sequence[Fit]) -> None:
 
 
 def draw_fitted_correlators(axes: Axes, fits: Sequence[Fit]) -> None:
-    """Each curve is cosh m(T/2 - t) with the fitted mass, scaled to the points of its window."""
+    """Each curve is cosh m(T/2 - t) with the fitted mass, scaled to the points of its window.
+
+    A fit that took extended sources was made to another correlator, and so has no curve here.
+    """
     family = FAMILIES[correlator_family(fits[0].name) or ""]
     profiles = []
     for fit in fits:
@@ -135,7 +143,7 @@ def draw_fitted_correlators(axes: Axes, fits: Sequence[Fit]) -> None:
     for colour, (fit, profile) in enumerate(zip(fits, profiles, strict=True)):
         first, last = fit.window
         inside = list(profile.points.values())[first : last + 1]
-        if fit.result.mean and all(point.error for point in inside):
+        if fit.result.mean and "sources" not in fit.result.details and all(point.error for point in inside):
             times, curve = _fitted_curve(fit, inside)
             style = "-" if fit.result.reliable else "--"
             text = None if fit.label else "fit"
@@ -143,13 +151,24 @@ def draw_fitted_correlators(axes: Axes, fits: Sequence[Fit]) -> None:
 
 
 def _fitted_curve(fit: Fit, points: Sequence[Estimate]) -> tuple[np.ndarray, np.ndarray]:
+    """A staggered meson has a partner whose sign alternates, so its curve only joins the time slices."""
     mass, (first, last) = float(fit.result) * fit.ensemble.point.unit, fit.window
-
-    def terms(t: np.ndarray) -> np.ndarray:
-        decay = np.exp(-mass * (t - first)) + np.exp(-mass * (2 * fit.half_time - t - first))
-        return np.column_stack([decay, np.ones(len(t))][: 1 + _may_have_constant(fit)])
-
     means, errors = np.array([(point.mean, point.error) for point in points]).T
-    amplitudes = np.linalg.lstsq(terms(np.arange(first, last + 1)) / errors[:, None], means / errors)[0]
+    slices = np.arange(first, last + 1)
+
+    def decay(energy: float, t: np.ndarray) -> np.ndarray:
+        return np.exp(-energy * (t - first)) + np.exp(-energy * (2 * fit.half_time - t - first))
+
+    def amplitudes(terms: np.ndarray) -> np.ndarray:
+        return np.linalg.lstsq(terms / errors[:, None], means / errors)[0]
+
+    if fit.name.family.name != "boson_mass" and fit.ensemble.point.operators[0].spins == 1:
+        trials = (np.column_stack([decay(mass, slices), (-1) ** slices * decay(each, slices)]) for each in PARTNERS)
+        curves = (terms @ amplitudes(terms) for terms in trials)
+        return slices, min(curves, key=lambda curve: np.sum(((curve - means) / errors) ** 2))
+
+    def smooth(t: np.ndarray) -> np.ndarray:
+        return np.column_stack([decay(mass, t), np.ones(len(t))][: 1 + _may_have_constant(fit)])
+
     times = np.linspace(first, last, 100)
-    return times, terms(times) @ amplitudes
+    return times, smooth(times) @ amplitudes(smooth(slices))

@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 
 from schwinger.observables.catalogue import FAMILIES, Name, parse
 from schwinger.report import scans
+from schwinger.report.dispersion import draw_dispersions
 from schwinger.report.figures import new_figure, own_style
 from schwinger.report.fits import Fit, correlator_family, draw_fitted_correlators, draw_plateaus, has_plateau
 from schwinger.report.plots import HOLLOW_NOTE, has_hollow_points
 from schwinger.report.profiles import Profile, draw_profiles
 from schwinger.report.stretches import draw_stretches
-from schwinger.report.symbols import physics_title
+from schwinger.report.symbols import has_momentum, physics_title
 from schwinger.results.ensemble import Ensemble
 from schwinger.results.measured import Results, measure_all
 
@@ -129,6 +130,8 @@ def _panels(results: Sequence[Results], scan: scans.Scan | None) -> Iterator[Pan
             if correlator_family(fits[0].name):
                 yield partial(draw_fitted_correlators, fits=fits)
             yield partial(draw_plateaus, fits=fits)
+            if moving := [fit for fit in fits if fit.name.is_a_mass and has_momentum(fit.name, fit.ensemble)]:
+                yield partial(draw_dispersions, fits=moving)
         elif len(group) == 1 and not scan:
             yield partial(draw_stretches, results=results[0], name=next(iter(group)))
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from schwinger.observables.catalogue import Name
 from schwinger.report.plots import draw_points, logarithmic_axis, side_by_side
-from schwinger.report.symbols import DISTANCES, argument_label, label, part_shown
+from schwinger.report.symbols import DISTANCES, argument_label, axis_letter, label, part_shown
 from schwinger.results.ensemble import Ensemble
 from schwinger.statistics.estimate import Estimate
 
@@ -39,7 +39,9 @@ def draw_profiles(axes: Axes, profiles: Sequence[Profile]) -> int:
     """
     names = list(dict.fromkeys(name for profile in profiles for name in profile.points))
     family, table = names[0].family, np.array([name.arguments for name in names])
-    letters = [argument.letter for argument in family.arguments[: table.shape[1]]]
+    letters = [
+        axis_letter(argument.letter, names[0], profiles[0].ensemble) for argument in family.arguments[: table.shape[1]]
+    ]
     counts = [len(set(column)) for column in table.T]
     is_diagonal = bool((table == table[:, :1]).all())  # as the square loops are
     along = 0 if is_diagonal else max(reversed(range(len(counts))), key=counts.__getitem__)
@@ -70,13 +72,13 @@ def draw_profiles(axes: Axes, profiles: Sequence[Profile]) -> int:
         draw_points(axes, x, list(points.values()), colour, text, sign)
 
     ensemble = profiles[0].ensemble
-    symbol = label(names[0], ensemble, ["Q" if each == "q" else each for each in shown])
+    symbol = label(names[0], ensemble, shown)
     axes.set(xlabel=argument_label(letters[along], ensemble), ylabel="−" * (sign < 0) + part_shown(everything) + symbol)
     if ensemble.view.units != "g" or letters[along] not in DISTANCES:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if is_falling and signs:
         _logarithmic(axes, everything, sign, has_both_signs=len(signs) > 1)
-    elif letters[along] == "t":
+    elif letters[along] in ("t", "x"):
         frame(axes, everything)
     return sign
 

@@ -11,7 +11,7 @@ from schwinger.measurement.views import View
 from schwinger.observables.catalogue import parse
 from schwinger.report.figures import plain
 from schwinger.report.plots import draw_points
-from schwinger.report.symbols import key_label, keys_label, label, part_shown
+from schwinger.report.symbols import key_label, keys_label, label, part_shown, view_keys
 from schwinger.results.ensemble import Ensemble
 from schwinger.results.measured import Results, varying_keys
 from schwinger.runfile.keys import canonical, dotted
@@ -120,8 +120,8 @@ def _own_name(ensemble: Ensemble, results: Sequence[Results]) -> str:
 
 
 def _varying_view(ensemble: Ensemble, results: Sequence[Results]) -> dict[str, object]:
-    views = [each.ensemble.view.keys for each in results]
-    return {key: value for key, value in ensemble.view.keys.items() if any(view.get(key) != value for view in views)}
+    views = [view_keys(each.ensemble) for each in results]
+    return {key: value for key, value in view_keys(ensemble).items() if any(view.get(key) != value for view in views)}
 
 
 def distinct_labels(results: Sequence[Results], apart_from: str = "") -> list[str]:

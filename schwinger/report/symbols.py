@@ -45,6 +45,9 @@ _KEYS = {
     "mass_over_g": "$m/g$",
     "kappa": r"$\kappa$",
     "theta": r"$\theta$",
+    "momentum": r"$pL/2\pi$",
+    "sector": "$|Q|$",
+    "flow": r"$t_\mathrm{flow}/a^2$",
     "twisted_mass": r"$a\mu$",
     "mass_splitting": r"$a\,\Delta m$",
     "valence mass": r"$am_\mathrm{valence}$",
@@ -55,11 +58,13 @@ _KEYS = {
     "smearing.steps": "stout steps",
     "smearing.rho": r"$\rho$",
 }
-DISTANCES = ("r", "t")  # the arguments that are lengths
+DISTANCES = ("r", "t", "x")  # the arguments that are lengths
 
 
 def stem(family: Family, is_energy: bool = False) -> str:
     """The symbol without arguments or units, as mathtext. At a momentum, what is fitted is an energy."""
+    if family.name == "boson_mass" and is_energy:
+        return "E"
     if family.name in _SYMBOLS:
         return _SYMBOLS[family.name]
     mass = "E" if is_energy else "m"
@@ -82,10 +87,24 @@ def in_units(symbol: str, dimension: int, ensemble: Ensemble) -> str:
     return f"${symbol}\\,/\\,g{power}$" if ensemble.view.units == "g" else f"$a{power}\\,{symbol}$"
 
 
+def has_momentum(name: Name, ensemble: Ensemble) -> bool:
+    return bool(ensemble.view.options.for_name(name).momentum)
+
+
+def axis_letter(letter: str, name: Name, ensemble: Ensemble) -> str:
+    """An argument as pictures call it. A correlator may run along space, and the charge is Q."""
+    return {"q": "Q", "t": "x" if ensemble.view.options.for_name(name).along_space else "t"}.get(letter, letter)
+
+
+def view_keys(ensemble: Ensemble) -> dict[str, object]:
+    return ensemble.view.keys | ensemble.view.choices
+
+
 def label(name: Name, ensemble: Ensemble, arguments: Sequence[object] | None = None) -> str:
     """Such as $a V(3)$. `arguments` stand in for the name's own, as letters do on the axis of a whole family."""
     inside = ",".join(map(str, name.arguments if arguments is None else arguments))
-    return in_units(stem(name.family) + (f"({inside})" if inside else ""), name.family.dimension, ensemble)
+    symbol = stem(name.family, has_momentum(name, ensemble))
+    return in_units(symbol + (f"({inside})" if inside else ""), name.family.dimension, ensemble)
 
 
 def part_shown(points: Sequence[Estimate]) -> str:
@@ -100,7 +119,7 @@ def with_value(symbol: str, result: Estimate) -> str:
 def argument_label(letter: str, ensemble: Ensemble) -> str:
     if letter in DISTANCES:
         return f"$g\\,{letter}$" if ensemble.view.units == "g" else f"${letter}/a$"
-    return "$Q$" if letter == "q" else f"${letter}$"
+    return f"${letter}$"
 
 
 def key_label(key: str) -> str:
@@ -123,7 +142,7 @@ def _key_with_value(key: str, value: object) -> str:
 
 def _physics_parts(ensemble: Ensemble) -> list[str]:
     settings = ensemble.settings
-    changed = ensemble.view.keys
+    changed = view_keys(ensemble)
     keys = {key: value for key, value in settings.physics.items() if key not in (settings.count_key, "smearing.rho")}
     if given := next((key for key in ("mass_over_g", "kappa") if getattr(settings, key) is not None), None):
         keys = {

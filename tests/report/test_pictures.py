@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 import schwinger
 from schwinger.cli.app import app
 from schwinger.errors import InputError
-from schwinger.observables.catalogue import FAMILIES, Family, Name, parse
+from schwinger.measurement.views import View
+from schwinger.observables.catalogue import FAMILIES, Extent, Family, Name, parse
 from schwinger.report import fits, pictures, symbols
 from schwinger.report.figures import new_figure
 from schwinger.report.plots import HOLLOW_NOTE
@@ -76,8 +77,8 @@ def test_the_effective_boson_mass_is_flat_for_one_state(theta, constant):
     def result(name):
         return Estimate(constant - np.cosh(0.4 * (8 - parse(name).arguments[0])))
 
-    point = SimpleNamespace(theta=theta, is_even=True, unit=0.5)
-    ensemble = SimpleNamespace(result=result, point=point, settings=SimpleNamespace(lattice=(16, 4)))
+    point = SimpleNamespace(theta=theta, is_even=True, sectors=(), unit=0.5)
+    ensemble = SimpleNamespace(result=result, point=point, view=View(), extent=lambda _: Extent(16, 4, 2))
     values = fits.effective_values(fits.Fit(ensemble, parse("boson_mass"), Estimate(0.8)))
     assert len(values) >= 6 and [each.mean for each in values.values()] == pytest.approx([0.8] * len(values))
 
@@ -96,6 +97,31 @@ def test_the_stretches_of_a_run_are_its_partial_means(ensemble):
     (axes,) = ensemble.plot("plaquette").axes
     expected = [part.mean() for part in np.array_split(ensemble.histories("plaquette")[1], 12)]
     assert axes.lines[1].get_ydata() == pytest.approx(expected)
+
+
+def test_a_momentum_adds_the_dispersion_relation(ensemble):
+    *_, axes = ensemble.viewed(units="g", momentum=1).plot("pion_mass").axes
+    energies = [ensemble.viewed(momentum=n).estimate("pion_mass").mean for n in (0, 1)]
+    assert points(axes) == pytest.approx(2 * np.array([[0, np.pi / 2], energies]))  # a g is 1/2, and L is 4
+    p, energy = axes.lines[-2].get_xydata().T
+    assert energy**2 - p**2 == pytest.approx(4 * energies[0] ** 2)
+    assert axes.get_ylabel() == r"$E_{\pi}(p)\,/\,g$"
+
+
+def test_a_screening_mass_is_drawn_along_space(tmp_path):
+    view = toy_run(tmp_path, lattice=[4, 12], steps=10).viewed(axis="x")
+    correlator, plateau = view.plot("pion_mass").axes
+    assert points(correlator)[1] == pytest.approx(view.estimate("pion_correlator").mean[:7])
+    assert (plateau.get_xlabel(), list(points(plateau)[0])) == ("$x/a$", [1, 2, 3, 4, 5])
+
+
+def test_a_staggered_curve_alternates_with_its_partner():
+    t = np.arange(2, 9)
+    means = np.cosh(0.7 * (8 - t)) - 5 * (-1) ** t * np.cosh(0.3 * (8 - t))
+    point = SimpleNamespace(unit=1, operators=[schwinger.Staggered(0.1)])
+    ensemble = SimpleNamespace(point=point, extent=lambda _: Extent(16, 4, 2))
+    fit = fits.Fit(ensemble, parse("a0_mass"), Estimate(0.7, details={"fit_range": [2, 8]}))
+    assert fits._fitted_curve(fit, [Estimate(mean, 0.1) for mean in means])[1] == pytest.approx(means)
 
 
 def test_every_family_is_drawn(ensemble):
