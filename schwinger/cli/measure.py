@@ -90,8 +90,6 @@ def measure(
         key = plot and scans.scan_key(plot, ensembles.values())
         choices = Choices(momentum=momentum, axis=axis, sector=sector, probe_charge=probe_charge, flow=flow)
         views = [each.viewed(*point, units.value, plain, **choices) for each in ensembles.values() for point in points]
-        for view in views if curve or out else ():
-            view.check_can_be_drawn()
         measured = sparing_the_rest(
             lambda: measure_all([view for view in views if view.name in ensembles], observable or ()), ensembles
         )

@@ -219,12 +219,7 @@ class Ensemble:
         """
         from schwinger.report.pictures import ensemble_figure
 
-        self.check_can_be_drawn()
         return ensemble_figure(self, names)
-
-    def check_can_be_drawn(self) -> None:
-        if self.view.options.shape(self.settings.lattice) != tuple(self.settings.lattice):
-            raise InputError("--axis x: pictures are drawn along time, so they need T = L here")
 
     def names(self, names: Iterable[str] = ()) -> list[str]:
         """Those asked for, or else the run's own or the default ones. A family's name stands for its usual members."""
