@@ -1,8 +1,11 @@
 """What a user can change, which depends on how the fields were made."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from schwinger.model.settings import IMPORTED, Settings
+from schwinger.observables.catalogue import Name, Option
+from schwinger.statistics.problems import Kind, Problem
 
 
 class Cures(NamedTuple):
@@ -36,3 +39,12 @@ class Cures(NamedTuple):
         if self.is_extensible:
             return "", round(steps)
         return f"import chains of {round(steps)} fields or more", 0
+
+
+def thermal_cure(problem: Problem, name: Name) -> Problem:
+    """A longer time would cure a fit, but it would also change the temperature that the user chose."""
+    if problem.kind not in (Kind.POOR_FIT, Kind.NO_PLATEAU):
+        return problem
+    is_mass = Option.AXIS in name.family.options
+    instead = "`--axis x` gives the screening mass" if is_mass else "`polyakov_correlator` gives a pair's free energy"
+    return replace(problem, cure=f"the short time makes this a thermal run, where {instead}")

@@ -11,6 +11,7 @@ from schwinger.errors import InputError
 from schwinger.lattice.action import Fermion
 from schwinger.lattice.gauge import topological_charge
 from schwinger.measurement import sectors
+from schwinger.measurement.cures import thermal_cure
 from schwinger.measurement.evidence import Evidence, Phase, chain_evidence
 from schwinger.measurement.guards import judge
 from schwinger.measurement.partition import log_partition_function
@@ -131,8 +132,16 @@ class Pipeline:
         if isinstance(definition, Measured) and definition.parity is not Parity.EVEN and self.point.theta:
             result = _with_imaginary(result, self._result(imaginary_part(definition), without))
             result = replace(result, is_imaginary=definition.parity is Parity.ODD)
+        if self._is_thermal:
+            result = replace(result, faults=tuple(thermal_cure(fault, name) for fault in result.faults))
         dimension = name.family.dimension
         return result.scaled(self.point.unit**-dimension) if dimension and self.point.unit != 1 else result
+
+    @property
+    def _is_thermal(self) -> bool:
+        """Whether correlators run along a time that is so short, beside the space, that it stands for a temperature."""
+        time, space = self.settings.lattice
+        return 2 * time <= space and not self.view.along_space
 
     def _result(self, definition: Measured | Derived, without: Without) -> Estimate:
         if isinstance(definition, Measured):

@@ -243,3 +243,18 @@ def test_extended_sources_come_nearer_to_the_lowest_scalar(tmp_path):
     assert sources["2"] != 0
     expected = 2 * wilson_energy(0.3, 2 * np.pi / 10)
     assert ensemble.result("a0_mass").mean == pytest.approx(expected, rel=0.03)
+
+
+def test_a_thermal_run_is_not_told_to_lengthen_its_time(tmp_path):
+    keys = {
+        "lattice": [6, 12],
+        "beta": 2,
+        "staggered_fields": 0,
+        "steps": 200,
+        "seed": 1,
+        "proposal": {"method": "direct"},
+    }
+    ensemble = schwinger.run(keys, tmp_path, jobs=1)["default"]
+    for name, cure in ("static_potential(2)", "polyakov_correlator"), ("boson_mass", "--axis x"):
+        problems = " ".join(ensemble.estimate(name).problems)
+        assert cure in problems and "longer lattice" not in problems
