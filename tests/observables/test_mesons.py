@@ -173,8 +173,9 @@ def test_the_electric_field_is_the_slope_of_the_vacuum_energy(quenched):
     assert not agrees(found, np.pi * slope)
     # Q has an imaginary mean at theta.
     turned = at_theta.estimate(lambda links: (1j - 2) * topological_charge(links))
-    assert agrees(turned, -24 * slope)
-    assert agrees(turned.imaginary, -48 * slope)
+    assert turned.mean == pytest.approx(-24 * slope, abs=4 * turned.error)
+    assert turned.imaginary.mean == pytest.approx(-48 * slope, abs=4 * turned.imaginary.error)
+    assert turned.error < 0.1 * abs(turned.mean)
 
 
 def test_a_complex_function_has_both_parts(quenched):
@@ -234,15 +235,16 @@ def test_a_small_box_is_noted_and_extrapolated(tmp_path):
         schwinger.extrapolate(tmp_path, "plaquette", limit="volume")
 
 
-def test_extended_sources_come_nearer_to_the_lowest_scalar(tmp_path):
-    """On nearly free fields that is two quarks with the lowest momentum but 0, where the scalar has no overlap."""
+def test_extended_sources_pick_the_slowest_term_of_free_quarks(tmp_path):
+    """That is a constant, from quarks at rest of which one winds around time. So there is no mass to fit.
+
+    On ten sites, ½ + cos 2p + cos 4p vanishes for every momentum but 0 and π.
+    """
     ensemble = toy_run(tmp_path, toy=Toy(0.002, 1), lattice=[16, 10], wilson_flavours=2, mass=0.3, steps=60, chains=1)
-    for name in ("sigma_mass", "a0_mass"):
-        sources = ensemble.result(name).details["sources"]
-        assert list(sources) == ["0", "2", "4"]
-    assert sources["2"] != 0
-    expected = 2 * wilson_energy(0.3, 2 * np.pi / 10)
-    assert ensemble.result("a0_mass").mean == pytest.approx(expected, rel=0.03)
+    result = ensemble.result("a0_mass")
+    assert result.details["sources"] == pytest.approx({"0": 0.5, "2": 1, "4": 1}, abs=1e-3)
+    assert "no plateau" in {fault.kind for fault in result.faults}
+    assert list(ensemble.result("sigma_mass").details["sources"]) == ["0", "2", "4"]
 
 
 def test_a_thermal_run_is_not_told_to_lengthen_its_time(tmp_path):
