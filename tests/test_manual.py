@@ -16,7 +16,8 @@ from schwinger.runfile.reading import read_run_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-TESTED_ELSEWHERE = ("plugins.md", "storage.md", "test-bench.md")  # by tests that also check the results
+# By tests that also check the results.
+TESTED_ELSEWHERE = ("README.md", "plugins.md", "storage.md", "test-bench.md", "tutorial.md")
 
 
 def blocks(language):
