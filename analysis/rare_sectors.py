@@ -77,18 +77,17 @@ def coverage():
 
 
 def condensates():
-    """The truth is the plain weighted mean over all seeds, with no control variate and no move."""
+    """The truth is the plain weighted mean over all seeds, with no control variate."""
     light = {"lattice": 8, "beta": 4, "mass": 1e-3, "staggered_fields": 0.5, "smearing": {"steps": 1}}
     coarse = {"lattice": [4, 6], "beta": 1.5, "mass": 0.002, "staggered_fields": 1}
-    for name, physics in {"flattened": light | {"flatten_charge": 1}, "with outliers": coarse}.items():
+    for name, physics in {"flattened": light | {"flatten_charge": 1}, "long-tailed": coarse}.items():
         results, sums = [], np.zeros(2)
         for seed in range(150):
             with sampled(seed, **physics, steps=4000, save_every=1) as ensemble:
                 results.append(ensemble.estimate("condensate"))
                 sums += np.sum(ensemble.weights() * ensemble.history("condensate")), ensemble.steps
         pulls = np.array([(each.mean - sums[0] / sums[1]) / each.error for each in results if each.reliable])
-        moved = sum(bool(each.notes) for each in results)
-        print(f"{name}: {len(pulls)} reliable, {moved} after a move, {np.mean(np.abs(pulls) < 2):.0%} covered")
+        print(f"{name}: {len(pulls)} reliable, {np.mean(np.abs(pulls) < 2):.0%} covered")
 
 
 if __name__ == "__main__":
