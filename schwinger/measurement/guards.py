@@ -29,6 +29,8 @@ from schwinger.wording import counted
 Guard = Callable[[Series, Estimate, Evidence], Problem | None]
 
 FEWEST_EVENTS = 25  # the count of anything rare, such as changes of the value; it is then known to a fifth
+FEWEST_VISITS = 50  # to the sectors other than 0, for a result that rests on them
+RARE_SHARE = 0.25  # of the samples, below which the charged fields count as rare
 TOTAL_LENGTH = 100  # of all chains together, in units of tau_int; the error is then known to about a fifth
 CHAIN_LENGTH = 20  # of one chain, in units of tau_int, so that the Gamma method's window fits into it
 DISAGREEMENT_LEVEL = 1e-4  # a p-value; low, because a run tests dozens of observables
@@ -202,7 +204,21 @@ def too_few_charges(series: Series, result: Estimate, evidence: Evidence) -> Pro
     if series.charges is None:
         return None
     visits = Visits(series.charges)
-    return _too_few_visits(visits, (300 if visits.are_heavy_tailed else 50) * visits.unevenness, evidence)
+    return _too_few_visits(visits, (300 if visits.are_heavy_tailed else FEWEST_VISITS) * visits.unevenness, evidence)
+
+
+def carried_by_charged_fields(series: Series, result: Estimate, evidence: Evidence) -> Problem | None:
+    """Where charged fields are rare but their small modes give much of the variance, their count limits the result.
+
+    The skewness alone would pass just those runs that met too few of the large values, whose means are low.
+    """
+    if not (series.probed and series.used and (topology := evidence.topology)):
+        return None
+    deviations, charges = evidence.on_same_steps(series.fluctuations(), topology.charges)
+    squares, visits = series.pooled(deviations) ** 2, Visits(charges)
+    if visits.share > RARE_SHARE or squares @ (series.pooled(charges) != 0) <= RARE_SHARE * squares.sum():
+        return None
+    return _too_few_visits(visits, FEWEST_VISITS * visits.unevenness, evidence)
 
 
 def rare_sectors(series: Series, result: Estimate, evidence: Evidence) -> Problem | None:
@@ -269,7 +285,7 @@ GUARDS: tuple[Guard, ...] = (
     *(field_barely_moves, value_rarely_changes, frozen_topology, too_short, too_short_for_the_slowest_loop),
     *(chains_disagree, slow_mode),
     *(rare_values, uneven_weights, sign_problem),
-    *(too_few_charges, rare_sectors, unseen_tail, blind_spot, out_of_reach),
+    *(too_few_charges, carried_by_charged_fields, rare_sectors, unseen_tail, blind_spot, out_of_reach),
 )
 
 
@@ -300,7 +316,7 @@ def _shift_by(share: float, series: Series, evidence: Evidence) -> float:
 def _too_few_visits(visits: Visits, needed: float, evidence: Evidence) -> Problem | None:
     if len(visits) >= needed:
         return None
-    if visits.share > 0.25:
+    if visits.share > RARE_SHARE:
         seen = f"the charge took about {len(visits)} values in turn, and this result needs {math.ceil(needed)}"
     else:
         made = counted(len(visits), "visit")
@@ -313,7 +329,7 @@ def _more_visits(visits: Visits, needed: float, evidence: Evidence) -> tuple[str
     if not ((moved := evidence.movement) and (topology := evidence.topology)):
         return evidence.cures.more_samples, 0
     steps = moved.steps / moved.chains
-    if not evidence.cures.can_flatten or visits.share > 0.25:
+    if not evidence.cures.can_flatten or visits.share > RARE_SHARE:
         return evidence.cures.longer(100 * math.ceil(1.5 * steps * needed / max(1, len(visits)) / 100))
     # A flattened chain makes about one visit in seven moves, and 300 visits are enough for any result.
     steps = 100 * math.ceil(steps * 300 / max(1, moved.moves / 7) / 100)

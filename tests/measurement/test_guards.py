@@ -162,3 +162,12 @@ def test_under_a_bias_hopping_between_charged_sectors_is_frozen_topology(is_favo
     charges = [np.tile([1, 1, 2], 500)]
     evidence = Evidence(topology=Topology(charges, Visits(charges), 999, None, None, is_favoured))
     assert bool(guards.frozen_topology(None, None, evidence)) == is_favoured
+
+
+@pytest.mark.parametrize(("visits", "step", "is_flagged"), [(40, 10, True), (80, 10, False), (40, 1, False)])
+def test_a_result_that_charged_fields_carry_needs_as_many_visits_as_the_charge(visits, step, is_flagged):
+    charges = [np.tile(np.arange(20) == 0, visits).astype(int)]
+    values = np.random.default_rng(1).normal(size=20 * visits) + step * charges[0]
+    series = Series([values], probed=Probed(*np.zeros((3, 1))))
+    evidence = Evidence(topology=Topology(charges, Visits(charges), 2 * visits, None, None))
+    assert bool(guards.carried_by_charged_fields(series, mean_of(series), evidence)) == is_flagged
