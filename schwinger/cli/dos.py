@@ -18,6 +18,7 @@ from schwinger.cli.options import (
     observables,
 )
 from schwinger.cli.output import print_json, results, save_plot
+from schwinger.cli.replay import replayable
 from schwinger.errors import InputError, SchwingerError
 
 commands = typer.Typer()
@@ -29,6 +30,7 @@ class Metric(StrEnum):
 
 
 @commands.command()
+@replayable("dos.json")
 def dos(
     folder: FolderArgument,
     observable: Annotated[

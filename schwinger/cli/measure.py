@@ -17,12 +17,14 @@ from schwinger.cli.options import (
     key_values,
 )
 from schwinger.cli.output import print_json, results, save_plot
+from schwinger.cli.replay import replayable
 from schwinger.errors import InputError
 
 commands = typer.Typer()
 
 
 @commands.command()
+@replayable()
 def measure(
     folder: Annotated[Path | None, typer.Argument(metavar="DIR", help=FOLDER_HELP)] = None,
     observable: ObservableOption = None,

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 results = Console(markup=False, highlight=False, emoji=False)
 
 
+class SavedFile(NamedTuple):
+    label: str
+    path: Path
+    is_written: bool = True
+
+
+saved_files: list[SavedFile] = []
 json_printed = False
 
 
@@ -29,13 +36,19 @@ def print_json(document: object) -> None:
     print(json.dumps(json.loads(strict), indent=2))
 
 
+def announce_file(label: str, path: Path) -> None:
+    saved_files.append(SavedFile(label, path))
+    messages.print(f"{label}: {path}")
+
+
 def save_plot(figure: "Figure", path: Path, is_asked_for: bool) -> None:
     """The numbers stand without a plot that nobody asked for, as in a read-only folder."""
     from schwinger.report.figures import save_figure
 
     try:
-        messages.print(f"Plot: {save_figure(figure, path)}")
+        announce_file("Plot", save_figure(figure, path))
     except SchwingerError as error:
         if is_asked_for:
             raise
+        saved_files.append(SavedFile("Plot", path, is_written=False))
         messages.print(f"No plot: {error}; --out names another place")

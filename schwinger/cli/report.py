@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 
 from schwinger.cli.options import DiscardOption, FolderArgument, JobsOption, Texts, observables
-from schwinger.cli.output import messages
+from schwinger.cli.output import announce_file
+from schwinger.cli.replay import replayable
 from schwinger.errors import InputError
 
 commands = typer.Typer()
 
 
 @commands.command()
+@replayable("dos.json")
 def report(
     folder: FolderArgument,
     observable: Annotated[Texts, observables("Add this to the default observables. May be repeated.")] = None,
@@ -33,5 +35,5 @@ def report(
         page = sparing_the_rest(
             lambda: render_report(folder.resolve().name, ensembles, observable or (), progress), ensembles
         )
-    messages.print(f"Report: {write_file(page.encode(errors='replace'), out or folder / 'report.html')}")
+    announce_file("Report", write_file(page.encode(errors="replace"), out or folder / "report.html"))
     ensembles.raise_unreadable()

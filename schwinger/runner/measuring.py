@@ -1,17 +1,18 @@
 """A function of the field, over all the stored fields of an ensemble: streamed, in parallel and cached."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
+import scipy
 
 from schwinger.errors import InputError, SchwingerError
+from schwinger.runner.fingerprints import measuring_digest
 from schwinger.runner.workers import UnsendableError, map_tasks, one_thread, process_count
 from schwinger.store.chunks import Chunk
 from schwinger.store.files import replacing
@@ -127,11 +128,9 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(parts)
 
 
-@cache
-def _definitions() -> str:
-    """A digest of the package's code, so that no cached value outlives a change to a definition."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+def _definitions() -> list[str]:
+    """All that a value depends on besides its field and its key: our code, and the libraries that do the numerics."""
+    return [measuring_digest(), numba.__version__, np.__version__, scipy.__version__]
 
 
 def is_cached(ensemble: StoredEnsemble, key: str) -> bool:
