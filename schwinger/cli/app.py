@@ -1,6 +1,5 @@
 """The command's entry point. Commands import what they need when they run, which keeps `--help` quick."""
 
-import gc
 import os
 import sys
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from schwinger.cli import compare, dos, exchange, extrapolate, measure, noise, output, report, run, su3
 from schwinger.errors import SchwingerError
+from schwinger.runner.garbage import collect_garbage_seldom
 from schwinger.version import __version__
 
 app = typer.Typer(
@@ -32,7 +32,7 @@ def main() -> None:
     os.environ.pop("MPLBACKEND", None)  # a notebook passes on its own, which need not be installed here
     # numpy's BLAS on macOS, Accelerate, is out of threadpoolctl's reach. It heeds only this, and only before it loads.
     os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
-    gc.set_threshold(20_000)  # imports make 10⁵ lasting objects, which the default of 700 would scan again and again
+    collect_garbage_seldom()
     try:
         app()
     except SchwingerError as error:

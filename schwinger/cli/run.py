@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Model(NamedTuple):
     summarise: Callable[[Path, int | None], None]  # with the number of jobs
     context: Mapping[str, Any] | None = None  # for the validators of its settings
     conduct: Callable[[Runner, Mapping[str, Any]], list[str]] = run_once
+    prepare: Callable[[], object] | None = None  # loads what `summarise` needs, while the chains run
 
 
 def _on_cluster(flag: str, description: str, metavar: str | None = None) -> typer.models.OptionInfo:
@@ -79,7 +81,9 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
                 raise SchwingerError("\n".join(map(str, plan.faults)))
 
         def advance(targets: Mapping[str, "RunSettings"]) -> None:
-            run_ensembles(folder, model.name, targets, model.make_chain, jobs, watcher, always_apart=True)
+            run_ensembles(
+                folder, model.name, targets, model.make_chain, jobs, watcher, always_apart=True, meanwhile=model.prepare
+            )
 
         try:
             with watching(show=True) as watcher:
@@ -105,10 +109,17 @@ def run_command(load_model: Callable[..., Model], takes_plugins: bool = False) -
 
 
 def _summarise(folder: Path, jobs: int | None) -> None:
-    """Its imports wait until the chains are done, so that a fault in the run file is reported at once."""
+    """Its imports wait until the chains have started, so that a fault in the run file is reported at once."""
     from schwinger.cli.summary import summarise
 
     summarise(folder, jobs)
+
+
+def _prepare_summary() -> None:
+    from schwinger.statistics.gamma import load_pyerrors
+
+    import_module("schwinger.cli.summary")
+    load_pyerrors()
 
 
 def _schwinger_model(*files: Path) -> Model:
@@ -120,7 +131,7 @@ def _schwinger_model(*files: Path) -> Model:
     plugins = PluginFiles(files)
     context = {"plugins": list(plugins), TUNES_MASS: True}
     make_chain = partial(start_chain, plugins=plugins)
-    return Model(MODEL, Settings, make_chain, _summarise, context, partial(conduct, plugins=plugins))
+    return Model(MODEL, Settings, make_chain, _summarise, context, partial(conduct, plugins=plugins), _prepare_summary)
 
 
 commands.command("run")(run_command(_schwinger_model, takes_plugins=True))

@@ -3,7 +3,7 @@
 import logging
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -47,6 +47,7 @@ def run_ensembles(
     jobs: int | None = None,
     watcher: Watcher | None = None,
     always_apart: bool = False,
+    meanwhile: Callable[[], object] | None = None,
 ) -> None:
     """Bring every chain to its `steps`. Ctrl-C and SIGTERM raise `Stopped` after saving."""
     listener = watcher or Watcher()
@@ -58,7 +59,7 @@ def run_ensembles(
     with stop_requests(signal.SIGINT, signal.SIGTERM) as stop, planned(folder, model, ensembles, listener.tell) as plan:
         listener.begin(plan, min(processes, len(plan.tasks)))
         work = partial(_attempt, make_chain, set(ensembles))
-        with closing(run_tasks(work, plan.tasks, processes, report, stop, always_apart)) as outcomes:
+        with closing(run_tasks(work, plan.tasks, processes, report, stop, always_apart, meanwhile)) as outcomes:
             failures = [*map(str, plan.faults)] + [failure for _, failure in outcomes if failure]
         stop.check()
     if failures:

@@ -21,6 +21,7 @@ import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from schwinger.errors import InputError, SchwingerError
+from schwinger.runner.garbage import collect_garbage_seldom
 from schwinger.runner.stopping import GRACE_SECONDS, Stopped, StopRequest, stop_requests
 
 Report = Callable[[Any], None]
@@ -50,14 +51,21 @@ def one_thread() -> threadpool_limits:
 
 
 def run_tasks(
-    work: Work, tasks: Sequence[Any], jobs: int, report: Report, stop: StopRequest, always_apart: bool = False
+    work: Work,
+    tasks: Sequence[Any],
+    jobs: int,
+    report: Report,
+    stop: StopRequest,
+    always_apart: bool = False,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Generator[tuple[int, Any], None, None]:
     """(index, work(task, report, stop)) for each task as it ends.
 
     One job, or one task, runs in this process unless `always_apart`. Here a signal waits until compiled code returns.
+    If there are workers, this process calls `meanwhile` once while they start.
     """
     if always_apart or min(jobs, len(tasks)) > 1:
-        yield from _in_workers(work, tasks, min(jobs, len(tasks)), report, stop)
+        yield from _in_workers(work, tasks, min(jobs, len(tasks)), report, stop, meanwhile)
     elif tasks:
         with one_thread():
             for index, task in enumerate(tasks):
@@ -75,7 +83,12 @@ class UnsendableError(InputError):
 
 
 def _in_workers(
-    work: Work, tasks: Sequence[Any], count: int, report: Report, stop: StopRequest
+    work: Work,
+    tasks: Sequence[Any],
+    count: int,
+    report: Report,
+    stop: StopRequest,
+    meanwhile: Callable[[], object] | None,
 ) -> Generator[tuple[int, Any], None, None]:
     try:
         parcel = cloudpickle.dumps(work)
@@ -98,6 +111,8 @@ def _in_workers(
                 connection.send_bytes(parcel)
                 hand_out(connection)
             running.setdefault(connection, -1)
+        if meanwhile and running:
+            meanwhile()
         while running:
             stop.check()
             for connection in [ready for ready in wait(list(running), timeout=0.1) if isinstance(ready, Connection)]:
@@ -195,4 +210,5 @@ def _serve(connection: Connection) -> None:
 
 if __name__ == "__main__":
     _die_with(int(sys.argv[2]))
+    collect_garbage_seldom()
     _serve(Connection(int(sys.argv[1])))
