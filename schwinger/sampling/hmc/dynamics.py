@@ -1,6 +1,7 @@
 """Molecular dynamics in which every mode of the gauge field swings at about the same rate."""
 
 from collections.abc import Callable
+from math import ceil, pi
 
 import numpy as np
 from scipy import fft
@@ -11,6 +12,8 @@ from schwinger.lattice.gauge import curl, curl_adjoint, gauge_force
 
 # Keeps the plaquettes' speed near one turn per trajectory as beta goes to zero.
 BETA_OFFSET = 0.25
+# A quarter period takes a harmonic mode to an independent point. The spread keeps any mode from resonating.
+LENGTHS = (0.75 * pi / 2, 1.25 * pi / 2)
 # Omelyan, Mryglod and Folk's second-order minimum-norm step drifts by λ, 1 - 2λ and λ, with half a kick between.
 LAMBDA = 0.1931833275037836
 
@@ -21,6 +24,8 @@ class Dynamics:
     That is the action's curvature, with K the vacuum polarisation of fermions of the effective `mass`. A `stiffness`
     that is the same for all modes adds to it. Pure gauge directions have infinite mass and never move.
     """
+
+    largest_step_size = LENGTHS[0]
 
     def __init__(self, action: Action, mass: float, stiffness: float = 0.0) -> None:
         self._action = action
@@ -40,6 +45,9 @@ class Dynamics:
 
     def kinetic_energy(self, momenta: np.ndarray) -> float:
         return float(np.sum(momenta * self.velocities(momenta))) / 2
+
+    def steps(self, length: float, step_size: float) -> int:
+        return ceil(length / step_size)
 
     def integrate(
         self,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import exp
 
 from schwinger.lattice.action import Action
-from schwinger.sampling.hmc.trajectory import LENGTHS, Trajectory
+from schwinger.sampling.hmc.trajectory import Trajectory
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort
 
 ACCEPTANCE = 0.88
@@ -27,10 +27,12 @@ def step_size_stage(action: Action, is_needed: Callable[[Tuning], bool]) -> Stag
         if piece == 0:  # ΔH grows as √V times the square of the step size
             tuning.trajectory_step = min(0.5, 6 / action.volume**0.25)
         target, start = work.target, work.state
-        work.state, info = Trajectory(target, tuning.mass, tuning.trajectory_step).step(start, work.rng)
+        trajectory = Trajectory(target, tuning.mass, tuning.trajectory_step)
+        work.state, info = trajectory.step(start, work.rng)
         delta_h = info.delta + target.bias(info.offered_charge) - target.bias(start.charge)
         excess = exp(-max(delta_h, 0.0)) - ACCEPTANCE
-        tuning.trajectory_step = min(steered(tuning.trajectory_step, excess, (piece + 1) / trajectories), LENGTHS[0])
+        step_size = steered(tuning.trajectory_step, excess, (piece + 1) / trajectories)
+        tuning.trajectory_step = min(step_size, trajectory.largest_step_size)
         return False
 
     return Stage("step size", adapt, trajectories, trajectories * TRAJECTORY_COST)
