@@ -21,7 +21,7 @@ Seed = np.random.Generator | int | None
 def log_det_samples(
     matrix: Matrix, n: int, rng: Seed, *, noise_reduction: bool | Reduction = False, tolerance: float | None = None
 ) -> np.ndarray:
-    """n samples z† log(A) z with real Z2 noise z, whose mean is log det A.
+    """Noisy samples of log det A, for any positive matrix A.
 
     Parameters
     ----------
@@ -36,9 +36,14 @@ def log_det_samples(
     tolerance
         The bound on each sample's error from Lanczos quadrature. It is 1e-9 for each row unless given.
 
+    Returns
+    -------
+    array
+        n values of z† log(A) z with real Z2 noise z, whose mean is log det A.
+
     Examples
     --------
-    >>> log_det_samples(np.diag([1.0, 2.0, 4.0]), 2, 0).round(6).tolist()
+    >>> schwinger.log_det_samples(np.diag([1.0, 2.0, 4.0]), 2, 0).round(6).tolist()
     [2.079442, 2.079442]
     """
     n, rng, operator = sample_count(n), np.random.default_rng(rng), positive_operator(matrix)
@@ -47,9 +52,31 @@ def log_det_samples(
 
 
 def tune_noise_reduction(matrices: Iterable[Matrix], n: int, rng: Seed, *, power: float = 1.0) -> Reduction:
-    """The number of low modes and the polynomial for estimates of n samples, as warm-up chooses them.
+    """Choose how much of log det A to compute exactly, as warm-up does, so that the samples scatter less.
 
-    `matrices` is a list of typical ones, all of one size. The aim is σ ≤ 0.1 for samples of power · log det A.
+    Parameters
+    ----------
+    matrices
+        A list of typical positive matrices, all of one size.
+    n
+        The number of samples in one estimate.
+    rng
+        A generator or a seed.
+    power
+        The power of det A in the weight. The aim is a standard deviation of 0.1 for samples of power · log det A.
+
+    Returns
+    -------
+    Reduction
+        The number of low modes and the polynomial, to pass as `noise_reduction` to `log_det_samples` or `bias_survey`.
+
+    Examples
+    --------
+    >>> matrix = 2.1 * np.eye(30) - np.eye(30, k=1) - np.eye(30, k=-1)
+    >>> reduction = schwinger.tune_noise_reduction([matrix], 40, rng=1)
+    >>> quiet = schwinger.log_det_samples(matrix, 40, rng=2, noise_reduction=reduction)
+    >>> bool(quiet.std() < schwinger.log_det_samples(matrix, 40, rng=2).std())
+    True
     """
     return _tuned(_operators(matrices), sample_count(n), _positive(power, "power"), np.random.default_rng(rng))
 
@@ -63,11 +90,36 @@ def bias_survey(
     noise_reduction: bool | Reduction = False,
     log_dets: Sequence[float] | None = None,
 ) -> Survey:
-    """What `schwinger noise` measures: the bias and scatter of `order_statistic` and `penalty` at each n in `counts`.
+    """Measure the bias and the scatter of `order_statistic` and `penalty`, as `schwinger noise` does.
 
-    `matrices` is a list of typical ones, all of one size, and the action is S = -power · log det A. With one matrix
-    the spread of the bias is not known, and so no n counts as enough. The exact `log_dets` of the matrices serve only
-    to report <X> - S, which is NaN without them.
+    Parameters
+    ----------
+    matrices
+        A list of typical positive matrices, all of one size. With only one, the spread of the bias between them is not
+        known, and so no n counts as enough.
+    rng
+        A generator or a seed.
+    counts
+        The numbers of samples n to try.
+    power
+        The action is S = -power · log det A.
+    noise_reduction
+        As for `log_det_samples`.
+    log_dets
+        The exact log det of each matrix. They serve only to report <X> - S, which is NaN without them.
+
+    Returns
+    -------
+    Survey
+        Its `rows` have each selector's bias and scatter at each n, and `enough` the least n that will do. `sigma` and
+        `skewness` are those of single samples.
+
+    Examples
+    --------
+    >>> matrices = [shift * np.eye(10) - np.eye(10, k=1) - np.eye(10, k=-1) for shift in (2.1, 2.2)]
+    >>> survey = schwinger.bias_survey(matrices, rng=1, counts=[10, 40])
+    >>> [row.n for row in survey.rows]
+    [10, 40]
     """
     operators, power, rng = _operators(matrices), _positive(power, "power"), np.random.default_rng(rng)
     counts = [sample_count(n, least=2) for n in counts]

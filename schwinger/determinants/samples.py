@@ -39,10 +39,30 @@ def plain_samples(squared: SquaredOperator, count: int, rng: np.random.Generator
 
 
 def action_samples(links: ArrayLike, mass: float | Dirac, n: int, rng: np.random.Generator | int | None) -> np.ndarray:
-    """n plain samples -z† log(D†D) z with real Z2 noise z, whose mean is -2 log |det D|.
+    """Noisy samples of the fermion action -log det(D†D) on one field, without noise reduction.
 
-    `mass` is an operator, or the mass of thin staggered fermions. The field is taken as given, in its own gauge.
-    Each sample is within about 1e-9 V of its exact value. `rng` is a generator or a seed.
+    Parameters
+    ----------
+    links
+        The angles `links[mu, t, x]`. The field is taken in its own gauge, on which the samples' variance depends.
+    mass
+        An operator such as `Wilson(0.1)`. A number stands for unsmeared staggered fermions of that mass.
+    n
+        The number of samples.
+    rng
+        A numpy generator or a seed.
+
+    Returns
+    -------
+    array
+        n values of -z† log(D†D) z with real Z2 noise z, whose mean is -2 log |det D|. Each is within about 1e-9 V
+        of its exact value.
+
+    Examples
+    --------
+    >>> samples = schwinger.action_samples(np.zeros((2, 8, 8)), 0.1, 40, rng=1)
+    >>> samples.shape
+    (40,)
     """
     links = as_links(links)
     tolerance = TOLERANCE_PER_SITE * links[0].size

@@ -33,12 +33,47 @@ def penalties(rows: np.ndarray) -> np.ndarray:
 
 
 def order_statistic(samples: ArrayLike) -> float:
-    """X_(i) of the paper's eq. 12, with σ the sample standard deviation; the largest sample where i > n."""
+    """The paper's estimate X of an action S from noisy samples, chosen so that exp(-X) averages to about exp(-S).
+
+    Parameters
+    ----------
+    samples
+        n ≥ 2 unbiased samples of S, as from `action_samples`.
+
+    Returns
+    -------
+    float
+        The i-th smallest sample, with i = [n/2 + sqrt(π/2) σ/4] + 1 (eq. 12) and σ the samples' standard deviation.
+        Where i > n it is the largest.
+
+    Examples
+    --------
+    >>> schwinger.order_statistic([3.0, 1.0, 2.0, 5.0, 4.0])
+    3.0
+    """
     return float(order_statistics(_as_row(samples))[0])
 
 
 def penalty(samples: ArrayLike) -> float:
-    """The mean plus S²/2n, with S² the sample variance: for normal samples <exp(-mean)> = exp(-S + σ²/2n)."""
+    """The penalty method's estimate X of an action S from noisy samples.
+
+    For normal samples <exp(-mean)> = exp(-S + σ²/2n), so adding σ²/2n to their mean removes the bias.
+
+    Parameters
+    ----------
+    samples
+        n ≥ 2 unbiased samples of S, as from `action_samples`.
+
+    Returns
+    -------
+    float
+        The mean plus σ²/2n, with the sample variance for σ².
+
+    Examples
+    --------
+    >>> schwinger.penalty([3.0, 1.0, 2.0, 5.0, 4.0])
+    3.25
+    """
     return float(penalties(_as_row(samples))[0])
 
 

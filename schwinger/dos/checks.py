@@ -15,7 +15,21 @@ SLOPE_THRESHOLD = 1e-6
 
 @dataclass(frozen=True)
 class ActionCheck:
-    """A joint test that several identities have the mean zero."""
+    """A joint test that several identities have the mean zero. `action_check` returns it.
+
+    Attributes
+    ----------
+    p_value
+        The chance of means this far from zero if the action is right.
+    detectable
+        By parameter, the change of the action that the test would notice, where that was worked out.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).normal(size=2000)
+    >>> schwinger.dos.action_check(np.column_stack([-x, 1 - x**2])).passed
+    True
+    """
 
     p_value: float
     margins: np.ndarray = field(repr=False)
@@ -25,6 +39,7 @@ class ActionCheck:
 
     @property
     def passed(self) -> bool:
+        """Whether the samples are consistent with the action."""
         return self.p_value >= ACTION_THRESHOLD
 
     def reach(self, shifts: np.ndarray) -> float:
@@ -36,6 +51,7 @@ class ActionCheck:
         return float(np.min(self.margins[: len(shifts)][moved] / np.abs(shifts[moved]), initial=np.inf))
 
     def as_json(self) -> dict[str, object]:
+        """A dict of the test, as `dos --json` prints it."""
         return {"p_value": self.p_value, "passed": self.passed, "detectable": self.detectable}
 
 
@@ -63,9 +79,28 @@ def zero_means(columns: np.ndarray, chains: JoinedChains) -> ActionCheck:
 
 
 def action_check(identities: PerChain, weights: PerChain | None = None) -> ActionCheck:
-    """Whether the samples were drawn with the stated action.
+    """Test whether samples were drawn with the stated action S.
 
-    `identities` holds Tr(G H) - v·∇S for several vector fields v: per chain an array (samples, vector fields).
+    Parameters
+    ----------
+    identities
+        div v - v·∇S for several vector fields v, as an array (samples, vector fields), or one such for each chain. For
+        v = G ∇O that is `Derivatives.identity`.
+    weights
+        The samples' weights, if they have any.
+
+    Returns
+    -------
+    ActionCheck
+        With `passed` and `p_value`.
+
+    Examples
+    --------
+    These samples are too wide for S = x²/2, which v = x finds:
+
+    >>> x = np.random.default_rng(1).normal(scale=1.3, size=2000)
+    >>> schwinger.dos.action_check(np.column_stack([-x, 1 - x**2])).passed
+    False
     """
     return zero_means(*laid_out(identities, "identities", weights, dimensions=2))
 

@@ -20,7 +20,16 @@ FEWEST_INDEPENDENT = 50
 
 
 class UnusableSlopes(InputError):
-    """The slopes are too few, or cannot belong to the values."""
+    """The slopes are too few, or cannot belong to the values.
+
+    Examples
+    --------
+    >>> try:
+    ...     schwinger.dos.reconstruct(np.arange(5.0), np.zeros(5))
+    ... except schwinger.dos.UnusableSlopes as error:
+    ...     print(error.problem.kind)
+    too few samples
+    """
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -56,7 +65,22 @@ class EstimateSeries(NamedTuple):
 
 
 class Density(Judged):
-    """What `reconstruct` returns. `mean` and `error` are those of O, and `plain` is the samples' own average."""
+    """The probability density ρ of an observable O. `reconstruct` returns it.
+
+    Attributes
+    ----------
+    mean, error
+        Those of O under ρ.
+    plain
+        The samples' own average, for comparison.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).normal(size=2000)
+    >>> density = schwinger.dos.reconstruct(x, -x)
+    >>> print(f"{density.expectation(np.square):.1f}")
+    1.0
+    """
 
     def __init__(
         self, values: np.ndarray, slopes: np.ndarray, chains: JoinedChains, family: Family | None = None
@@ -87,13 +111,13 @@ class Density(Judged):
         return [piece.fit.name for _, piece in self._pieces if isinstance(piece, FittedPiece)]
 
     def density(self, at: ArrayLike) -> np.ndarray:
-        """ρ, normalised to one."""
+        """ρ, normalised to one, for the values of O in `at`."""
         at = np.asarray(at, dtype=np.float64)
         parts = [self.chains.weights[members].sum() * piece.density(at) for members, piece in self._pieces]
         return np.sum(parts, axis=0) / self.chains.size
 
     def slope(self, at: ArrayLike) -> np.ndarray:
-        """The fitted d log ρ / dO, or NaN where no curve was fitted."""
+        """The fitted d log ρ / dO for the values of O in `at`, or NaN where no curve was fitted."""
         at = np.asarray(at, dtype=np.float64)
         fitted = np.full(at.shape, np.nan)
         for _, piece in self._pieces:
@@ -106,7 +130,7 @@ class Density(Judged):
         return self.expectation_with_error(function)[0]
 
     def expectation_with_error(self, function: Function) -> tuple[float, float] | tuple[complex, complex]:
-        """For a complex f, the error's real and imaginary parts are the errors of the mean's."""
+        """The `expectation` of a `function` and its error. If it is complex, each part of it has its own error."""
         on_samples = function(self.values)
         if not np.isfinite(on_samples).all():
             raise InputError("the function must be finite at every sample")
@@ -161,8 +185,32 @@ def reconstruct(
 ) -> Density:
     """The density of an observable, from its values and their slope samples in chain order.
 
-    Each argument is one 1-D array, or one per chain. `fit` keeps cross-validation to one family of curves.
-    Raises `UnusableSlopes` if the slopes are too few, or cannot belong to the values.
+    Parameters
+    ----------
+    values
+        The observable on each sample: one 1-D array, or one for each chain.
+    slopes
+        The `Derivatives.slopes` of the same samples.
+    weights
+        Their weights, if they have any.
+    fit
+        "polynomial", "spline" or "local" keeps cross-validation to that family of curves.
+
+    Returns
+    -------
+    Density
+        With the `mean` and `error` of the observable, and the function `density`.
+
+    Raises
+    ------
+    UnusableSlopes
+        If the slopes are too few, or cannot belong to the values.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).normal(size=2000)  # S = x²/2 and O = x, whose slope is -x
+    >>> print(f"{schwinger.dos.reconstruct(x, -x).density(0.0):.2f}")
+    0.40
     """
     if fit not in (None, *get_args(Family)):
         raise InputError(f"fit must be one of {', '.join(get_args(Family))}, not {fit!r}")

@@ -23,6 +23,26 @@ CLEAR_GAIN = 0.8
 
 @dataclass(frozen=True)
 class Improved(Judged):
+    """Three estimates of one mean. `improve` and `derive` return it.
+
+    Attributes
+    ----------
+    plain
+        The samples' average.
+    dos
+        The mean of the density that the slopes give.
+    best
+        Both, combined with the control variates.
+    density
+        The `Density`, or None if there is none.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).normal(size=2000)
+    >>> list(schwinger.dos.improve(x, -x).estimates)
+    ['plain', 'dos', 'best']
+    """
+
     plain: Estimate
     dos: Estimate
     """Unknown if the slopes were unusable; `problems` then says why."""
@@ -47,9 +67,11 @@ class Improved(Judged):
         }
 
     def inheriting(self, faults: Iterable[Problem]) -> Self:
+        """A copy that has these `faults` as well as its own."""
         return replace(self, faults=one_of_each_kind([*faults, *self.faults]))
 
     def as_json(self) -> dict[str, object]:
+        """A dict of the three estimates, as `dos --json` prints them."""
         document = {kind: {"mean": each.mean, "error": each.error} for kind, each in self.estimates.items()}
         return {**document, **self.best.details, "reliable": self.reliable, "problems": list(self.problems)}
 
@@ -62,11 +84,32 @@ def improve(
     offsets: PerChain | None = None,
     signs: PerChain | None = None,
 ) -> Improved:
-    """All three estimates of <O>. `controls` have the mean zero: per chain an array (samples, controls).
+    """Estimate the mean of an observable plainly, from its density, and with control variates.
 
-    `offsets` is one more series with the mean zero, which cancels the values of some rare samples. `best` adds it to
-    the values as it is. `signs` are those of a weight exp(-S) that may be negative. They are a factor of `weights`
-    too, while the slopes, controls and offsets belong to |exp(-S)|.
+    Parameters
+    ----------
+    values, slopes, weights
+        As for `reconstruct`.
+    controls
+        Quantities with the mean zero, as an array (samples, controls), or one such for each chain.
+    offsets
+        One more series with the mean zero, which cancels the values of some rare samples. `best` adds it to the values
+        as it is.
+    signs
+        Those of a weight exp(-S) that may be negative. They are a factor of `weights` too, while the slopes, controls
+        and offsets belong to |exp(-S)|.
+
+    Returns
+    -------
+    Improved
+        With `plain`, `dos` and `best`.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).normal(size=2000)  # S = x²/2 and O = x, whose slope is -x
+    >>> result = schwinger.dos.improve(x, -x)
+    >>> bool(result.best.error < result.plain.error)
+    True
     """
     all_values, chains = laid_out(values, "values", weights)
     all_slopes = joined(slopes, "slopes", chains)
@@ -91,7 +134,27 @@ def improve(
 
 
 def derive(function: Callable[..., float], *observables: Improved) -> Improved:
-    """A smooth function of the means of observables from the same samples, such as `lambda a, b: np.log(a / b)`."""
+    """A smooth function of the means of observables from the same samples, with their correlations.
+
+    Parameters
+    ----------
+    function
+        It takes one number for each observable.
+    *observables
+        What `improve` gave for each.
+
+    Returns
+    -------
+    Improved
+        The three estimates of the function's value.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).normal(size=2000)
+    >>> first, second = schwinger.dos.improve(x + 6, -x), schwinger.dos.improve(x + 3, -x)
+    >>> print(f"{schwinger.dos.derive(lambda a, b: a / b, first, second).best.mean:.1f}")
+    2.0
+    """
     chains = observables[0].chains
     linear, estimates = {}, {}
     for kind in KINDS:

@@ -60,7 +60,27 @@ def plaquette_angles(links: np.ndarray) -> np.ndarray:
 
 
 def gauge_action(links: ArrayLike, beta: float) -> float:
-    """S_g = beta Σ (1 - cos p)."""
+    """The action of one field without fermions.
+
+    Parameters
+    ----------
+    links
+        The angles `links[mu, t, x]`, of the shape (2, T, L).
+    beta
+        1/g², in lattice units.
+
+    Returns
+    -------
+    float
+        S_g = beta Σ (1 - cos p), summed over the plaquette angles p.
+
+    Examples
+    --------
+    >>> links = np.zeros((2, 4, 4))
+    >>> links[0, 0, 0] = np.pi / 2  # this link borders two plaquettes
+    >>> round(schwinger.gauge_action(links, 3), 6)
+    6.0
+    """
     return float(2 * beta * np.sum(split_phases(plaquette_angles(as_links(links)) / 2, 1.0)[1] ** 2))
 
 
@@ -70,7 +90,23 @@ def gauge_force(links: np.ndarray, beta: float) -> np.ndarray:
 
 
 def topological_charge(links: ArrayLike) -> int:
-    """Q = Σ wrap(p) / 2π."""
+    """The number of units of flux through one field.
+
+    Parameters
+    ----------
+    links
+        The angles `links[mu, t, x]`, of the shape (2, T, L).
+
+    Returns
+    -------
+    int
+        Q = Σ p / 2π, with each plaquette angle p taken into [-π, π).
+
+    Examples
+    --------
+    >>> schwinger.topological_charge(2 * schwinger.lattice.gauge.unit_flux((8, 8)))
+    2
+    """
     return round(plaquette_angles(as_links(links)).sum() / (2 * np.pi))
 
 

@@ -37,7 +37,27 @@ def _is_built_in(kind: type) -> bool:
 
 @dataclass(frozen=True)
 class Dirac(ABC):
-    """A Dirac operator with all its parameters. It is frozen and hashable, so its `repr` is its own cache key."""
+    """A Dirac operator with all its parameters: the base of `Staggered`, `Wilson`, `Overlap` and your own.
+
+    A subclass need only give its `matrix`. An operator is frozen and hashable, so its `repr` is its own cache key.
+    The methods take unsmeared `links[mu, t, x]`, as contiguous float64 angles.
+
+    Parameters
+    ----------
+    mass
+        The bare mass, in lattice units.
+    smearing
+        (steps, rho) of the stout smearing that the links get inside D. The default is none.
+
+    Examples
+    --------
+    >>> from scipy import sparse
+    >>> class MassOnly(schwinger.Dirac):
+    ...     def matrix(self, links):
+    ...         return self.mass * sparse.eye_array(links[0].size, dtype=complex)
+    >>> round(schwinger.log_det(np.zeros((2, 4, 4)), MassOnly(np.e)), 6)
+    16.0
+    """
 
     mass: float
     smearing: tuple[int, float] = field(default=Smearing(), kw_only=True)
@@ -84,10 +104,12 @@ class Dirac(ABC):
 
     @property
     def name(self) -> str:
+        """What messages call these fermions."""
         return type(self).__name__.lower()
 
     @property
     def is_built_in(self) -> bool:
+        """Whether the class is one of this package's own."""
         return _is_built_in(type(self))
 
     def __str__(self) -> str:
@@ -96,10 +118,12 @@ class Dirac(ABC):
         return f"{self.name} fermions of mass {self.mass:g} on {links}"
 
     def with_mass(self, mass: float) -> Self:
+        """The same operator with another `mass`."""
         return replace(self, mass=mass)
 
     @cached_property
     def stout(self) -> Smearing:
+        """The smearing, whose `apply(links)` gives the links that D is built from."""
         return Smearing(*self.smearing)
 
     @property
@@ -121,43 +145,53 @@ class Dirac(ABC):
         return self.gap
 
     def check_lattice(self, shape: tuple[int, ...]) -> None:  # noqa: B027
-        """Raise InputError if the lattice is too large for this operator."""
+        """Raise InputError if a lattice of this `shape`, (T, L), is too large for the operator."""
 
     def cost(self, shape: tuple[int, ...]) -> float:
-        """A rough model of the time for `factor`, in units of a thin staggered one on 16 x 16."""
+        """A rough model of the time for `factor` at this `shape`, in units of a thin staggered one on 16 x 16."""
         return 30 * self.spins**3 * max(0.3, math.prod(shape) * math.sqrt(min(shape)) / 1024)
 
     @abstractmethod
     def matrix(self, links: np.ndarray) -> sparse.sparray:
-        """D, built from `self.stout.apply(links)`."""
+        """D as a sparse matrix, built from `self.stout.apply(links)`.
+
+        Row spins · (t L + x) + spin belongs to the site (t, x) of the `links`.
+        """
 
     def factor(self, links: np.ndarray) -> "Factor":
+        """D on these `links`, factorised. The result has `log_det`, `sign` and `solve(sources)`."""
         COUNTS.determinants += 1
         return Factor(self, links)
 
     def log_dets(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """log |det D| and its sign for a stack of fields, with the bits that `factor` gives each."""
+        """Arrays of log |det D| and of its sign for a stack of `fields`, with the bits that `factor` gives each."""
         pairs = [(factor.log_det, factor.sign) for factor in map(self.factor, fields)]
         log_dets, signs = np.reshape(pairs, (-1, 2)).T
         return log_dets, signs.astype(np.int64)
 
     def squared(self, links: np.ndarray) -> DiracSquared:
-        """D†D, for the Krylov methods."""
+        """D†D on these `links`, in the form that the Krylov methods take."""
         return MatrixSquared(self.matrix(links))
 
     def index(self, links: np.ndarray) -> int:
+        """The difference between the numbers of zero modes of the two chiralities on these `links`. Overlap only."""
         raise InputError(f"{self.name} fermions have no index; overlap fermions do")
 
     def eigenvalue_count(self, volume: int) -> int:
+        """How many values `lowest_eigenvalues` can give on a lattice of `volume` sites."""
         return self.spins * volume
 
     def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
+        """The `count` smallest singular values on these `links`, in rising order.
+
+        They are those of D, but for staggered and overlap fermions those of the massless D, once for each pair.
+        """
         matrix = self.matrix(links)
         normal = PivotedLU(matrix.conj().T @ matrix + SHIFT * sparse.eye_array(matrix.shape[0]), "D†D", True)
         return smallest_singular_values(matrix, normal.solve, count)
 
     def free_trace(self, momenta: np.ndarray) -> np.ndarray:
-        """Re tr S(p) without a gauge field, at momenta[mu, ...]."""
+        """Re tr S(p) without a gauge field, at the `momenta` p[mu, ...]."""
         raise InputError(f"the free condensate of {self.name} fermions is not known")
 
     def free_condensate(self) -> float:

@@ -23,13 +23,26 @@ GOLDEN_RATIO = (np.sqrt(5) - 1) / 2
 
 
 def propagator(links: ArrayLike, operator: float | Dirac, sources: ArrayLike) -> np.ndarray:
-    """The quark propagator S times one vector, or times each column of a matrix.
+    """Apply the quark propagator S, for your own contractions. S is D⁻¹, or (1 - D0/2) D⁻¹ for overlap fermions.
 
-    `links` are the angles [mu, t, x] of one field, and `operator` is a Dirac operator. Row spins · (t L + x) + spin of
-    `sources` belongs to the site (t, x), and the result has the same shape.
+    Parameters
+    ----------
+    links
+        The angles `links[mu, t, x]` of one field.
+    operator
+        A Dirac operator. A number stands for unsmeared staggered fermions of that mass.
+    sources
+        One vector, or a matrix whose columns are vectors. Row spins · (t L + x) + spin belongs to the site (t, x).
 
-    >>> from schwinger import Wilson
-    >>> columns = propagator(np.zeros((2, 8, 4)), Wilson(0.1), np.eye(64, 2))  # from the origin, in both spins
+    Returns
+    -------
+    array
+        S times `sources`, complex and of the same shape.
+
+    Examples
+    --------
+    >>> sources = np.eye(64, 2)  # at the origin, in both spins
+    >>> columns = schwinger.propagator(np.zeros((2, 8, 4)), schwinger.Wilson(0.1), sources)
     >>> pion = (abs(columns) ** 2).reshape(8, -1).sum(axis=1)
     """
     links, dirac, vectors = as_links(links), as_dirac(operator), np.asarray(sources)

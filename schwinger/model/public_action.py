@@ -21,10 +21,12 @@ _WHERE = "Action.from_keys"
 class Action:
     """S = beta Σ (1 - cos p) - Σ power · log |det D|, whose weight exp(-S) a run with the same keys samples.
 
-    Each method takes link angles of the shape (..., 2, T, L): one field, or a stack with any leading axes. All work is
-    done in double precision, and the results for float32 fields are rounded to float32.
+    Make one with `from_keys`. Each method takes link angles of the shape (..., 2, T, L): one field, or a stack with any
+    leading axes. All work is done in double precision, and the results for float32 fields are rounded to float32.
 
-    >>> action = Action.from_keys(lattice=4, beta=3, wilson_flavours=2, kappa=0.2)
+    Examples
+    --------
+    >>> action = schwinger.Action.from_keys(lattice=4, beta=3, wilson_flavours=2, kappa=0.2)
     >>> fields = np.zeros((5, 2, 4, 4), np.float32)
     >>> action.value(fields).shape, action.force(fields).dtype.name
     ((5,), 'float32')
@@ -34,7 +36,19 @@ class Action:
 
     @classmethod
     def from_keys(cls, **keys: Any) -> Self:
-        """From a run file's keys of the action, such as `lattice`, `beta`, `wilson_flavours` and `kappa`."""
+        """The action that a run file would have.
+
+        Parameters
+        ----------
+        **keys
+            The keys of the physics, such as `lattice`, `beta`, `wilson_flavours` and `kappa`, with a dict for
+            `smearing`. Keys of the sampling and plug-ins are refused.
+
+        Examples
+        --------
+        >>> schwinger.Action.from_keys(lattice=[8, 4], beta=3, staggered_fields=1, mass=0.1).shape
+        (2, 8, 4)
+        """
         others = (Settings.model_fields.keys() - Physics.model_fields.keys()) | {"fermion_action", "variants", "scan"}
         if wrong := others & {canonical(key).partition(".")[0] for key in keys}:
             raise InputError(f"{_WHERE}: `{min(wrong)}` is not a key of a built-in action")
@@ -48,17 +62,17 @@ class Action:
         return (2, *self._action.shape)
 
     def value(self, fields: ArrayLike) -> np.ndarray:
-        """S of each field. It holds the modulus of the determinants, and `sign` has the rest."""
+        """S for each of the `fields`, in the shape of their leading axes. It has |det D|, and `sign` has the rest."""
         given, stack = self._checked(fields)
         values = self._gauge_actions(stack) + self._action.signed_fermion_actions(stack)[0]
         return _like(given, values)
 
     def force(self, fields: ArrayLike) -> np.ndarray:
-        """∂S/∂links, in the shape of `fields`. Overlap fermions in the sea have none."""
+        """∂S/∂links, with no minus sign, in the shape of `fields`. Overlap fermions in the sea have none."""
         return self.value_and_force(fields)[1]
 
     def value_and_force(self, fields: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Both, for the cost of the force alone."""
+        """The pair of `value` and `force` for these `fields`, at the cost of the force alone."""
         given, stack = self._checked(fields)
         values, forces = self._gauge_actions(stack), np.empty(stack.shape)
         for number, links in enumerate(stack):
@@ -70,7 +84,10 @@ class Action:
         return _like(given, values), _like(given, forces)
 
     def sign(self, fields: ArrayLike) -> np.ndarray:
-        """±1, such that the weight is sign · exp(-S). Only an odd power of a Wilson determinant can be negative."""
+        """±1 for each of the `fields`, such that the weight is sign · exp(-S).
+
+        Only an odd power of a Wilson determinant can be negative.
+        """
         given, stack = self._checked(fields)
         return _like(given, self._action.signed_fermion_actions(stack)[1])
 

@@ -17,7 +17,28 @@ def largest_square(shape: tuple[int, ...]) -> int:
 
 
 def wilson_loop(links: ArrayLike, r: int, t: int, charge: float = 1.0) -> float:
-    """The loop of r sites in space by t in time: cos(charge · Σ p) over its inside, with each p in [-π, π)."""
+    """The Wilson loop on one field. `Ensemble.estimate("wilson_loop(r,t)")` gives its mean over an ensemble.
+
+    Parameters
+    ----------
+    links
+        The angles `links[mu, t, x]`, of the shape (2, T, L).
+    r, t
+        The rectangle's sides in space and in time, in sites.
+    charge
+        The charge that runs round the loop, in units of the fermions' own.
+
+    Returns
+    -------
+    float
+        cos(charge · Σ p) over the rectangle's inside, with each p in [-π, π), averaged over all its positions.
+
+    Examples
+    --------
+    >>> links = schwinger.lattice.gauge.unit_flux((6, 6))  # 2π/36 through each plaquette
+    >>> round(schwinger.wilson_loop(links, 3, 2), 6)
+    0.5
+    """
     angles = as_links(links)
     _check_fits(angles, r, t)
     return float(loops_of_flux(charge * plaquette_angles(angles), np.array([r]), np.array([t]))[0])

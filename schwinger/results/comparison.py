@@ -40,9 +40,34 @@ Row = dict[str, float | None]
 
 @dataclass(frozen=True)
 class Comparison:
-    """`problems` holds, by ensemble, the reasons for `inconclusive`. `audit` is None for a chain without weights.
+    """The test of one ensemble against its reference. `compare` returns a list of these.
 
-    `p_value` joins those of the two tests. `observables` has the square loops, and `charge` has Q² and P(Q).
+    Attributes
+    ----------
+    name, reference
+        The two ensembles.
+    verdict
+        "agrees", "differs" or "inconclusive".
+    p_value
+        It joins `loops_p_value` and `charge_p_value`, those of the tests of the square loops and of P(Q).
+    problems
+        By ensemble, the reasons for "inconclusive".
+    observables, charge
+        By name, the means of both ensembles and their difference: for the square loops, and for Q² and P(Q).
+    audit
+        How much the audit's weights scatter, or None for a chain without them.
+    costs, reference_costs
+        Processor time and work, in all and for one independent sample.
+    score
+        For fields that were imported with weights, how good their model is. Otherwise None.
+
+    Examples
+    --------
+    >>> keys = {"lattice": 4, "beta": 2, "mass": 0.2, "staggered_fields": 1, "steps": 200}
+    >>> keys |= {"proposal": {"method": "direct"}, "variants": {"exact": {"determinant.method": "exact"}, "noisy": {}}}
+    >>> _ = schwinger.run(keys, "results/pair", jobs=1)
+    >>> (comparison,) = schwinger.compare("results/pair")
+    >>> bias, error = comparison.bias("plaquette")
     """
 
     name: str
@@ -61,10 +86,15 @@ class Comparison:
 
     @property
     def rows(self) -> dict[str, Row]:
+        """`observables` and `charge` in one dict."""
         return self.observables | self.charge
 
     def bias(self, name: str) -> tuple[float | None, float | None]:
-        """The raw mean's, with its error. A reliable audit gives it from the same fields, and so more sharply."""
+        """The bias of the raw mean of the observable `name`, and its error.
+
+        A reliable audit gives it from the same fields, and so more sharply. Otherwise it is the difference from the
+        reference.
+        """
         key = "bias" if self.audit and self.audit["reliable"] else "difference"
         return self.rows[name][key], self.rows[name][f"{key}_error"]
 
@@ -74,12 +104,41 @@ class Comparison:
         return comparison_html(self)
 
     def sigmas_apart(self, name: str) -> float | None:
+        """The difference of the two means of `name` in units of its error, or None if that is unknown."""
         difference, error = self.rows[name]["difference"], self.rows[name]["difference_error"]
         return difference / error if difference is not None and error else None
 
 
 def compare(*folders: str | os.PathLike[str], reference: str | None = None, discard: int = 0) -> list[Comparison]:
-    """Each ensemble against the exact one at its own point, or against the one named `reference`."""
+    """Test each ensemble against an exact one of the same physics, and give the cost of both.
+
+    Parameters
+    ----------
+    *folders
+        One or more results folders.
+    reference
+        The name of the ensemble to test against. By default it is the exact one at each point.
+    discard
+        The number of steps to leave out at the start of each chain.
+
+    Returns
+    -------
+    list of Comparison
+        One for each ensemble that is not a reference.
+
+    Raises
+    ------
+    InputError
+        If an ensemble has no partner.
+
+    Examples
+    --------
+    >>> keys = {"lattice": 4, "beta": 2, "mass": 0.2, "staggered_fields": 1, "steps": 200}
+    >>> keys |= {"proposal": {"method": "direct"}, "variants": {"exact": {"determinant.method": "exact"}, "noisy": {}}}
+    >>> _ = schwinger.run(keys, "results/pair", jobs=1)
+    >>> [(each.name, each.reference) for each in schwinger.compare("results/pair")]
+    [('noisy', 'exact')]
+    """
     return Shown(compare_folders([load(folder, discard) for folder in folders], reference))
 
 

@@ -41,10 +41,25 @@ Result = TypeVar("Result")
 
 
 class Ensemble:
-    """An observable is a name from `schwinger measure --list` or a function of one field's links.
+    """The stored chains of one set of keys, and all that can be measured on them. `run` and `load` make these.
 
-    What the chains recorded is known at every step, and anything else at the saved steps. The first `discard` steps
-    of each chain are left out of everything. `settings` are those that the chains ran with, whatever the `view`.
+    An observable is a name from `schwinger measure --list`, or a function of one field's `links[mu, t, x]`. What the
+    chains recorded is known at every step, and anything else at the steps whose fields were saved.
+
+    Attributes
+    ----------
+    name
+        Such as "default" or "mass=0.1".
+    settings
+        The keys that the chains ran with, such as `settings.beta`, whatever the `view`.
+    discard
+        The number of steps at the start of each chain that are left out of everything.
+
+    Examples
+    --------
+    >>> ensemble = schwinger.load("results/fast")["default"]
+    >>> loop = ensemble.estimate("wilson_loop(2,2)")
+    >>> ensemble.plot("wilson_loop").savefig("loops.pdf")
     """
 
     def __init__(
@@ -66,6 +81,7 @@ class Ensemble:
 
     @property
     def view(self) -> View:
+        """The options that `viewed` has set."""
         return self.pipeline.view
 
     def viewed(
@@ -76,10 +92,34 @@ class Ensemble:
         plain: bool | None = None,
         **choices: Unpack[Choices],
     ) -> Self:
-        """The same fields, reweighted to the keys in `at`, measured with another operator, or in units of "g".
+        """The same fields, seen at other parameters, with other fermions, in other units or without improvements.
 
-        With `plain`, results are the bare weighted means, with no control variates. The `choices` are `momentum`,
-        `axis`, `sector`, `probe_charge` and `flow`, as for the command `measure`.
+        What is not given stays as it is in this ensemble.
+
+        Parameters
+        ----------
+        at
+            Keys to reweight to, such as {"theta": 1.0} or {"mass": 0.02}.
+        valence
+            Other fermions to measure with, while the weights stay: an operator, or keys such as {"mass": 0.1}.
+        units
+            "g" for units of the coupling, or "lattice".
+        plain
+            True gives the bare weighted means, with no control variates and no sharpening.
+        **choices
+            `momentum=n` gives correlators at p = 2πn/L, and `axis="x"` along space. `sector=q` keeps the fields with
+            |Q| = q. `probe_charge` is the charge of the loops, and `flow` a time of gradient flow, in lattice units.
+
+        Returns
+        -------
+        Ensemble
+            A new one. This one does not change.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> heavier = ensemble.viewed(at={"mass": 0.012}, units="g").estimate("condensate")
+        >>> bare = ensemble.viewed(plain=True).estimate("plaquette")
         """
         own = self.view
         plain = own.plain if plain is None else plain
@@ -91,18 +131,22 @@ class Ensemble:
 
     @property
     def point(self) -> Point:
+        """The physics that results refer to under this view: its `settings`, `theta` and measuring `operators`."""
         return self.pipeline.point
 
     @property
     def steps(self) -> int:
+        """The number of steps in all chains together, without the discarded ones."""
         return sum(map(len, self._steps.all))
 
     @property
     def sampling_seconds(self) -> float:
+        """The processor time that all chains took, without warm-up."""
         return sum(chain.sampling_seconds for chain in self.stored.chains)
 
     @property
     def acceptance(self) -> float | None:
+        """The share of steps whose main proposal was accepted, or None if that was not recorded."""
         accepted = self._steps.recorded.get("accepted")
         return float(np.concatenate(accepted).mean()) if accepted else None
 
@@ -114,6 +158,7 @@ class Ensemble:
 
     @property
     def is_weighted(self) -> bool:
+        """Whether the steps count unequally, so that a mean of a history needs the `weights`."""
         return bool(self.pipeline.weights.factors)
 
     @property
@@ -127,7 +172,24 @@ class Ensemble:
         return self._steps.saved
 
     def histories(self, observable: Observable) -> list[np.ndarray]:
-        """Each chain's values at full length, unweighted and in lattice units. A recorded diagnostic is a name too."""
+        """An observable's values along each chain, without weights and in lattice units.
+
+        Parameters
+        ----------
+        observable
+            A name or a function of the links, or a diagnostic that the chains recorded, such as "accepted". A function
+            of means, such as a fitted mass, has no history.
+
+        Returns
+        -------
+        list of arrays
+            One for each chain, at its full length. `steps_of` tells which steps the rows belong to.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> first_chain, second_chain = ensemble.histories("charge")
+        """
         if isinstance(observable, str) and self._is_recorded(observable):
             return self._steps.recorded[observable]
         if isinstance(observable, str) and parse(observable).is_family:
@@ -136,11 +198,17 @@ class Ensemble:
         return self.pipeline.values(self._measured(observable))
 
     def history(self, observable: Observable) -> np.ndarray:
-        """The same as (chains, steps), cut to the shortest chain."""
+        """The `histories` of an `observable` as one array (chains, steps), cut to the shortest chain.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> mean = np.average(ensemble.history("plaquette"), weights=ensemble.weights())
+        """
         return _stack(self.histories(observable))
 
     def steps_of(self, observable: Observable) -> list[np.ndarray]:
-        """For each chain, the numbers of the steps that `histories` has values for, evenly spaced."""
+        """For each chain, the evenly spaced numbers of the steps at which `histories` has this `observable`."""
         recorded = self._is_recorded(observable) or isinstance(self._measured(observable).source, str)
         return self._steps.numbers(self._steps.all if recorded else self._steps.saved)
 
@@ -159,18 +227,52 @@ class Ensemble:
         return self.pipeline.weights.normalised(on_saved=True)
 
     def fields(self) -> Fields:
+        """The saved fields, chain after chain, as a sequence that reads them from disk on demand.
+
+        Each is an array of angles `links[mu, t, x]`. A mean over them needs the `saved_weights`.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> ensemble.fields()[0].shape
+        (2, 16, 16)
+        """
         return self._steps.fields()
 
     def on_fields(self, source: FieldFunction) -> list[np.ndarray]:
-        """For each chain, the function's values at the saved steps."""
+        """For each chain, the values of `source` at the saved steps. `histories` does this for a plain function."""
         return self._steps.on_fields(source)
 
     def result(self, name: str, raw: bool = False) -> Estimate:
-        """One named mean with its error and problems. `raw` leaves the audit's weights out."""
+        """As `estimate`, but for the `name` of a single number, so always one `Estimate`. `raw` is the same."""
         return (not raw and self.sharpening.result(self, parse(name))) or self.pipeline.named(parse(name), raw)
 
     def estimate(self, observable: Observable, raw: bool = False) -> Estimate | Estimates:
-        """As `result`, but a family's name or a function that returns an array gives an array of results."""
+        """Measure an observable, and give its mean with an error and a verdict on that error.
+
+        Parameters
+        ----------
+        observable
+            A name such as "pion_mass" or "wilson_loop(4,2)". A family's name, such as "pion_correlator", stands for its
+            usual members. Or a function that takes one field's `links[mu, t, x]` and returns a number or an array.
+        raw
+            True leaves out the audit's weights, and so shows the bias of a stochastic determinant.
+
+        Returns
+        -------
+        Estimate or Estimates
+            One result; or an array of them, for a family or a function that returns an array.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> loop = ensemble.estimate("wilson_loop(2,2)")
+        >>> print(f"{loop.mean:.1f}")
+        0.7
+        >>> ensemble.estimate("static_potential").r.tolist()
+        [1, 2, 3, 4, 5, 6, 7, 8]
+        >>> own = ensemble.estimate(lambda links: np.cos(links[0].sum(axis=0)).mean())
+        """
         if not isinstance(observable, str):
             return self.pipeline.of_function(observable, raw)
         if parse(observable).is_family:
@@ -181,7 +283,25 @@ class Ensemble:
         return self.result(observable, raw)
 
     def obs(self, observable: Observable, raw: bool = False) -> "Obs | np.ndarray":
-        """The mean as a `pyerrors.Obs`, or an array of them. It does not carry the guards' verdict: `estimate` does."""
+        """A result to calculate with. Arithmetic on it keeps the correlations with other results of these fields.
+
+        Parameters
+        ----------
+        observable, raw
+            As for `estimate`.
+
+        Returns
+        -------
+        pyerrors.Obs, or an array of them
+            It does not carry the verdict, so check `estimate(observable).reliable` too.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> ratio = ensemble.obs("wilson_loop(2,2)") / ensemble.obs("plaquette") ** 4
+        >>> ratio.gamma_method()  # works out the error
+        >>> mean, error = ratio.value, ratio.dvalue
+        """
 
         def copied(result: Estimate) -> "Obs":
             if result.obs is None:
@@ -192,9 +312,23 @@ class Ensemble:
         return copied(found) if isinstance(found, Estimate) else np.frompyfunc(copied, 1, 1)(found.entries)
 
     def correlator(self, channel: str) -> "Corr":
-        """The correlator of "pion", "eta", another meson or the "flux" at t = 0 to T - 1, as a `pyerrors.Corr`.
+        """A whole correlator, for pyerrors' own effective masses and fits.
 
-        Its errors are worked out, so `ensemble.correlator("eta").m_eff("cosh")` and pyerrors' own fits work on it.
+        Parameters
+        ----------
+        channel
+            "pion", "eta", another meson, or "flux".
+
+        Returns
+        -------
+        pyerrors.Corr
+            At t = 0 to T - 1, with its errors worked out.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> ensemble.correlator("flux").T
+        16
         """
         channels = [name.removesuffix("_correlator") for name, family in FAMILIES.items() if family.is_by_time_slice]
         if not isinstance(channel, str) or (stem := channel.removesuffix("_correlator")) not in channels:
@@ -205,24 +339,67 @@ class Ensemble:
         return correlator
 
     def curve(self, name: str, key: str, values: Iterable[float]) -> Estimates:
-        """One observable, reweighted to each value of `theta` or of a key of the action."""
+        """One observable against a parameter, by reweighting the same fields to each value.
+
+        Parameters
+        ----------
+        name
+            The observable, which must be a single number.
+        key
+            "theta", or a key of the action such as "beta" or "mass".
+        values
+            The values of that key. Those far from the run's own give results that are not reliable.
+
+        Returns
+        -------
+        Estimates
+            One for each value. The values are an attribute, under the key's name.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> ensemble.curve("plaquette", "beta", [4.9, 5.0, 5.1]).beta.tolist()
+        [4.9, 5.0, 5.1]
+        """
         values = list(values)
         points = [self.viewed(at={key: value}) for value in values]
         measure_together(dict.fromkeys(points, (name,)))
         return Estimates([point.result(name) for point in points], coordinates={key: values})
 
     def plot(self, *names: str) -> "Figure":
-        """A matplotlib figure of these observables, or of the default ones. Its `savefig` writes it to a file.
+        """Draw observables.
 
-        A family such as "static_potential" is drawn against its distance, and a fit such as "pion_mass" with the
-        effective masses that it rests on.
+        A family such as "static_potential" is drawn against its distance, a fit such as "pion_mass" with the effective
+        masses that it rests on, and any other number along the run.
+
+        Parameters
+        ----------
+        *names
+            The observables. With none, the default ones are drawn.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A notebook shows it, and its `savefig` writes it to a file.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> ensemble.viewed(units="g").plot("static_potential").savefig("potential.pdf")
         """
         from schwinger.report.pictures import ensemble_figure
 
         return ensemble_figure(self, names)
 
     def names(self, names: Iterable[str] = ()) -> list[str]:
-        """Those asked for, or else the run's own or the default ones. A family's name stands for its usual members."""
+        """The list of single observables that these `names` stand for, or of the default ones if none is given.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> ensemble.names(["wilson_loop"])[:2]
+        ['wilson_loop(1,1)', 'wilson_loop(2,2)']
+        """
         asked = [names] if isinstance(names, str) else list(names)
         asked = asked or list(self.settings.measure)
         if not asked:
@@ -232,14 +409,34 @@ class Ensemble:
         return list(dict.fromkeys(map(str, members)))
 
     def extent(self, name: Name) -> Extent:
-        """What limits the name's arguments. For a correlator along x, its `time` is the lattice's side in space."""
+        """What limits the arguments of this `name`. For a correlator along x, `time` is the side in space."""
         return extent(self.view.options.for_name(name).shape(self.settings.lattice), self._largest_charge)
 
     def measure(self, names: Iterable[str] = ()) -> dict[str, Estimate]:
+        """Measure several observables, as the command `schwinger measure` does.
+
+        Parameters
+        ----------
+        names
+            A list of names, in which a family stands for its usual members. The default is the run file's `measure`, or
+            without that the square loops and `charge_squared`.
+
+        Returns
+        -------
+        dict
+            An `Estimate` for each name. It prints as a table.
+
+        Examples
+        --------
+        >>> ensemble = schwinger.load("results/fast")["default"]
+        >>> list(ensemble.measure(["plaquette", "charge_squared"]))
+        ['plaquette', 'charge_squared']
+        """
         measure_together({self: (names := self.names(names))})
         return NamedEstimates({name: self.result(name) for name in names})
 
     def define(self, name: str) -> Measured | Derived:
+        """The recipe by which `name` is computed here. Nothing is measured, but an unfit name raises `InputError`."""
         return self.pipeline.define(parse(name))
 
     @cached_property
@@ -272,7 +469,19 @@ def measure_together(wanted: Mapping[Ensemble, Sequence[str]]) -> None:
 
 
 class Ensembles(dict[str, Ensemble]):
-    """By name. `unreadable` holds the error of each ensemble in the folder that could not be opened."""
+    """The ensembles of a results folder, as a dict by name. `run` and `load` return it.
+
+    Attributes
+    ----------
+    unreadable
+        The error of each ensemble in the folder that could not be opened, by name.
+
+    Examples
+    --------
+    >>> for name, ensemble in schwinger.load("results/fast").items():
+    ...     print(name, ensemble.settings.beta)
+    default 5.0
+    """
 
     def __init__(self, unreadable: Mapping[str, SchwingerError] | None = None) -> None:
         self.unreadable = dict(unreadable or {})
@@ -286,7 +495,7 @@ class Ensembles(dict[str, Ensemble]):
         raise self.unreadable.get(name) or KeyError(f"no ensemble {name!r}; there are {', '.join(self):.500}")
 
     def raise_unreadable(self) -> None:
-        """A command ends with this, once it has shown the healthy ensembles."""
+        """Raise `SchwingerError` if any ensemble was left out. A command ends with this, after the healthy ones."""
         if self.unreadable:
             raise SchwingerError("\n".join(f"{name} was left out: {error}" for name, error in self.unreadable.items()))
 
@@ -335,9 +544,32 @@ def load(
     plain: bool = False,
     **choices: Unpack[Choices],
 ) -> Ensembles:
-    """The ensembles in a results folder as they stand now, also while a run is adding to them.
+    """Open the ensembles in a results folder as they stand now, also while a run is adding to them.
 
-    `at`, `valence`, `units`, `plain` and the `choices` are those of `Ensemble.viewed`.
+    Parameters
+    ----------
+    folder
+        The folder of a run, or of one of its ensembles.
+    discard
+        The number of steps to leave out at the start of each chain. Warm-up is never stored, so 0 is usual.
+    jobs
+        The number of processes that measure on the saved fields, by default one for each core.
+    progress
+        A function that is told, while fields are measured, how many are done and how many there are.
+    at, valence, units, plain, **choices
+        These go to `Ensemble.viewed`, for every ensemble.
+
+    Returns
+    -------
+    Ensembles
+        A dict from name to `Ensemble`. One that cannot be read is left out, with a warning.
+
+    Examples
+    --------
+    >>> ensembles = schwinger.load("results/fast", units="g")
+    >>> list(ensembles)
+    ['default']
+    >>> condensate = ensembles["default"].estimate("condensate")
     """
     ensembles = open_ensembles(folder, discard, jobs, progress)
     ensembles.update({name: each.viewed(at, valence, units, plain, **choices) for name, each in ensembles.items()})

@@ -57,7 +57,28 @@ Source = str | os.PathLike[str] | Mapping[str, Ensemble] | Iterable[Ensemble]
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Extrapolation(Estimate):
-    """The limit along one line of constant physics, with the values and fits that it rests on."""
+    """A continuum limit in units of g, with the values and fits that it rests on. `extrapolate` returns it.
+
+    It is an `Estimate`, whose error includes the doubt about the form of the fit.
+
+    Attributes
+    ----------
+    observable
+        The name.
+    line
+        The `ensembles` from coarse to fine, and their `spacings` a g.
+    values
+        The result of each ensemble.
+    fits, weights
+        The fits, and the share of each in the limit.
+
+    Examples
+    --------
+    >>> keys = {"box": 4, "staggered_fields": 0, "steps": 500, "proposal": {"method": "auto"}}
+    >>> lattices = schwinger.run(keys | {"scan": {"lattice": [8, 12, 16]}}, "results/spacings", jobs=1)
+    >>> len(schwinger.extrapolate(lattices, "topological_susceptibility").values)
+    3
+    """
 
     observable: str
     line: Line = field(repr=False)
@@ -78,6 +99,7 @@ class Extrapolation(Estimate):
         return limit_figure(self)
 
     def as_json(self) -> dict[str, object]:
+        """A dict of the limit, its ensembles and its fits, as `extrapolate --json` prints it."""
         summary = {key: value for key, value in super().as_json().items() if key != "tau_int"}
         points = [
             {"name": ensemble.name, "lattice": ensemble.settings.lattice, "spacing": spacing, **value.as_json()}
@@ -105,10 +127,31 @@ def extrapolate(
 def extrapolate(
     source: Source, observable: str, *, discard: int = 0, jobs: int | None = None, limit: str = "continuum"
 ) -> Extrapolation | VolumeLimit:
-    """The continuum limit of a results folder, or of ensembles from `load`, which must be one line of constant physics.
+    """Take an observable to the continuum, or a mass to infinite volume.
 
-    With `limit="volume"` it is the limit of a mass in infinite volume, from boxes at one spacing. `discard` and `jobs`
-    apply to a folder.
+    Parameters
+    ----------
+    source
+        A results folder, or ensembles from `run` or `load`. For the continuum they must be one line of constant
+        physics: the same box, fermions and m/g at several spacings. A reliable limit needs three.
+    observable
+        The name of a single number, such as "boson_mass".
+    discard, jobs
+        As for `load`. They apply only to a folder.
+    limit
+        "continuum"; or "volume", for boxes of several sizes at one spacing.
+
+    Returns
+    -------
+    Extrapolation or VolumeLimit
+        A result with `mean`, `error`, `reliable` and `problems`. A continuum limit is in units of g.
+
+    Examples
+    --------
+    >>> keys = {"box": 4, "staggered_fields": 0, "steps": 500, "proposal": {"method": "auto"}}
+    >>> lattices = schwinger.run(keys | {"scan": {"lattice": [8, 12, 16]}}, "results/spacings", jobs=1)
+    >>> limit = schwinger.extrapolate(lattices, "topological_susceptibility")
+    >>> limit.plot().savefig("limit.pdf")
     """
     if limit not in ("continuum", "volume"):
         raise InputError(f"limit: must be continuum or volume, not {limit!r:.40}")

@@ -36,14 +36,43 @@ def run(
     plugins: Plugins | None = None,
     progress: bool | None = None,
 ) -> Mapping[str, "Ensemble"]:
-    """Run, resume or extend a run file, or a dict with the same keys, and return `schwinger.load(out)`.
+    """Run, resume or extend a simulation, and return its ensembles.
 
-    `overrides` are `key=value` texts, as for `--set`. `plugins` maps further names for `proposal.method`,
-    `determinant.method` or `fermion_action` to your own functions or operators. Ctrl-C and SIGTERM save before they
-    end the program. If `steps` or the disk ends a run before its `precision` is reached, it raises SchwingerError, and
-    `load` still opens what there is.
+    Ctrl-C and SIGTERM save before they end the program, and the same call then goes on.
 
-    Progress is shown in a terminal or a notebook. `progress=True` shows it in a log too, and False nowhere.
+    Parameters
+    ----------
+    source
+        The path of a run file, or a dict with the same keys.
+    out
+        The folder for the results. A dict needs it, and for a file the default is results/<its name>.
+    overrides
+        Texts such as "steps=1000" that change keys, as `--set` does.
+    jobs
+        The number of processes, by default one for each core. It never changes the results.
+    plugins
+        Your own functions or operators, by the names that `proposal.method`, `determinant.method` or `fermion_action`
+        give them.
+    progress
+        By default progress is shown in a terminal or a notebook. True shows it in a log too, and False nowhere.
+
+    Returns
+    -------
+    Ensembles
+        What `load(out)` gives. Without variants or a scan, the only ensemble is called "default".
+
+    Raises
+    ------
+    InputError
+        If a key is wrong, or does not match what the folder holds.
+    SchwingerError
+        If `steps` or the disk ends the run before its `precision` is reached. `load` still opens what there is.
+
+    Examples
+    --------
+    >>> keys = {"lattice": 8, "beta": 2, "staggered_fields": 0, "steps": 100, "proposal": {"method": "auto"}}
+    >>> schwinger.run(keys, "results/small", jobs=1, progress=False)
+    {'default': <Ensemble 'default': 200 steps in 2 chains>}
     """
     from schwinger.report.progress import progress_bar, watching
 

@@ -15,7 +15,23 @@ from schwinger.statistics.volume import VolumeFit, volume_limit
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class VolumeLimit(Estimate):
-    """The limit over boxes that differ in nothing else, with the values and the fit that it rests on."""
+    """A mass in infinite volume, in units of g. `extrapolate(..., limit="volume")` returns it.
+
+    It is an `Estimate`, from boxes that differ in nothing but their size.
+
+    Attributes
+    ----------
+    observable
+        The name.
+    line, values
+        The ensembles and the result of each, from the smallest box to the largest.
+    fit
+        The fit of the dependence on the size, or None if there is none.
+
+    Examples
+    --------
+    >>> limit = schwinger.extrapolate("results/boxes", "pion_mass", limit="volume")  # doctest: +SKIP
+    """
 
     observable: str
     line: Line = field(repr=False)
@@ -25,9 +41,11 @@ class VolumeLimit(Estimate):
 
     @property
     def sizes(self) -> list[float]:
+        """The side gL of each box in space."""
         return _sizes(self.line)
 
     def as_json(self) -> dict[str, object]:
+        """A dict of the limit, its ensembles and its fit, as `extrapolate --json` prints it."""
         summary = {key: value for key, value in super().as_json().items() if key != "tau_int"}
         points = [
             {"name": ensemble.name, "lattice": ensemble.settings.lattice, "size": size, **value.as_json()}

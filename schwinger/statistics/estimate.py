@@ -41,10 +41,12 @@ class Judged:
 
     @property
     def problems(self) -> tuple[str, ...]:
+        """The reasons not to trust the error, as sentences of the form "kind: what was seen; what to change"."""
         return tuple(map(str, self.faults))
 
     @property
     def reliable(self) -> bool:
+        """Whether there are no `problems`. This judges the statistics, not the lattice's size or spacing."""
         return not self.faults
 
 
@@ -63,7 +65,30 @@ class _WithoutArithmetic:
 
 @dataclass(frozen=True)
 class Estimate(Judged, _WithoutArithmetic):
-    """What cannot be known is None, never NaN. `tau_int` is in steps, and the largest among several ensembles."""
+    """One result: a mean, its error, and the verdict on that error. What cannot be known is None, never NaN.
+
+    It has no arithmetic, since results from the same fields are correlated. Calculate with `Ensemble.obs`.
+
+    Attributes
+    ----------
+    mean, error
+        The error is one standard deviation. For a fit it includes the doubt about the window.
+    tau_int
+        The integrated autocorrelation time in steps, and the largest among several ensembles.
+    faults
+        The `problems` as objects, each with its `kind`.
+    details
+        What only some results have, such as a fit's "fit_range" and "p_value".
+
+    Examples
+    --------
+    >>> from schwinger.statistics.estimate import Estimate
+    >>> result = Estimate(0.2707, 0.0011)
+    >>> print(result)
+    0.2707(11), reliable
+    >>> f"{result:.2f}", result.text, result.problems
+    ('0.27', '0.2707(11)', ())
+    """
 
     mean: float | None
     error: float | None = None
@@ -132,16 +157,18 @@ class Estimate(Judged, _WithoutArithmetic):
         return Estimate(mean, error, self.tau_int, self.faults)
 
     def with_faults(self, faults: Iterable[Problem]) -> Self:
+        """A copy that has these `faults` as well as its own."""
         return replace(self, faults=one_of_each_kind([*self.faults, *faults]))
 
     def as_json(self) -> dict[str, object]:
+        """A dict of the result, as `measure --json` prints it."""
         summary = {"mean": self.mean, "error": self.error, "tau_int": self.tau_int, "reliable": self.reliable}
         return {**summary, "problems": list(self.problems), **self.details} | (
             {"notes": self.notes} if self.notes else {}
         )
 
     def scaled(self, factor: float) -> Self:
-        """In other units. A detail is scaled too if its name ends in `_mean` or `_error`."""
+        """A copy in other units: times a positive `factor`, as is each detail that ends in `_mean` or `_error`."""
         details = {
             key: factor * value if key.endswith(("_mean", "_error")) and isinstance(value, float) else value
             for key, value in self.details.items()
@@ -154,9 +181,21 @@ class Estimate(Judged, _WithoutArithmetic):
 
 
 class Estimates(Judged, _WithoutArithmetic):
-    """An array of results, such as a correlator. An index gives one; `mean` and the like are arrays, NaN if unknown.
+    """An array of results, such as a correlator. An index gives one `Estimate`, and a slice a smaller array.
 
-    `coordinates` say where each entry was measured, and are attributes too: a correlator has `t`, and a potential `r`.
+    Attributes
+    ----------
+    mean, error, tau_int
+        Arrays, with NaN for what is unknown.
+    coordinates
+        Where each entry was measured. They are attributes too: a correlator has `t`, and a potential `r`.
+
+    Examples
+    --------
+    >>> ensemble = schwinger.load("results/fast")["default"]
+    >>> potential = ensemble.estimate("static_potential")[:3]
+    >>> potential.r.tolist(), potential.mean.shape
+    ([1, 2, 3], (3,))
     """
 
     def __init__(

@@ -111,11 +111,44 @@ def correlator(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Correlators:
-    """Measure a results folder of `su3 run`, or files of other programs.
+    """Measure the correlator of two Wilson lines in Coulomb gauge, as `schwinger su3 correlator` does.
 
-    Files need `beta` (the Wilson action), `forces` (a folder with <file name>.npy for each) or `plain`.
-    `r` lists lengths or is "all"; by default it is 1, 2, ... up to half the smallest spatial extent.
-    `discard` leaves out the first fields of each chain. `lattice` is for files that do not state their size.
+    Parameters
+    ----------
+    source
+        A results folder of `su3 run`, or a list of other programs' files. Files need `beta`, `forces` or `plain`.
+    beta
+        The coupling of the Wilson action that the files were drawn with.
+    forces
+        For any other action, a folder with the force of each file as <file name>.npy.
+    plain
+        True leaves out the estimates that need the force.
+    lattice
+        (T, X, Y, Z), for files that do not state their size.
+    r
+        A list of distances, or "all". The default is 1, 2, ... up to half the smallest spatial extent.
+    max_tau
+        The greatest length of the lines in time.
+    flow_time
+        The Wilson flow time of the `flowed` estimate, in units of a².
+    tolerance
+        As for `fix_coulomb_gauge`.
+    discard
+        The number of fields to leave out at the start of each chain.
+    jobs
+        The number of processes, by default one for each core.
+    progress
+        A function that is told how many fields are done, and how many there are.
+
+    Returns
+    -------
+    Correlators
+        Its `correlator` and `effective_mass` are lists of points, each with `r`, `tau` and `estimates`.
+
+    Examples
+    --------
+    >>> for point in schwinger.su3.correlator("results/su3", r=[1, 2]).effective_mass:  # doctest: +SKIP
+    ...     print(point.r, point.tau, point.estimates["best"])
     """
     check_flow_time(flow_time)
     check_tolerance(tolerance)

@@ -95,7 +95,26 @@ def rotate_force(force: np.ndarray, rotations: np.ndarray) -> np.ndarray:
 
 
 def fix_coulomb_gauge(links: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
-    """A copy of the field in Coulomb gauge."""
+    """Transform a field to Coulomb gauge, in which the spatial links of each time slice are as smooth as they can be.
+
+    Parameters
+    ----------
+    links
+        One field of the shape (4, T, X, Y, Z, 3, 3).
+    tolerance
+        The mean squared divergence of the spatial links that may remain on a slice.
+
+    Returns
+    -------
+    array
+        A new field of the same shape.
+
+    Examples
+    --------
+    >>> links = np.tile(np.eye(3, dtype=complex), (4, 4, 4, 4, 4, 1, 1))
+    >>> np.allclose(schwinger.su3.fix_coulomb_gauge(links), links)
+    True
+    """
     links = as_links(links)
     rotations = coulomb_rotations(links, tolerance, afresh=in_another_gauge(links))
     return np.stack([transform(links, rotations, mu) for mu in range(4)])

@@ -90,7 +90,23 @@ def links_and_plaquettes(links: np.ndarray, mu: int, sites: np.ndarray) -> tuple
 
 
 def plaquette(links: np.ndarray) -> float:
-    """The mean of Re Tr U_p / 3."""
+    """The mean plaquette of one field.
+
+    Parameters
+    ----------
+    links
+        One field of the shape (4, T, X, Y, Z, 3, 3), as from `read_links`.
+
+    Returns
+    -------
+    float
+        Re Tr U_p / 3, averaged over all plaquettes.
+
+    Examples
+    --------
+    >>> schwinger.su3.plaquette(np.tile(np.eye(3, dtype=complex), (4, 4, 4, 4, 4, 1, 1)))
+    1.0
+    """
     links = as_links(links)
     volume = links[0].size // 9
     total = sum(
@@ -102,12 +118,46 @@ def plaquette(links: np.ndarray) -> float:
 
 
 def link_trace(links: np.ndarray) -> float:
-    """The mean of Re Tr U / 3."""
+    """The mean trace of one field's links. It depends on the gauge, and serves as a checksum.
+
+    Parameters
+    ----------
+    links
+        One field of the shape (4, T, X, Y, Z, 3, 3).
+
+    Returns
+    -------
+    float
+        Re Tr U / 3, averaged over all links.
+
+    Examples
+    --------
+    >>> schwinger.su3.link_trace(np.tile(np.eye(3, dtype=complex), (4, 4, 4, 4, 4, 1, 1)))
+    1.0
+    """
     return float(np.einsum("...ii->...", links.real).mean() / 3)
 
 
 def wilson_force(links: np.ndarray, beta: float) -> np.ndarray:
-    """(T, X, Y, Z, 8): ∂S/∂ε_a on the temporal links."""
+    """The derivative of the Wilson action by the temporal links.
+
+    Parameters
+    ----------
+    links
+        One field of the shape (4, T, X, Y, Z, 3, 3).
+    beta
+        The coupling 6/g².
+
+    Returns
+    -------
+    array
+        ∂S/∂ε_a of the shape (T, X, Y, Z, 8), for the change U → exp(i ε_a λ_a) U with the `GELL_MANN` matrices λ_a.
+
+    Examples
+    --------
+    >>> schwinger.su3.wilson_force(np.tile(np.eye(3, dtype=complex), (4, 4, 4, 4, 4, 1, 1)), 6.0).shape
+    (4, 4, 4, 4, 8)
+    """
     links = as_links(links)
     parts = [
         trace_derivatives(links_and_plaquettes(links, 0, sites)[1], len(sites))

@@ -37,9 +37,23 @@ _HEADER_TOLERANCE = 1e-5  # writers sum the plaquette in single precision, or be
 
 
 def read_links(path: str | os.PathLike[str], lattice: Sequence[int] | None = None) -> np.ndarray:
-    """The field (4, T, X, Y, Z, 3, 3) in a file, after every check that the file allows.
+    """Read another program's gauge field, with every check that its file allows.
 
-    `lattice` is (T, X, Y, Z), for a LIME file that does not state its size.
+    Parameters
+    ----------
+    path
+        A file in the NERSC, ILDG, SciDAC, MILC or openQCD format.
+    lattice
+        (T, X, Y, Z), for a LIME file that does not state its size.
+
+    Returns
+    -------
+    array
+        The links, of the shape (4, T, X, Y, Z, 3, 3), with time as direction 0.
+
+    Examples
+    --------
+    >>> links = schwinger.su3.read_links("confs/field.100")  # doctest: +SKIP
     """
     try:
         with Path(path).open("rb") as file:

@@ -21,7 +21,26 @@ def check_flow_time(time: float) -> None:
 
 
 def wilson_flow(links: np.ndarray, time: float) -> np.ndarray:
-    """A copy of the field at this flow time (in a²), which smooths it over a radius of √(8 time)."""
+    """Smooth a field by the Wilson flow, over a radius of √(8 time) sites.
+
+    Parameters
+    ----------
+    links
+        One field of the shape (4, T, X, Y, Z, 3, 3).
+    time
+        The flow time, in units of a².
+
+    Returns
+    -------
+    array
+        A new field of the same shape.
+
+    Examples
+    --------
+    >>> links = np.tile(np.eye(3, dtype=complex), (4, 4, 4, 4, 4, 1, 1))
+    >>> np.allclose(schwinger.su3.wilson_flow(links, 0.125), links)
+    True
+    """
     check_flow_time(time)
     links = as_links(links).copy()
     flat = reals(links).reshape(4, -1, 18)

@@ -110,7 +110,24 @@ def open_fields(
     forces: PathLike | None = None,
     lattice: str | Sequence[int] | None = None,
 ) -> StoredFields | FieldFiles:
-    """The one ensemble in a results folder, or a list of files. `lattice` is for files that do not state their size."""
+    """Open a set of SU(3) fields, without reading them yet.
+
+    Parameters
+    ----------
+    source
+        A results folder of `su3 run` with one ensemble, or a list of other programs' files.
+    beta, forces, lattice
+        As for `correlator`.
+
+    Returns
+    -------
+    StoredFields or FieldFiles
+        Either knows its `lattice`, and its `map` applies a measurement to every field.
+
+    Examples
+    --------
+    >>> fields = schwinger.su3.open_fields("results/su3")  # doctest: +SKIP
+    """
     paths = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
     if beta is not None and not 0 <= beta <= MAX_BETA:
         raise InputError(f"beta must lie between 0 and {MAX_BETA:g}, not {beta}")

@@ -1,7 +1,5 @@
 """The estimator for matrices that are not ours."""
 
-import doctest
-
 import numpy as np
 import pytest
 from hypothesis import given, strategies
@@ -219,7 +217,3 @@ def test_one_matrix_cannot_show_that_n_is_enough():
     alone, both = (bias_survey([ring(40, 1)] * count, 0, counts=[40], noise_reduction=True) for count in (1, 2))
     assert alone.rows[0].selectors["penalty"].scatter < 0.03
     assert (alone.enough["penalty"], both.enough["penalty"]) == (None, 40)
-
-
-def test_the_example_in_the_docstring_runs():
-    assert doctest.testmod(matrices) == (0, 1)

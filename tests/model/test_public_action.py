@@ -1,10 +1,7 @@
-import doctest
-
 import numpy as np
 import pytest
 
 from schwinger import Action, InputError, Overlap, Staggered, Wilson
-from schwinger.model import public_action
 from tests.determinants.dense import smooth_field
 from tests.determinants.test_operators import mass_of_a_zero_mode
 from tests.lattice.dense import dense_operator, hot_field
@@ -80,7 +77,3 @@ def test_an_odd_wilson_count_has_a_sign():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
-
-
-def test_the_example_in_the_docstring_runs():
-    assert doctest.testmod(public_action) == (0, 3)

@@ -27,6 +27,24 @@ SMALLEST_SINGULAR_VALUE = 1e-8
 
 @dataclass(frozen=True)
 class Overlap(Dirac):
+    """Overlap fermions, which have exact chiral symmetry and exact zero modes. One determinant is one flavour.
+
+    They are by far the slowest kind, take up to 1024 sites, and have no force.
+
+    Parameters
+    ----------
+    mass
+        The quark mass in lattice units, from 0 to under 2.
+    smearing
+        (steps, rho) of stout smearing, by default none.
+
+    Examples
+    --------
+    >>> links = schwinger.lattice.gauge.unit_flux((6, 6))  # a field with Q = 1
+    >>> abs(schwinger.Overlap(0.1).index(links))
+    1
+    """
+
     spins: ClassVar[int] = 2
     has_squared: ClassVar[bool] = False
     has_index: ClassVar[bool] = True

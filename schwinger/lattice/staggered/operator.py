@@ -51,6 +51,22 @@ def _factorise_each(
 
 @dataclass(frozen=True)
 class Staggered(Dirac):
+    """Staggered (Kogut-Susskind) fermions, the fastest kind. One determinant is two continuum flavours.
+
+    Parameters
+    ----------
+    mass
+        The quark mass in lattice units, 0 or more.
+    smearing
+        (steps, rho) of stout smearing, by default none. Light quarks need a step to feel topology rightly.
+
+    Examples
+    --------
+    >>> operator = schwinger.Staggered(0.1, smearing=(1, 0.25))
+    >>> operator.matrix(np.zeros((2, 4, 4))).shape
+    (16, 16)
+    """
+
     flavours: ClassVar[int] = 2
     has_force: ClassVar[bool] = True
     lightest_force_mass: ClassVar[float] = 2 * math.sqrt(SMALLEST_SAFE_EIGENVALUE)
@@ -79,7 +95,7 @@ class Staggered(Dirac):
         return volume // 2
 
     def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
-        """They are the singular values of H."""
+        """The `count` lowest λ of the massless pairs ±iλ on these `links`. They are the singular values of H."""
         ldu, hop = LDU(links.shape[1:]), _hopping(self.stout.apply(links), ODD).matrix()
         self._factorise(links[None], SHIFT, ldu)
         return smallest_singular_values(hop, ldu.solve, count)

@@ -26,6 +26,23 @@ USUAL_REAL_MODE = 0.01
 
 @dataclass(frozen=True)
 class Wilson(Dirac):
+    """Wilson fermions, with two spin components on each site. One determinant is one flavour.
+
+    Parameters
+    ----------
+    mass
+        The bare mass in lattice units, 1/(2 kappa) - 2. The quarks become massless at a negative value.
+    twisted_mass
+        μ in the added term iμγ5.
+    smearing
+        (steps, rho) of stout smearing, by default none.
+
+    Examples
+    --------
+    >>> schwinger.Wilson(-0.05, twisted_mass=0.01).matrix(np.zeros((2, 4, 4))).shape
+    (32, 32)
+    """
+
     twisted_mass: float = 0.0
 
     spins: ClassVar[int] = 2
@@ -75,7 +92,10 @@ class Wilson(Dirac):
         return WilsonSquared(self.stout.apply(links), self.mass, self.twisted_mass)
 
     def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
-        """γ5 D = Q + iμ has the eigenvectors of the Hermitian Q at any twisted mass, so a small one serves as shift."""
+        """The `count` lowest |λ| of γ5 D on these `links`, mass included.
+
+        γ5 D = Q + iμ has the eigenvectors of the Hermitian Q at any twisted mass, so a small one serves as shift.
+        """
         factor, gamma5 = replace(self, twisted_mass=SAFE_GAP).factor(links), np.resize(GAMMA5, (links.size, 1))
 
         def solve_twice(vectors: np.ndarray) -> np.ndarray:
