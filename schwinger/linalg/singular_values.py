@@ -1,6 +1,10 @@
-"""The smallest singular values of a sparse matrix, by block inverse iteration."""
+"""The smallest singular values of a sparse matrix A, from solves with A†A.
 
-from collections.abc import Callable
+Block Lanczos needs the fewest solves, but finds at most as many copies of a degenerate level as its block has vectors.
+Where that could matter, as on a free field, inverse iteration on a wide block takes over.
+"""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import linalg, sparse
@@ -12,16 +16,55 @@ TOLERANCE = 1e-11
 ROUNDS_PER_WIDTH = 16
 LARGEST_DENSE = 96  # rows; up to here a full decomposition is the quicker way
 LARGEST_BLOCK = 2**24  # complex numbers
+LANCZOS_WIDTH = 4  # the factors solve for four vectors in the time of one
+# Values that agree to this share of the largest wanted one count as a single level.
+DEGENERATE = 1e-2
+
+Solve = Callable[[np.ndarray], np.ndarray]
 
 
-def smallest_singular_values(
-    matrix: sparse.sparray, solve: Callable[[np.ndarray], np.ndarray], count: int
-) -> np.ndarray:
-    """The `count` smallest of a square matrix A, rising. `solve` applies (A†A + SHIFT)⁻¹, or one like it.
+def smallest_singular_values(matrix: sparse.sparray, solve: Solve, count: int) -> np.ndarray:
+    """The `count` smallest of a square matrix A, rising. `solve` applies (A†A + s)⁻¹, for a small s like SHIFT."""
+    size, most_vectors = matrix.shape[0], 8 * count + 64
+    if most_vectors < size <= LARGEST_BLOCK // most_vectors:
+        for vectors in _lanczos(solve, size, count, most_vectors):
+            values, _, errors = _ritz_pairs(matrix, linalg.qr(vectors, mode="economic", check_finite=False)[0])
+            if errors[:count].max() < TOLERANCE:
+                if not _may_lack_copies(values, count):
+                    return values[:count]
+                break
+    return _by_inverse_iteration(matrix, solve, count)
 
-    A whole block of vectors is iterated, so that degenerate levels keep their multiplicity, and it is widened while it
-    converges too slowly.
-    """
+
+def _may_lack_copies(values: np.ndarray, count: int) -> bool:
+    """Whether a level fills the whole Lanczos block."""
+    spreads = values[LANCZOS_WIDTH - 1 : count] - values[: max(0, count + 1 - LANCZOS_WIDTH)]
+    return bool(np.any(spreads <= DEGENERATE * values[count - 1] + TOLERANCE))
+
+
+def _lanczos(solve: Solve, size: int, count: int, most_vectors: int) -> Iterator[np.ndarray]:
+    """Ever better guesses, as columns, for the `count` leading eigenvectors of `solve` and for the next one."""
+    rows = np.empty((most_vectors, size), dtype=complex)
+    conjugates, projected = np.empty_like(rows), np.zeros((most_vectors, most_vectors), dtype=complex)
+    block = np.random.default_rng(0).normal(size=(size, LANCZOS_WIDTH))
+    for start in range(0, most_vectors, LANCZOS_WIDTH):
+        end = start + LANCZOS_WIDTH
+        rows[start:end] = np.linalg.qr(block)[0].T
+        conjugates[start:end] = rows[start:end].conj()
+        block = solve(rows[start:end].T).T
+        # In exact arithmetic only the last two blocks overlap with the new one. The second pass removes rounding.
+        for first in (max(0, start - LANCZOS_WIDTH), 0):
+            overlaps = block @ conjugates[first:end].T
+            block = block - overlaps @ rows[first:end]
+            projected[first:end, start:end] += overlaps.T
+        block = block.T
+        if end >= 4 * count + 16 and end % (2 * LANCZOS_WIDTH) == 0:  # fewer vectors have seldom converged
+            leading = end - count - 1, end - 1
+            yield rows[:end].T @ linalg.eigh(projected[:end, :end], lower=False, subset_by_index=leading)[1]
+
+
+def _by_inverse_iteration(matrix: sparse.sparray, solve: Solve, count: int) -> np.ndarray:
+    """The block is widened while it converges too slowly."""
     size = matrix.shape[0]
     rng = np.random.default_rng(0)
     vectors = np.empty((size, 0), dtype=complex)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import sparse
 
 from schwinger.jit import kernel
 from schwinger.lattice.even_odd import EvenOddFactor
@@ -91,11 +92,16 @@ class SchurFactor(EvenOddFactor):
         """x_e = K⁻¹ γ5 (b_e - D_eo A⁻¹ b_o), and x_o = A⁻¹ (b_o - D_oe x_e)."""
         (even, odd), columns = rows_by_parity(self.links.shape[1:], 2), sources.reshape(len(sources), -1)
         solution = np.empty(columns.shape, dtype=complex)
-        solution[odd] = columns[odd] / np.resize(self._schur.diagonal, (len(odd), 1))
-        reduced = columns[even] - hopping(self._smeared_links, EVEN).matrix() @ solution[odd]
-        solution[even] = self.ldu.solve(np.resize(GAMMA5, (len(even), 1)) * reduced)
-        solution[odd] += self._extension()[1].matrix() @ solution[even]
+        (to_even, to_odd), sites = self._hop_matrices, len(even) // 2
+        on_odd = columns[odd] / np.tile(self._schur.diagonal, sites)[:, None]
+        on_even = self.ldu.solve(np.tile(GAMMA5, sites)[:, None] * (columns[even] - to_even @ on_odd))
+        solution[even], solution[odd] = on_even, on_odd + to_odd @ on_even
         return solution.reshape(sources.shape)
+
+    @cached_property
+    def _hop_matrices(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """D_eo and -A⁻¹ D_oe."""
+        return hopping(self._smeared_links, EVEN).matrix(), self._extension()[1].matrix()
 
     def even_diagonal(self) -> np.ndarray:
         """D⁻¹ = K⁻¹ γ5 on the even sites."""

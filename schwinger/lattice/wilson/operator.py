@@ -96,10 +96,12 @@ class Wilson(Dirac):
 
         γ5 D = Q + iμ has the eigenvectors of the Hermitian Q at any twisted mass, so a small one serves as shift.
         """
-        factor, gamma5 = replace(self, twisted_mass=SAFE_GAP).factor(links), np.resize(GAMMA5, (links.size, 1))
+        plus, minus = (replace(self, twisted_mass=sign * SAFE_GAP).factor(links) for sign in (1, -1))
+        gamma5 = np.tile(GAMMA5, links[0].size)[:, None]
 
         def solve_twice(vectors: np.ndarray) -> np.ndarray:
-            return factor.solve(gamma5 * factor.solve(gamma5 * vectors))
+            """(Q + iμ)⁻¹ (Q - iμ)⁻¹ = (Q² + μ²)⁻¹."""
+            return plus.solve(gamma5 * minus.solve(gamma5 * vectors))
 
         return smallest_singular_values(self.matrix(links), solve_twice, count)
 
