@@ -25,8 +25,9 @@ Solve = Callable[[np.ndarray], np.ndarray]
 
 def smallest_singular_values(matrix: sparse.sparray, solve: Solve, count: int) -> np.ndarray:
     """The `count` smallest of a square matrix A, rising. `solve` applies (A†A + s)⁻¹, for a small s like SHIFT."""
-    size, most_vectors = matrix.shape[0], 8 * count + 64
-    if most_vectors < size <= LARGEST_BLOCK // most_vectors:
+    size = matrix.shape[0]
+    most_vectors = min(8 * count + 64, size // 6 * LANCZOS_WIDTH)  # well short of the whole space
+    if size > max(LARGEST_DENSE, 8 * count + 32) and size * most_vectors <= LARGEST_BLOCK:
         for vectors in _lanczos(solve, size, count, most_vectors):
             values, _, errors = _ritz_pairs(matrix, linalg.qr(vectors, mode="economic", check_finite=False)[0])
             if errors[:count].max() < TOLERANCE:

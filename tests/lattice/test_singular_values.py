@@ -21,6 +21,6 @@ def test_a_level_keeps_all_its_copies(count, copies, splitting):
 @pytest.mark.parametrize("dirac", [Staggered(0.0), Wilson(-0.1), Wilson(-0.1, 0.03)], ids=str)
 def test_lanczos_alone_serves_an_ordinary_field(dirac, monkeypatch):
     monkeypatch.setattr(singular_values, "_by_inverse_iteration", None)
-    links = np.random.default_rng(1).normal(0, 0.4, (2, 18, 16))
+    links = np.random.default_rng(1).normal(0, 0.4, (2, 16, 16))
     expected = np.linalg.svdvals(dirac.matrix(links).toarray())[:: -2 // dirac.spins][:8]
     np.testing.assert_allclose(lowest_eigenvalues(links, 8, dirac), expected, rtol=0, atol=1e-10)
