@@ -83,7 +83,7 @@ class Campaign:
     ) -> None:
         time_left = duration(seconds_per_step * max(0, verdict.needed_steps - present.steps))
         if not verdict.obstacle:
-            ending = f"about {time_left} left" if verdict.next_round else "all are there"
+            ending = f"about {time_left} left" if verdict.next_round else "that is all that was asked for"
             worst = sorted(statuses.items(), key=lambda item: (item[1].is_met, -(item[1].growth or 0)))
             listed = ", ".join(_progress_text(*item) for item in worst[:8]) + (", ..." if len(worst) > 8 else "")
             self._tell(f"{name}: after {present.steps} steps a chain, {listed}; {ending}.")
@@ -108,8 +108,8 @@ def _statuses(ensemble: Ensemble, settings: Settings) -> dict[str, Status]:
 
 
 def _progress_text(name: str, status: Status) -> str:
-    """Such as "pion_mass is at 1.8 % of 1 % (too short)"."""
+    """Such as "pion_mass has an error of 1.8 % and needs 1 % (too short)"."""
     error, kinds = status.relative_error, ", ".join(fault.kind for fault in status.result.faults[:2])
-    text = f"{name} has no signal yet" if error is None else f"{name} has {100 * error:.2g} %"
+    text = f"{name} has no signal yet" if error is None else f"{name} has an error of {100 * error:.2g} %"
     text += f" and needs {100 * status.precision:.2g} %" if status.precision and (status.growth or 2) > 1 else ""
     return f"{text} ({kinds})" if kinds else text

@@ -25,16 +25,16 @@ def with_choices(
             settings = settings.with_chosen_key("mass", with_tuned_mass(settings, pilot).mass)
         if is_new and "flatten_charge" not in given and (sectors := sectors_to_flatten(settings, wanted)):
             settings = settings.with_chosen_key("flatten_charge", sectors)
-            pilot.tell(f"the results depend on the charge, so rare sectors up to |Q| = {sectors} are made common.")
+            pilot.tell(f"the results feel the topological charge, so fields up to |Q| = {sectors} are made common.")
         # Flattened overlap chains of an earlier release lifted their zero modes, and a regulator takes that over.
         if (is_new and needs_regulator(settings, wanted)) or (settings.awaits_regulator and not is_new):
             settings = with_regulator(settings, pilot)
             if strength := settings.chosen.regulator:
-                pilot.tell(f"the determinant is regulated with μ = {strength:.2g}, and the weights undo that.")
+                pilot.tell(f"a regulator of μ = {strength:.2g} makes small eigenvalues common; weights undo that.")
         before = settings.chosen.sharpened
         settings = with_estimators(settings, wanted, pilot)
         if sharpened := settings.chosen.sharpened[len(before) :]:
-            pilot.tell(f"the identities of `dos` will sharpen {', '.join(sharpened):.300}.")
+            pilot.tell(f"the identities of `dos` will lower the error of {', '.join(sharpened):.300}.")
         if is_new and settings.precision and "save_every" not in given:
             settings = settings.with_chosen_key("save_every", fields_worth_saving(settings, wanted, pilot))
     return settings.with_choices(has_run=True)

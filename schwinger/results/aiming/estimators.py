@@ -31,6 +31,7 @@ def with_estimators(settings: Settings, wanted: Wanted, pilot: Pilot) -> Setting
         candidates = [name for name in candidates if name.family.name in OF_FLUX]
     sharpened = []
     if candidates:
+        pilot.tell("a pilot tries which estimators give the smallest errors.")
         ensemble = pilot.run(settings, pilot.length(settings, PILOT_STEPS))
         probes = {name: _stand_ins(name, wanted) for name in candidates}
         identities = Identities(ensemble, [each for names in probes.values() for each in names])
