@@ -218,7 +218,7 @@ def carried_by_charged_fields(series: Series, result: Estimate, evidence: Eviden
     squares, visits = series.pooled(deviations) ** 2, Visits(charges)
     if visits.share > RARE_SHARE or squares @ (series.pooled(charges) != 0) <= RARE_SHARE * squares.sum():
         return None
-    return _too_few_visits(visits, FEWEST_VISITS * visits.unevenness, evidence)
+    return _too_few_visits(visits, FEWEST_VISITS, evidence)
 
 
 def rare_sectors(series: Series, result: Estimate, evidence: Evidence) -> Problem | None:

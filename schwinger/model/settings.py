@@ -116,7 +116,7 @@ class Settings(Physics, RunSettings):
     @field_validator("chosen")
     @classmethod
     def _only_stored(cls, chosen: Choices, info: ValidationInfo) -> Choices:
-        if info.context is not None:
+        if info.context is not None and chosen != Choices():
             raise ValueError("is the record of what a pilot found; say what the run is for with `measure`")
         return chosen
 

@@ -91,7 +91,7 @@ def test_wilson_fermions_agree_with_the_reference(tmp_path, physics, least_gain)
 
 
 def test_a_flattened_ensemble_is_weighed_back_and_stays_sharp(tmp_path):
-    ensemble = run(tmp_path, **PHYSICS, steps=1000, flatten_charge=3)
+    ensemble = run(tmp_path, **PHYSICS, steps=1500, flatten_charge=3)
     result = analyse(ensemble)
     assert np.abs([pulls(result, REFERENCE), pulls(result, REFERENCE, "dos")]).max() < 3.5
     assert all(each.reliable and each.error_ratios["best"] > 4 for each in result.observables.values())

@@ -11,6 +11,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from schwinger.errors import InputError
+from schwinger.model.physics import TUNES_MASS
 from schwinger.model.settings import Settings
 from schwinger.runfile.keys import Number, RunSettings
 from schwinger.runfile.reading import read_run_file
@@ -262,7 +263,7 @@ def test_any_typing_error_gives_settings_or_a_message(read, edits):
 def test_every_shipped_run_file_loads(path):
     from schwinger.su3.chain import Settings as Su3Settings
 
-    assert read_run_file(path, Su3Settings if path.name.startswith("su3") else Settings)
+    assert read_run_file(path, Su3Settings if path.name.startswith("su3") else Settings, context={TUNES_MASS: True})
 
 
 class Rivals(RunSettings):
