@@ -9,7 +9,7 @@ from schwinger.version import __version__
 _HOMES = {
     "extrapolate": "results.extrapolation",
     "run": "results.running",
-    "load": "results.ensemble",
+    "load": "results.loading",
     "compare": "results.comparison",
     "Action": "model.public_action",
     "Dirac": "lattice.operator",

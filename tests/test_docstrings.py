@@ -12,8 +12,9 @@ import pytest
 
 import schwinger
 from schwinger.results.comparison import Comparison
-from schwinger.results.ensemble import Ensemble, Ensembles
+from schwinger.results.ensemble import Ensemble
 from schwinger.results.extrapolation import Extrapolation
+from schwinger.results.loading import Ensembles
 from schwinger.results.volumes import VolumeLimit
 from schwinger.statistics.estimate import Estimate, Estimates
 

@@ -25,7 +25,7 @@ def compare(
     """Test each raw chain's loops and P(Q) against an exact ensemble, and give costs. Exit code 1 unless all agree."""
     from schwinger.report import costs, tables
     from schwinger.results import comparison
-    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
+    from schwinger.results.loading import open_ensembles, sparing_the_rest
 
     opened = [open_ensembles(folder, discard) for folder in folders]
     try:

@@ -55,7 +55,7 @@ def dos(
     from schwinger.report import dos_results, tables
     from schwinger.report.progress import progress_bar
     from schwinger.results.densities.results import Request, densities
-    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
+    from schwinger.results.loading import open_ensembles, sparing_the_rest
     from schwinger.statistics.problems import Kind
 
     with progress_bar("measuring") as progress:

@@ -57,7 +57,7 @@ def export(
     """Write results as CSV, histories as pyerrors JSON, or fields as npy or HDF5."""
     from schwinger.exchange import exporting, field_export
     from schwinger.report.progress import progress_bar
-    from schwinger.results.ensemble import Ensembles, open_ensembles, sparing_the_rest
+    from schwinger.results.loading import Ensembles, open_ensembles, sparing_the_rest
     from schwinger.store.chunks import DamageError
     from schwinger.store.files import write_errors
 

@@ -39,8 +39,8 @@ def extrapolate(
     from schwinger.measurement.views import combinations
     from schwinger.report import continuum, figures, tables, volumes
     from schwinger.report.progress import progress_bar
-    from schwinger.results.ensemble import open_ensembles
     from schwinger.results.extrapolation import extrapolations
+    from schwinger.results.loading import open_ensembles
     from schwinger.results.volumes import volume_limits
 
     points = combinations(read_points("--at", at or ()), {})

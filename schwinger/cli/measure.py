@@ -78,7 +78,7 @@ def measure(
     from schwinger.report import figures, pictures, scans, tables
     from schwinger.report.progress import progress_bar
     from schwinger.report.results import result_tables
-    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
+    from schwinger.results.loading import open_ensembles, sparing_the_rest
     from schwinger.results.measured import measure_all
 
     points = combinations(read_points("--at", at or ()), read_points("--valence", valence or ()))

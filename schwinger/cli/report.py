@@ -25,7 +25,7 @@ def report(
     """Write one self-contained HTML page: verdicts and problems, settings, tables and plots."""
     from schwinger.report.html import render_report
     from schwinger.report.progress import progress_bar
-    from schwinger.results.ensemble import open_ensembles, sparing_the_rest
+    from schwinger.results.loading import open_ensembles, sparing_the_rest
     from schwinger.store.files import write_file
 
     if out is not None and out.suffix.lower() not in (".html", ".htm"):

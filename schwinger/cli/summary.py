@@ -10,8 +10,8 @@ from schwinger.report.bias_plot import bias_figures
 from schwinger.report.progress import progress_bar
 from schwinger.report.results import result_tables
 from schwinger.results.comparison import compare_within
-from schwinger.results.ensemble import Ensembles, open_ensembles, sparing_the_rest
 from schwinger.results.extrapolation import Extrapolation, extrapolations
+from schwinger.results.loading import Ensembles, open_ensembles, sparing_the_rest
 from schwinger.results.measured import measure_all
 
 

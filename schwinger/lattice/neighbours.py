@@ -37,6 +37,12 @@ class Hops(NamedTuple):
         size, width = self.values.shape
         return sparse.csr_array((self.values.flatten(), self.columns.flatten(), width * np.arange(size + 1)))
 
+    def dense(self) -> np.ndarray:
+        """Where a side has two sites, the hops forwards and backwards add up in one entry."""
+        matrix = np.zeros((len(self.values), len(self.values)), dtype=complex)
+        np.add.at(matrix, (np.arange(len(matrix))[:, None], self.columns), self.values)
+        return matrix
+
 
 @lru_cache(maxsize=12)
 def _pattern(shape: tuple[int, int], spins: int, rows: int | None) -> tuple[np.ndarray, np.ndarray]:

@@ -8,23 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from schwinger.errors import InputError
-from schwinger.lattice.action import Fermion
-from schwinger.lattice.gauge import topological_charge
 from schwinger.measurement import sectors
 from schwinger.measurement.cures import thermal_cure
 from schwinger.measurement.evidence import Evidence, Phase, chain_evidence
 from schwinger.measurement.guards import judge
 from schwinger.measurement.partition import log_partition_function
-from schwinger.measurement.probes import FEWEST_PROBES, USUAL_PROBES, probe
+from schwinger.measurement.probes import Probes
 from schwinger.measurement.recycling import RECYCLING_NOTE, with_recycled_offers
 from schwinger.measurement.steps import Steps, obs_name
 from schwinger.measurement.views import Point, View, plugin_traits
-from schwinger.measurement.weights import PHASES, SIGNS, Factor, Weights
+from schwinger.measurement.weights import SIGNS, Factor, Weights
 from schwinger.model.settings import Settings
 from schwinger.observables.catalogue import Name
 from schwinger.observables.definitions import define, extent
 from schwinger.observables.forms import Context, Derived, FieldFunction, Measured, Parity, imaginary_part, ones
-from schwinger.sampling.warmup import effort
 from schwinger.statistics.estimate import Estimate, Estimates, derive, mean_of, unknown
 from schwinger.statistics.gamma import SHORTEST_CHAIN, Chains
 from schwinger.statistics.series import Probed, Series
@@ -45,7 +42,7 @@ class Pipeline:
         self.steps, self.settings, self.view = steps, settings, view
         self._plain = plain or self
         self._means: dict[tuple[object, ...], Estimate] = {}
-        self._probed: dict[tuple[object, ...], Probed] = {}
+        self._probes: dict[tuple[object, ...], Probes] = {}
         self.define, self._named, self._evidence = cache(self._define), cache(self._of_name), cache(self._gather)
 
     def __reduce__(self) -> tuple[type, tuple[Steps, Settings, View]]:
@@ -76,7 +73,7 @@ class Pipeline:
         """It is measured anew each time, since what it reads may have changed. It may well invert a Dirac operator."""
         source = FieldFunction(function, feels_small_modes=True)
         tables = self.steps.on_fields(source)
-        probed, shape = self._probe(source), tables[0].shape[1:] if tables else ()
+        probed, shape = self.probes.of(source), tables[0].shape[1:] if tables else ()
         is_complex = any(map(np.iscomplexobj, tables))
 
         def mean(measured: Measured) -> Estimate:
@@ -163,7 +160,7 @@ class Pipeline:
         source = measured.source
         key = measured._replace(source=source if isinstance(source, str) else source.key or ""), without
         if key not in self._means:
-            self._means[key] = self._judged_mean(measured, without, self._tables(source), self._probe(source))
+            self._means[key] = self._judged_mean(measured, without, self._tables(source), self.probes.of(source))
         return self._means[key]
 
     # The stages of one mean
@@ -245,29 +242,16 @@ class Pipeline:
     def _unreached_share(self) -> float:
         """The weight of the fields whose factor exp(S - S') exceeds the largest that the run met, by that excess."""
         source = FieldFunction(self.weights.log_point_factor, feels_small_modes=True)
-        if not (self.weights.has_new_fermions and (probed := self._probe(source))):
+        if not (self.weights.has_new_fermions and (probed := self.probes.of(source))):
             return 0.0
         excess = 1 - self.weights.largest_point_factor / np.exp(probed.values.clip(-300, 300))
         return min(1.0, float(probed.shares @ excess.clip(0)))
 
-    def _probe(self, source: str | FieldFunction) -> Probed | None:
-        saved, action, known = self.steps.saved, self.weights.wanted, self._plain._probed
-        if isinstance(source, str) or not source.feels_small_modes or max(map(len, saved), default=0) < SHORTEST_CHAIN:
-            return None
-        key = action, source.key, self.point.sectors
-        if source.key is None or key not in known:
-            # Probing costs about what measuring this many fields does, which is fewer where a determinant is dear.
-            dearest = replace(action, fermions=(*action.sea, *(Fermion(dirac, 1) for dirac in source.operators)))
-            count = max(FEWEST_PROBES, min(effort(dearest, USUAL_PROBES, 0), sum(map(len, saved))))
-            weights = np.concatenate(self.weights.normalised(True, {*PHASES, Factor.SECTOR}))
-            fields, log_weight = self.steps.fields(), self.weights.log_relative_weight
-            known[key] = probe(source.function, action, fields, weights, count, log_weight)
-            if chosen := self.point.sectors:  # the offers are seeded, so a second pass meets the same ones
-                offered = probe(topological_charge, action, fields, weights, count, log_weight).values
-                charges = np.concatenate(self.steps.at_saved(self.steps.recorded["charge"]))
-                share = np.average(np.isin(np.abs(charges), chosen), weights=weights) or 1.0
-                known[key] = known[key]._replace(shares=known[key].shares * np.isin(np.abs(offered), chosen) / share)
-        return known[key]
+    @cached_property
+    def probes(self) -> Probes:
+        """Views of the same action, such as those at other θ, share them."""
+        sectors = self.point.sectors
+        return self._plain._probes.setdefault((self.weights.wanted, sectors), Probes(self.steps, self.weights, sectors))
 
 
 def _with_imaginary(real: Estimate, imaginary: Estimate) -> Estimate:

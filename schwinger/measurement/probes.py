@@ -8,21 +8,26 @@ gives that region the weight f / LUMP_REMOVAL.
 The jumps are seeded, so a second measurement gives the same verdicts. They enter no mean.
 """
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from math import sqrt
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from schwinger.determinants.estimator import Exact
 from schwinger.errors import NumericalError
-from schwinger.lattice.action import Action
+from schwinger.lattice.action import Action, Fermion
+from schwinger.measurement.steps import Steps
+from schwinger.measurement.weights import PHASES, Factor, Weights
+from schwinger.observables.forms import FieldFunction
 from schwinger.sampling.jumps import LUMP_REMOVAL, LUMP_SCALES, FluxJump
 from schwinger.sampling.step import Target
 from schwinger.sampling.warmup import effort
+from schwinger.statistics.gamma import SHORTEST_CHAIN
 from schwinger.statistics.series import Probed
 
-USUAL_PROBES, FEWEST_PROBES = 300, 24
+_USUAL_PROBES, _FEWEST_PROBES = 300, 24
 _LARGEST_EXPONENT = 300
 _SIGNIFICANCE = 3  # errors
 
@@ -32,45 +37,84 @@ def _jumps(action: Action) -> tuple[Target, FluxJump]:
     return target, FluxJump(target, action.gap if action.sea else 0.0)
 
 
-def probe(
-    function: Callable[[np.ndarray], ArrayLike],
-    action: Action,
-    fields: Sequence[np.ndarray],
-    weights: np.ndarray,
-    count: int,
-    log_weight: Callable[[np.ndarray], float],
-) -> Probed:
-    """The function on about `count` offers. With their positive `weights`, the fields follow the action.
+class Probes:
+    """The offers for one ensemble, whose weighted fields follow the action `weights.wanted`, within its `sectors`."""
 
-    `log_weight` gives the logarithm of `Probed.weights`.
+    def __init__(self, steps: Steps, weights: Weights, sectors: tuple[int, ...]) -> None:
+        self._steps, self._weights, self._sectors = steps, weights, sectors
+        self._known: dict[str, Probed] = {}
 
-    Half of the jumps start from fields that are drawn by weight. The rest start anywhere, since a flattened sector of
-    tiny weight is the only way into the next one. Where the function fails on a singular operator, it counts as
-    infinite.
-    """
-    rng, (_, jumps), kinds = np.random.default_rng(0), _jumps(action), range(len(LUMP_SCALES))
-    weights = weights / weights.sum()
-    chances = (weights + 1 / len(weights)) / 2
-    starts = np.sort(rng.choice(len(fields), max(1, count // len(kinds)), p=chances))
-    values: list[np.ndarray] = []
-    shares, log_weights = [], []
-    for start in starts:
-        before = action.fermion_action(links := fields[start])
-        for kind in kinds:
-            offer, _, change = jumps.propose(links, kind, rng)
-            try:
-                acceptance = np.exp(min(0.0, before - action.fermion_action(offer) - change))
-                log_weights.append(log_weight(offer))
-            except NumericalError:  # the determinant vanishes to working precision
-                acceptance = 0.0
-                log_weights.append(-np.inf)
-            try:
-                values.append(np.array(function(offer)))
-            except NumericalError:
-                values.append(np.full(np.shape(function(links)), np.inf))
-            shares.append(acceptance * weights[start] / chances[start])
-    relative_weights = np.exp(np.minimum(log_weights, _LARGEST_EXPONENT))
-    return Probed(np.array(values), np.array(shares) / (len(shares) * LUMP_REMOVAL), relative_weights)
+    def of(self, source: str | FieldFunction) -> Probed | None:
+        """The source's values on the offers, if small eigenvalues can make them large."""
+        if isinstance(source, str) or not (count := self._count(source)):
+            return None
+        if source.key is None:
+            return self._probe([source], count)[0]
+        self.prepare([source])
+        return self._known[source.key]
+
+    def prepare(self, sources: Iterable[FieldFunction]) -> None:
+        """Probe for several sources at once. They share each offer's determinant, and an overlap's sign function."""
+        by_count = defaultdict[int, dict[str, FieldFunction]](dict)
+        for source in sources:
+            if source.key is not None and source.key not in self._known and (count := self._count(source)):
+                by_count[count][source.key] = source
+        for count, group in by_count.items():
+            self._known.update(zip(group, self._probe(list(group.values()), count), strict=True))
+
+    def _count(self, source: FieldFunction) -> int:
+        """Probing costs about what measuring this many fields does, which is fewer where a determinant is dear."""
+        lengths, action = list(map(len, self._steps.saved)), self._weights.wanted
+        if not source.feels_small_modes or max(lengths, default=0) < SHORTEST_CHAIN:
+            return 0
+        dearest = replace(action, fermions=(*action.sea, *(Fermion(dirac, 1) for dirac in source.operators)))
+        return max(_FEWEST_PROBES, min(effort(dearest, _USUAL_PROBES, 0), sum(lengths)))
+
+    def _probe(self, sources: Sequence[FieldFunction], count: int) -> list[Probed]:
+        """Where a function fails on a singular operator, it counts as infinite."""
+        rows: list[list[np.ndarray]] = [[] for _ in sources]
+        shares, log_weights = [], []
+        for links, offer, share, log_weight in self._offers(count):
+            for values, source in zip(rows, sources, strict=True):
+                try:
+                    values.append(np.array(source.function(offer)))
+                except NumericalError:
+                    values.append(np.full(np.shape(source.function(links)), np.inf))
+            shares.append(share)
+            log_weights.append(log_weight)
+        relative_weights = np.exp(np.minimum(log_weights, _LARGEST_EXPONENT))
+        return [Probed(np.array(values), np.array(shares) / len(shares), relative_weights) for values in rows]
+
+    def _offers(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray, float, float]]:
+        """About `count` rows of a field, its offer, the share that this stands for, and ln `Probed.weights`.
+
+        Half of the jumps start from fields that are drawn by weight. The rest start anywhere, since a flattened sector
+        of tiny weight is the only way into the next one.
+        """
+        action, fields, kinds = self._weights.wanted, self._steps.fields(), range(len(LUMP_SCALES))
+        rng, (_, jumps) = np.random.default_rng(0), _jumps(action)
+        weights = np.concatenate(self._weights.normalised(True, {*PHASES, Factor.SECTOR}))
+        weights, inside = weights / weights.sum(), 1.0
+        if self._sectors:
+            charges = np.concatenate(self._steps.at_saved(self._steps.recorded["charge"]))
+            inside = weights @ np.isin(np.abs(charges), self._sectors) or 1.0
+        chances = (weights + 1 / len(weights)) / 2
+        for start in np.sort(rng.choice(len(fields), max(1, count // len(kinds)), p=chances)):
+            before = action.fermion_action(links := fields[start])
+            for kind in kinds:
+                offer, charge, change = jumps.propose(links, kind, rng)
+                try:
+                    acceptance = np.exp(min(0.0, before - action.fermion_action(offer) - change))
+                    log_weight = self._weights.log_relative_weight(offer)
+                except NumericalError:  # the determinant vanishes to working precision
+                    acceptance, log_weight = 0.0, -np.inf
+                counts = not self._sectors or abs(charge) in self._sectors
+                yield (
+                    links,
+                    offer,
+                    counts * acceptance * weights[start] / chances[start] / LUMP_REMOVAL / inside,
+                    log_weight,
+                )
 
 
 def missed_share(action: Action, fields: Sequence[np.ndarray], charges: np.ndarray, weights: np.ndarray) -> float:

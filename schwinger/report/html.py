@@ -14,7 +14,8 @@ from schwinger.report.progress import Bar
 from schwinger.report.results import result_tables
 from schwinger.results.comparison import compare_within
 from schwinger.results.densities import results as dos
-from schwinger.results.ensemble import Ensemble, Ensembles
+from schwinger.results.ensemble import Ensemble
+from schwinger.results.loading import Ensembles
 from schwinger.results.measured import Results, measure_all
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text

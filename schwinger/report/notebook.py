@@ -8,7 +8,8 @@ from schwinger.report.continuum import limit_tables
 from schwinger.report.numbers import rounded
 from schwinger.report.results import keys_text
 from schwinger.report.tables import TextTable, comparison_table
-from schwinger.results.ensemble import Ensemble, Ensembles
+from schwinger.results.ensemble import Ensemble
+from schwinger.results.loading import Ensembles
 
 if TYPE_CHECKING:
     from schwinger.results.comparison import Comparison

@@ -14,7 +14,8 @@ from schwinger.model.settings import PROPOSALS
 from schwinger.observables.recorded import loop_names
 from schwinger.results.charge_test import Charges, ChargeTest, equal_charges_test, least_of
 from schwinger.results.costs import CHARGE, Costs, costs_of
-from schwinger.results.ensemble import Ensemble, load
+from schwinger.results.ensemble import Ensemble
+from schwinger.results.loading import load
 from schwinger.results.scoring import Score, has_log_q, score
 from schwinger.runfile.keys import dotted
 from schwinger.runfile.reading import value_text

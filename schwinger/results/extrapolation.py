@@ -14,8 +14,9 @@ from schwinger.lattice.gauge import topological_charge, unit_flux
 from schwinger.lattice.spectrum import lowest_eigenvalues
 from schwinger.observables.catalogue import Name, parse
 from schwinger.results.densities.flux import sharp_boson_mass
-from schwinger.results.ensemble import Ensemble, open_ensembles
+from schwinger.results.ensemble import Ensemble
 from schwinger.results.lines import Line, in_units_of_g, inherited, lines_of, ready_to_combine
+from schwinger.results.loading import open_ensembles
 from schwinger.results.volumes import VolumeLimit, volume_limits
 from schwinger.statistics.continuum import (
     EVEN_POWERS,

@@ -99,7 +99,7 @@ def run(
     if shortfalls:
         raise SchwingerError("\n".join(shortfalls))
 
-    from schwinger.results.ensemble import load
+    from schwinger.results.loading import load
 
     return load(folder, jobs=jobs)
 

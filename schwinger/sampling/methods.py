@@ -88,6 +88,9 @@ class Method:
             return Mixture(trajectory, moves, 1)
         update = local_update(target, tuning, self.sweeps) if name == "local" else direct_update(target, tuning)
         if tuning.draw_renewal is not None:  # warm-up has scouted the guide
+            if self.flattened_sectors and target.estimator.is_exact:
+                # The draws get stuck on lumps of flux, which a jump removes. That halves the variance of Q².
+                update = Mixture(update, [jump], 1)
             update = WhereHeavy(update, self.cost(target, tuning), target, tuning)
         if name == "local" and self.guided and tuning.sweep_renewal < _SLOW_SWEEPS:
             rounds = 1 if target.action.is_quenched else _SLOW_SWEEPS  # without a determinant they cost little

@@ -17,7 +17,7 @@ from schwinger.sampling.step import Info, State, Target, Update
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort
 
 # Raise it whenever the stages, or the meaning of anything in `Tuning`, change.
-STATE_VERSION = 3
+STATE_VERSION = 4
 
 _WARM = "warm"
 _TRIAL_FIELDS = 7  # on which a stochastic determinant is tuned

@@ -86,4 +86,5 @@ def effort(action: Action, usual: int, least: int) -> int:
 def in_pieces(action: Action, count: int, fewest: int = 1) -> tuple[int, int]:
     """Split the work of about `count` determinants. Returns the number of pieces, and the determinants in each."""
     pieces = min(count, max(fewest, ceil(count * max(action.cost, action.volume / 256) / _COST_OF_A_PIECE)))
-    return pieces, ceil(count / pieces)
+    size = max(1, round(count / pieces))
+    return ceil(count / size), size

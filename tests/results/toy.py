@@ -7,7 +7,7 @@ import numpy as np
 from schwinger.lattice.gauge import unit_flux
 from schwinger.model.settings import MODEL, Settings
 from schwinger.observables.recorded import recorded
-from schwinger.results.ensemble import load
+from schwinger.results.loading import load
 from schwinger.results.measured import measure_all
 from schwinger.runner.chain import Step
 from schwinger.runner.local import run_ensembles

@@ -8,7 +8,7 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from schwinger.errors import NumericalError
 from schwinger.jit import kernel
@@ -18,6 +18,7 @@ from schwinger.lattice.wilson.operator import Wilson
 from schwinger.lattice.wilson.stencil import GAMMA5, hopping
 
 LARGEST_EIGENVALUE = 3  # of |H|, on any field
+LARGEST_DIAGONALISED = 32  # sites; up to here a full decomposition is the quicker way
 QUADRATURE_ERROR = 1e-13
 MOST_HALF_OCTAVES = 24
 LARGEST_DEFICIT = 1e-10
@@ -27,11 +28,12 @@ _NEARLY_THE_KERNEL = Wilson(-1.0, SAFE_GAP)
 
 
 def kernel_sign(links: np.ndarray) -> np.ndarray:
-    sign = _by_quadrature(links)
+    sign = _by_quadrature(links) if links[0].size > LARGEST_DIAGONALISED else None
     # An eigenvalue below the quadrature's range would leave Tr ε² short.
     if sign is not None and abs(np.vecdot(sign, sign).real - 1).sum() < LARGEST_DEFICIT:
         return sign
-    values, vectors = linalg.eigh(np.tile(GAMMA5, links[0].size)[:, None] * Wilson(-1.0).matrix(links).toarray())
+    wilson = hopping(links).dense() + np.eye(links.size)  # its diagonal is m + 2
+    values, vectors = np.linalg.eigh(np.tile(GAMMA5, links[0].size)[:, None] * wilson)
     if np.abs(values).min() < SMALLEST_EIGENVALUE:
         raise NumericalError("the overlap operator is not defined on this field: its Wilson kernel has a zero mode")
     return vectors * np.sign(values) @ vectors.conj().T

@@ -80,6 +80,6 @@ def fields_worth_saving(settings: Settings, wanted: Wanted, pilot: Pilot) -> int
         return SPARSE_SAVING
     if settings.proposal.method not in EXACT_METHODS or not settings.is_exact:
         return 1  # the pilot uses another method, and so cannot tell
-    steps = pilot.length(settings, PILOT_STEPS if is_sharpened else PILOT_STEPS // 3)
-    spacing = 2 * (pilot.run(settings, steps).result("plaquette").tau_int or 0.5)
+    ensemble = pilot.latest or pilot.run(settings, pilot.length(settings, PILOT_STEPS // 3))
+    spacing = 2 * (ensemble.result("plaquette").tau_int or 0.5)
     return math.ceil(spacing) if is_sharpened else math.floor(spacing)  # identities cost far more than a step

@@ -20,6 +20,8 @@ class Pilot:
     def __init__(self, folder: Path, name: str, make_chain: MakeChain, tell: Callable[[str], None]) -> None:
         self._folder, self._name, self._make_chain = folder, name, make_chain
         self.tell: Callable[[str], None] = lambda message: tell(f"{name}: {message}")
+        self.latest: Ensemble | None = None
+        """The last run, for choices that need the physics only roughly."""
 
     def length(self, settings: Settings, usual: int) -> int:
         """`usual` steps where a determinant is cheap, and fewer where it is not."""
@@ -38,4 +40,5 @@ class Pilot:
         )
         name = layout.identity(own.defining_keys(), own.chosen.regulator, own.chosen.log_offset)
         run_ensembles(self._folder, MODEL, {name: own}, self._make_chain, jobs=1)
-        return Ensemble(StoredEnsemble(self._folder / name), jobs=1)
+        self.latest = Ensemble(StoredEnsemble(self._folder / name), jobs=1)
+        return self.latest

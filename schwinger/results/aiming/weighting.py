@@ -40,6 +40,13 @@ def sectors_to_flatten(settings: Settings, wanted: Wanted) -> int:
     return min(sectors, action.volume // 2 - 1, 100)
 
 
+def regulator_is_enough(wanted: Wanted, pilot: Pilot) -> bool:
+    """Whether flattening would only cost time: no result counts the charge, and the regulated pilot needed no bias."""
+    if not pilot.latest or any(part.is_of_charge for parts in wanted.values() for part in parts):
+        return False
+    return not any(pilot.latest.stored.chains[0].notes["tuning"]["charge_bias"])
+
+
 def needs_regulator(settings: Settings, wanted: Wanted) -> bool:
     """Whether it could help, and can be had. A plug-in knows only the run file's own determinant."""
     if not settings.count or settings.fermion_action:
@@ -56,6 +63,8 @@ def with_regulator(settings: Settings, pilot: Pilot) -> Settings:
     action, strength = settings.action, settings.chosen.regulator or usual_strength(settings.action)
     if action.gap > 2 * strength:
         return settings.with_choices(regulator=0.0, log_offset=0.0)
+    if not settings.chosen.regulator:
+        strength *= 2  # a pilot can judge far weaker regulators than its own, but hardly stronger ones
     for _ in range(MOST_PILOTS):
         trial = settings.with_choices(regulator=strength, log_offset=0.0)
         ensemble, tried = pilot.run(trial, pilot.length(settings, PILOT_STEPS)), strength * TRIED_STRENGTHS

@@ -19,11 +19,17 @@ _SMALLEST_REFRESH = 1e-3
 def direct_density(action: Action, tuning: Tuning) -> DirectDensity:
     """The density of the draws, from the fitted guide.
 
-    With `flatten_charge`, the sectors with Q ≠ 0 are offered more often if their weights scatter more. Otherwise the
-    chain could stay for long on one of their fields.
+    With `flatten_charge`, some sectors are offered more often than the chain visits them, which shortens its stays on
+    any one of their fields. These are the sectors with Q ≠ 0 if their weights scatter more, and the outer ones, where
+    a long stay would add most to the error of Q².
     """
     guide = direct_guide(action, tuning)
-    return DirectDensity(action, guide.favouring([0.0, tuning.excess_scatter * any(tuning.charge_bias)]))
+    if len(tuning.charge_bias) == 1:
+        return DirectDensity(action, guide)
+    guide = guide.favouring([0.0, tuning.excess_scatter * any(tuning.charge_bias)])
+    shares = np.exp(DirectDensity(action, guide).log_guide_shares)
+    squares = np.arange(len(shares)) ** 2
+    return DirectDensity(action, guide.favouring(np.log(np.maximum(1, squares / (1 + shares @ squares))).tolist()))
 
 
 def direct_update(target: Target, tuning: Tuning) -> Update:
