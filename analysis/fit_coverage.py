@@ -9,8 +9,7 @@ import numpy as np
 
 from schwinger.statistics.continuum import WITH_LOGARITHM, continuum_limit
 from schwinger.statistics.flux_fit import boson_mass
-from schwinger.statistics.masses import fitted_mass
-from schwinger.statistics.states import Spectrum, lowest_state
+from schwinger.statistics.masses import lowest_state, meson_spectrum, pion_spectrum
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.statistics import made_up
@@ -18,12 +17,12 @@ from tests.statistics import made_up
 
 def pion(rng, **shape):
     correlator, mass = made_up.meson(rng, **shape)
-    return fitted_mass(correlator), mass
+    return lowest_state(correlator, pion_spectrum("alternating" in shape)).mass, mass
 
 
 def singlet(rng, is_crowded=False, **shape):
     correlator, mass = made_up.singlet(rng, **shape)
-    return lowest_state(correlator, Spectrum("partner" in shape, is_crowded)).mass, mass
+    return lowest_state(correlator, meson_spectrum("partner" in shape, is_crowded)).mass, mass
 
 
 def boson(rng, sharp=False, **shape):
@@ -66,6 +65,9 @@ if __name__ == "__main__":
             continue
         runs = [case(np.random.default_rng(seed)) for seed in range(options.repeats)]
         kept = np.array([(result.mean - truth, result.error, truth) for result, truth in runs if result.reliable])
+        if not len(kept):
+            print(f"{name:44}{0:9.0%}")
+            continue
         pulls = kept[:, 0] / kept[:, 1]
         print(
             f"{name:44}{len(kept) / len(runs):9.0%}{np.mean(abs(pulls) < 2):9.1%}{pulls.mean():+11.2f}"

@@ -67,9 +67,10 @@ def static_potential(context: Context, r: int, t: int | None = None) -> Derived:
         seen = f"a plateau needs {2 * SHORTEST_FIT + 2} sites in time, so this is only the value at t = {half_time - 1}"
         return _without_plateau(static_potential(context, r, half_time - 1), seen, "use a longer lattice in time")
     # Without fermions the loops fall as one exponential. With them, the boson of mass g √(N/π) or more can be added.
-    gap = math.sqrt(context.flavours / math.pi / max(context.action.beta, 1)) or None
+    boson = math.sqrt(context.flavours / math.pi / max(context.action.beta, 1))
+    spectrum = masses.static_spectrum(context.action.shape[0], boson)
     parents = [_loop_on_saved_fields(context, r, t) for t in range(1, min(half_time, LARGEST_SHARED_LOOP) + 1)]
-    fit = Derived(parents, partial(masses.fitted_potential, gap=gap))
+    fit = Derived(parents, lambda loops: masses.lowest_state([Estimate(1.0), *loops], spectrum).mass)
     if context.theta or not context.is_even:
         seen = "a background field gives the two orders of the charges different potentials, and the loop mixes them"
         return _without_plateau(fit, seen, "give t, as in static_potential(r,t)")

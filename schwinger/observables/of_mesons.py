@@ -244,15 +244,21 @@ def _fit(
     slices, is_staggered = _slices(channel, context), context.operators[0].spins == 1
     if reason := _why_no_mass(channel, context):
         raise InputError(f"{channel.name}_mass: {reason}. {channel.name}_correlator can still be measured")
-    if channel is PION and not (is_staggered and context.momentum):
+    momentum = 2 * math.pi * context.momentum / context.action.shape[1]
+    quarks = 2 * math.asinh(np.mean([dirac.gap for dirac in context.operators]))
+    heaviness = math.hypot(quarks, momentum) * math.sqrt(max(context.action.beta, 1))
+    if channel is PION:
+        spectrum = masses.pion_spectrum(is_staggered, not context.momentum, heaviness)
+    else:
+        spectrum = masses.meson_spectrum(is_staggered, channel.is_scalar, heaviness)
+    if channel is PION and spectrum.partner != states.PARTNER:  # its signal is so good that a short lattice will do
         check_window(context, first or 0, last, SHORTEST_FIT)
-        return slices, partial(masses.pion_fit, first=first, last=last)
-    spectrum = states.Spectrum(has_partner=is_staggered, is_crowded=channel.is_scalar)
-    if first == 0:
+    elif first == 0:
         raise InputError(f"{channel.name}_mass: this fit starts at t = 1 or later")
-    span = spectrum.span(with_excited=first is None)
-    check_window(context, first or spectrum.least_half_time - span, last, span)
-    fit = partial(states.lowest_state, spectrum=spectrum, first=first, last=last)
+    else:
+        span = spectrum.span(with_excited=first is None)
+        check_window(context, first or spectrum.least_half_time - span, last, span)
+    fit = partial(masses.lowest_state, spectrum=spectrum, first=first, last=last)
     if channel.is_scalar and first is None and len(distances := _distances(context)) > 1:
         return _with_extended_sources(_Matrix(channel, context, distances), context, len(distances), fit)
     return slices, fit
@@ -274,7 +280,7 @@ def _with_extended_sources(
 
     def fit_best(entries: Sequence[Estimate]) -> masses.MassFit:
         matrices = np.array(entries, dtype=object).reshape(shape)
-        vectors = (states.best_combination(matrices.tolist(), t) for t in odd_times)
+        vectors = (masses.best_combination(matrices.tolist(), t) for t in odd_times)
         vector = next((each for each in vectors if each is not None), np.eye(size)[0])
         vector, upper = vector / vector[np.abs(vector).argmax()], np.triu_indices(size)
         weights = ((2 - np.eye(size)) * np.outer(vector, vector))[upper]

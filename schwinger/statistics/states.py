@@ -1,10 +1,11 @@
-"""The lowest state of a correlator that is too noisy, or alternates too strongly, for a fit to its logarithm.
+"""The one fit behind every meson's mass and the static potential: a correlator as a sum of states.
 
-    C(t) = A c(M, t) + B (-1)^t c(M', t) + A₂ c(M₂, t),        c(E, t) = exp(-E t) + exp(-E (T - t))
+    meson          C(t) = Σ A (±1)^t cosh E(T/2 - t)
+    Wilson loop    W(t) = exp(-V t) Σ A cosh (E - V)(T/2 - t)
 
-Only staggered fermions have the second term, a partner of the opposite parity, which may be the lighter state. The
-third is an excited state, which a fit has if the data choose its window. The fit is to C(t) itself, so a slice without
-a signal gets little weight and does no harm.
+A meson can go either way round the lattice. Static charges cannot, but a boson that they emit can. The sign alternates
+for a staggered partner. The fit is to the correlator itself, so a slice without a signal gets little weight and does no
+harm. `masses` chooses the slices, and judges the result.
 """
 
 from collections.abc import Sequence
@@ -12,230 +13,176 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import leastsq
 
-from schwinger.statistics.estimate import Estimate, derive, unknown
-from schwinger.statistics.gamma import fluctuations, load_pyerrors
-from schwinger.statistics.joint import covariance_of_means, hotelling_p_value
-from schwinger.statistics.masses import EARLIEST_START, LEAD, MassFit, for_later_slices
-from schwinger.statistics.problems import Kind, Problem
-from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, with_window_error
+from schwinger.statistics.joint import Covariance, hotelling_p_value
+from schwinger.statistics.windows import Trial, Window
 
-LIGHTEST, HEAVIEST = 0.1, 5.0  # the energies that are tried, as E T/2 and as E
-TRIAL_ENERGIES = 40
-LARGEST_NOISE = 0.3  # error over mean, where the signal is taken to end
-REACH = 1.5  # a chosen window ends this far beyond the signal, since later slices tell the noise that all slices share
+MASS_RANGE = (1e-5, 30.0)
+_TRIAL_ENERGIES = np.geomspace(*MASS_RANGE, 90)
 # Weights from a covariance with ν degrees of freedom make the error too small, by the fit's own degrees over ν.
 FREEDOM_FOR_CORRELATIONS = 15
-LARGEST_ERROR = 0.1  # as a share of the mass; beyond it the fit is not linear within its errors, or has no plateau
-LARGEST_CROWDED_ERROR = 0.05  # with less precision, two close states look like one that lies between them
-WEAKEST_SIGNAL = 5  # the state's term at the first slice, in errors
+_SPARE_FREEDOM = 3  # beyond the size of a covariance matrix, for it to be inverted at all
 
 
-class _State(NamedTuple):
-    """One beside the lowest. It may be too faint to fix its energy, so ln(E/M) = centre ± width counts as a datum."""
+class State(NamedTuple):
+    """One beside the lowest, whose mass is M. Its energy is E = floor · M + (share · M + gap) exp(width · z).
 
-    sign: int  # its term has this to the power t
-    centre: float
-    width: float
-
-
-_PARTNER = _State(-1, 0.0, 2.0)
-_EXCITED, _CLOSELY_EXCITED = _State(1, np.log(2), 0.3), _State(1, np.log(1.4), 0.15)
-CLOSER = 1.5  # in widths; the error takes in the shift of the mass if the excited state is expected this much lower
-
-
-class Spectrum(NamedTuple):
-    """What a channel is known to hold beside its lowest state."""
-
-    has_partner: bool = False
-    is_crowded: bool = False
-    """Whether further states lie so close above, and are so strong, that they can pass for a plateau."""
-
-    def span(self, with_excited: bool) -> int:
-        """The least last - first of a fit."""
-        return 2 + 2 * self.has_partner + with_excited
-
-    @property
-    def least_half_time(self) -> int:
-        """For the data to have two starts to choose from."""
-        return EARLIEST_START + 1 + self.span(True)
-
-
-def lowest_state(
-    correlator: Sequence[Estimate], spectrum: Spectrum, first: int | None = None, last: int | None = None
-) -> MassFit:
-    """A fit from t = `first` to `last`, by default T/2. Without either, the data choose both."""
-    half_time, span = len(correlator) - 1, spectrum.span(first is None)
-    reach = Window(1 if first is None else first, half_time if last is None else last)
-    reach.check(half_time, 1, span)
-    if not all(value.error for value in correlator[reach.first : reach.last + 1]):
-        inherited = (fault for value in correlator[reach.first : reach.last + 1] for fault in value.faults)
-        missing = unknown(*inherited, Problem(Kind.NO_ERROR, "this fit needs the errors of its slices", "raise steps"))
-        return MassFit(missing, missing)
-    partners = [_PARTNER] * spectrum.has_partner
-    if first is not None:
-        return _Fits(correlator, reach, partners).result(
-            reach, "start later, or give no slices and let the data choose"
-        )
-
-    last = min(half_time, max(spectrum.least_half_time, round(REACH * _end_of_signal(correlator))))
-    fits = _Fits(correlator, Window(1, last), [*partners, _CLOSELY_EXCITED if spectrum.is_crowded else _EXCITED])
-    found = plateau(fits.trial, fits.covariance.matrix, range(EARLIEST_START, last - span + 1), last, LEAD)
-    doubt, cure = np.hypot(found.drift, fits.shift_by_closer_state(found.late)), for_later_slices(correlator, last)
-    mass, gradient, _ = fits.trial(found.late)
-    error, faults = np.sqrt(doubt**2 + gradient @ fits.covariance.matrix @ gradient), []
-    if not (found.is_found and error <= mass * (LARGEST_CROWDED_ERROR if spectrum.is_crowded else LARGEST_ERROR)):
-        seen = f"between t = {found.early.first} and {last} the lowest state cannot be told from those above it"
-        faults = [Problem(Kind.NO_PLATEAU, seen, cure)]
-    return fits.result(found.late, cure, float(doubt), faults)
-
-
-def best_combination(matrices: Sequence[Sequence[Sequence[Estimate]]], t: int) -> np.ndarray | None:
-    """The v that solves C(t + 1) v = λ C(t) v with the largest λ, or None unless C(t) is clearly positive.
-
-    `matrices` holds C[t][sink][source]. v · C v is then the correlator of the operator with the least share of other
-    states. Alternating states have a negative λ, and their terms are positive at an odd t.
+    It may be too faint to fix that energy, so z = 0 ± 1 counts as a datum.
     """
-    pyerrors, pair = load_pyerrors(), np.array(matrices[t : t + 2], dtype=object)
-    if not all(entry.error for entry in pair.flat):
-        return None
-    means, errors = (np.vectorize(lambda entry, key=key: getattr(entry, key))(pair[0]) for key in ("mean", "error"))
-    if (np.diag(means) <= WEAKEST_SIGNAL * np.diag(errors)).any() or np.linalg.eigvalsh(means)[0] <= 0:
-        return None
-    return pyerrors.Corr(list(np.frompyfunc(lambda entry: entry.obs, 1, 1)(pair))).GEVP(0, 1, sort=None)[0]
+
+    sign: int
+    """Its term has this to the power t."""
+    floor: float = 0.0
+    share: float = 0.0
+    gap: float = 0.0
+    width: float = 0.0
+
+    def closer(self, factor: float) -> "State":
+        """With its height above the lowest state multiplied by the factor."""
+        return self._replace(floor=1 + factor * (self.floor - 1), share=factor * self.share)
 
 
-def _end_of_signal(correlator: Sequence[Estimate]) -> int:
-    """C(t - 1) + 2 C(t) + C(t + 1) has little of an alternating term."""
-    for t in range(EARLIEST_START, len(correlator) - 1):
-        smooth = np.dot([0.25, 0.5, 0.25], [value.mean or 0 for value in correlator[t - 1 : t + 2]])
-        if (correlator[t].error or 0) > LARGEST_NOISE * smooth:
-            return t - 1
-    return len(correlator) - 1
+PARTNER = State(-1, share=1, width=2)
+CONSERVED_PARTNER = State(-1)  # the Goldstone pion's is a conserved charge, and so does not decay
+EXCITED = State(1, floor=1.5, share=0.7, width=1)
+CLOSELY_EXCITED = State(1, floor=1.1, share=0.3, width=0.8)
 
 
-class _Solution(NamedTuple):
-    """The parameters are ln E of each state, and then each state's term at the window's first slice."""
+class Solution(NamedTuple):
+    """The parameters are ln M, the other states' z, and then each state's term at the window's first slice."""
 
     parameters: np.ndarray
     gradients: np.ndarray
     """Their derivatives by the data, as rows."""
+    by_last_expectation: float
+    """The derivative of ln M by the value that is expected of the last z."""
     chi_squared: float
 
 
-class _Fits:
-    """Fits of the lowest state and the `others` to the means of C(t), in any window within `reach`."""
+class Fits:
+    """Fits of the lowest state and the `others`, in any window of the `means` that start at t = `offset`."""
 
-    def __init__(self, correlator: Sequence[Estimate], reach: Window, others: Sequence[_State]) -> None:
-        self._used, self._offset = correlator[reach.first : reach.last + 1], reach.first
-        self._half_time, self._others, self._states = len(correlator) - 1, others, 1 + len(others)
-        self._means = np.array([value.mean for value in self._used])
-        chains = zip(*(fluctuations(value.obs) for value in self._used if value.obs is not None), strict=True)
-        self.covariance = covariance_of_means([np.array(chain).T for chain in chains])
-        self._logs = np.linspace(np.log(LIGHTEST / self._half_time), np.log(HEAVIEST), TRIAL_ENERGIES)
-        self._best = cache(self._fit)
+    def __init__(
+        self,
+        means: np.ndarray,
+        covariance: Covariance,
+        offset: int,
+        half_time: int,
+        others: Sequence[State],
+        is_static: bool = False,
+    ) -> None:
+        self.covariance, self._means, self._offset, self._half_time = covariance, means, offset, half_time
+        self._others, self.states, self._one_way = others, 1 + len(others), float(is_static)
+        self._signs, *self._terms = np.transpose([State(1, floor=1), *others])
+        self.best = cache(self._fit)
 
-    def trial(self, window: Window) -> Trial:
-        best, gradient = self._best(window, self._is_correlated(window)), np.zeros(len(self._means))
-        is_inside = self._logs[1] < best.parameters[0] < self._logs[-2] and best.parameters[self._states] > 0
-        mass = np.exp(best.parameters[0]) if is_inside else np.nan
-        gradient[self._rows(window)] = mass * best.gradients[0]
-        return Trial(mass, gradient, self._p_value(window))
-
-    def result(self, window: Window, cure: str, doubt: float = np.nan, faults: Sequence[Problem] = ()) -> MassFit:
-        """To first order in the data. `doubt` is the error that comes from the choice of the window."""
-        trial, rows = self.trial(window), self._rows(window)
-        best, slices = self._best(window, self._is_correlated(window)), [self._used[row] for row in rows]
-
-        def parameter(number: int, factor: float, value: float) -> Estimate:
-            gradient = factor * best.gradients[number]
-            return derive(lambda *means: value + gradient @ (means - self._means[rows]), *slices)
-
-        mass = judged_fit(parameter(0, trial.mass, trial.mass), window, trial.p_value, cure)
-        term = parameter(self._states, 1.0, best.parameters[self._states])
-        is_clear = (mass.error or np.inf) <= LARGEST_ERROR * trial.mass
-        if not (is_clear and (term.mean or 0) >= WEAKEST_SIGNAL * (term.error or np.inf)):
-            seen = f"from t = {window.first} on, the correlator is too noisy to fix a mass"
-            mass = mass.with_faults([Problem(Kind.WEAK_SIGNAL, seen, "raise steps")])
-        mass = with_window_error(mass, [doubt]).with_faults(faults)
-        decay = np.array([window.first, 2 * self._half_time - window.first])
-        return MassFit.of(mass, derive(lambda energy, size: size / np.exp(-energy * decay).sum(), mass, term))
-
-    def shift_by_closer_state(self, window: Window) -> float:
-        """Of the mass, if the last state is expected at a lower energy."""
-        closer = self._fit(window, self._is_correlated(window), CLOSER)
-        return np.exp(closer.parameters[0]) - self.trial(window).mass
-
-    def _rows(self, window: Window) -> np.ndarray:
+    def rows(self, window: Window) -> np.ndarray:
         return np.arange(window.first, window.last + 1) - self._offset
 
-    def _freedom(self, window: Window) -> int:
-        """Each further state has two parameters, and brings one datum."""
-        return len(self._rows(window)) - 1 - self._states
+    def trial(self, window: Window) -> Trial:
+        best, gradient = self.best(window), np.zeros(len(self._means))
+        mass = np.exp(best.parameters[0].clip(-99, 99))
+        if not (_TRIAL_ENERGIES[1] < mass < _TRIAL_ENERGIES[-2] and best.parameters[self.states] > 0):
+            mass = np.nan
+        gradient[self.rows(window)] = mass * best.gradients[0]
+        if not (bins := self._bins(window)):
+            return Trial(mass, gradient, None)
+        return Trial(
+            mass, gradient, hotelling_p_value(best.chi_squared, bins - self.states - 1, self.covariance.freedom)
+        )
 
-    def _can_invert(self, window: Window) -> bool:
-        return self.covariance.freedom >= 2 * len(self._rows(window))
+    def excited_doubt(self, window: Window) -> float:
+        """How far the mass moves if the last state's z is expected to be 1 in the place of 0."""
+        return self.trial(window).mass * self.best(window).by_last_expectation
 
-    def _is_correlated(self, window: Window) -> bool:
-        return self._can_invert(window) and self.covariance.freedom >= FREEDOM_FOR_CORRELATIONS * self._freedom(window)
+    def _bins(self, window: Window) -> int:
+        """As many sums of neighbouring slices as the covariance is known for, or 0 if that is too few for a test.
 
-    def _p_value(self, window: Window) -> float | None:
-        """Of the correlated fit."""
-        if not self._can_invert(window):
-            return None
-        return hotelling_p_value(self._best(window, True).chi_squared, self._freedom(window), self.covariance.freedom)
+        The parameters that no datum of their own pays for are M and the amplitudes.
+        """
+        freedom = self.covariance.freedom
+        bins = min(len(self.rows(window)), self.states + 1 + max(1, freedom // FREEDOM_FOR_CORRELATIONS))
+        return bins if freedom >= bins + _SPARE_FREEDOM else 0
 
-    def _whitening(self, window: Window, is_correlated: bool) -> np.ndarray:
-        """The matrix that turns residuals into the terms of χ."""
-        matrix = self.covariance.matrix[np.ix_(self._rows(window), self._rows(window))]
+    def _whitening(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The slices' errors, and the matrix that turns residuals into the terms of χ."""
+        matrix = self.covariance.matrix[np.ix_(self.rows(window), self.rows(window))]
         errors = np.sqrt(np.diag(matrix))
-        if not is_correlated:
-            return np.diag(1 / errors)
-        values, vectors = np.linalg.eigh(matrix / np.outer(errors, errors))
-        return (vectors / np.sqrt(values.clip(1e-14))).T / errors
+        if not (bins := self._bins(window)):
+            return errors, np.diag(1 / errors)
+        # The longer sums are the late ones, where the correlator has the least structure.
+        sums = np.array([part.sum(axis=0) for part in np.array_split(np.diag(1 / errors)[::-1], bins)])
+        values, vectors = np.linalg.eigh(sums @ matrix @ sums.T)
+        return errors, (vectors / np.sqrt(values.clip(1e-14))).T @ sums
 
-    def _shapes(self, logs: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """c(E, t) / c(E, first) as [t, energy], and its derivative by ln E."""
-        distances = (self._half_time - np.arange(window.first, window.last + 1))[:, None] * np.exp(logs)
-        log_cosh, slopes = np.logaddexp(distances, -distances), distances * np.tanh(distances)
-        shapes = np.exp(log_cosh - log_cosh[0])
-        return shapes, shapes * (slopes - slopes[0])
+    def _shapes(self, mass: np.ndarray, energies: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """[t, state] → the term over its value at the first slice, and the derivative of its logarithm by E."""
+        distances = (self._half_time - np.arange(window.first, window.last + 1))[:, None]
+        swings = (energies - self._one_way * mass) * distances
+        logs, slopes = self._one_way * mass * distances + np.logaddexp(swings, -swings), distances * np.tanh(swings)
+        return np.exp(logs - logs[0]), slopes - slopes[0]
 
-    def _fit(self, window: Window, is_correlated: bool, closer: float = 0.0) -> _Solution:
-        whiten, states = self._whitening(window, is_correlated), self._states
-        target = whiten @ self._means[self._rows(window)]
-        own_signs, centres, widths = np.reshape(self._others, (-1, 3)).T
-        signs = np.append(1, own_signs) ** np.arange(len(target))[:, None]
-        prior = (np.eye(states)[1:] - np.eye(1, states)) / widths[:, None]
-        expected = centres / widths - closer * (np.arange(1, states) == states - 1)
+    def _fit(self, window: Window) -> Solution:
+        """Only the energies are searched for. At each try, the amplitudes follow by linear least squares."""
+        (errors, whiten), data = self._whitening(window), self._means[self.rows(window)]
+        target, elapsed = whiten @ data, np.arange(len(data))[:, None]
+        floors, shares, gaps, widths = self._terms
+        prior = np.eye(self.states)[1:]
 
-        def terms(logs: np.ndarray) -> np.ndarray:
-            return whiten @ (signs * self._shapes(logs, window)[0])
+        @cache
+        def linearised(*energy_parameters: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            """The states' whitened terms, their best sizes, and the derivatives of the sum by ln M and each z."""
+            mass, factors = (
+                np.exp(np.clip(energy_parameters[0], -15, 5)),
+                np.exp(widths * np.clip(energy_parameters, -9, 9)),
+            )
+            heights = (shares * mass + gaps) * factors
+            shapes, slopes = self._shapes(mass, floors * mass + heights, window)
+            terms = whiten @ (shapes := shapes * self._signs**elapsed)
+            sizes = _pseudo_inverse(terms) @ target
+            derivatives = sizes * shapes * slopes * heights * widths
+            by_mass = slopes * (floors + shares * factors - self._one_way) - self._one_way * elapsed
+            derivatives[:, 0] = mass * (shapes * by_mass) @ sizes
+            return terms, sizes, whiten @ derivatives
 
-        def residuals(logs: np.ndarray) -> np.ndarray:
-            """With the best amplitudes for these energies."""
-            basis = np.linalg.qr(terms(logs)).Q
-            return np.append(target - basis @ (target @ basis), prior @ logs - expected)
+        def residuals(parameters: np.ndarray) -> np.ndarray:
+            terms, sizes, _ = linearised(*parameters)
+            return np.append(terms @ sizes - target, parameters[1:])
 
-        start = self._start(window, whiten, target)
-        start = np.append(start, start[0] + centres[len(start) - 1 :])
-        logs = least_squares(residuals, start, bounds=(self._logs[0] - 1, self._logs[-1] + 1)).x
-        sizes = np.linalg.lstsq(terms(logs), target)[0]
-        by_energy = whiten @ (signs * self._shapes(logs, window)[1] * sizes)
-        design = np.block([[by_energy, terms(logs)], [prior, np.zeros_like(prior)]])
-        norms = np.linalg.norm(design, axis=0).clip(1e-300)
-        gradients = (np.linalg.pinv(design / norms) / norms[:, None])[:, : len(target)] @ whiten
-        return _Solution(np.append(logs, sizes), gradients, float(np.sum(residuals(logs) ** 2)))
+        def jacobian(parameters: np.ndarray) -> np.ndarray:
+            terms, _, derivatives = linearised(*parameters)
+            return np.vstack([derivatives - terms @ (_pseudo_inverse(terms) @ derivatives), prior])
 
-    def _start(self, window: Window, whiten: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """The best ln M, and ln M' if there is a partner, among the trial energies. χ² can have several minima."""
-        shapes = self._shapes(self._logs, window)[0]
-        plain, alternating = (whiten * sign ** np.arange(len(target)) @ shapes for sign in (1, -1))
-        plain, alternating = (each / np.linalg.norm(each, axis=0) for each in (plain, alternating))
-        if _PARTNER not in self._others:
-            return self._logs[[np.argmax(target @ plain)]]
-        own, other, overlap = (target @ plain)[:, None], target @ alternating, plain.T @ alternating
+        start = self._start(window, data / errors, errors)
+        best = leastsq(residuals, start, Dfun=jacobian, full_output=True, factor=0.5, diag=np.ones(self.states))[0]
+        terms, sizes, derivatives = linearised(*best)
+        design = np.block([[derivatives, terms], [prior, np.zeros_like(prior)]])
+        inverse, chi_squared = _pseudo_inverse(design), float(np.sum(residuals(best) ** 2))
+        return Solution(np.append(best, sizes), inverse[:, : len(target)] @ whiten, inverse[0, -1], chi_squared)
+
+    def _start(self, window: Window, scaled: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """χ² can have several minima. The search starts from the trial energies that suit the slices best, taken one by
+        one and with no excited state."""
+        shapes, start = (
+            self._shapes(_TRIAL_ENERGIES, _TRIAL_ENERGIES, window)[0] / errors[:, None],
+            np.zeros(self.states),
+        )
+        plain = shapes / np.linalg.norm(shapes, axis=0)
+        if not self._others or self._others[0].sign > 0:
+            start[0] = np.log(_TRIAL_ENERGIES[np.argmax(scaled @ plain)])
+            return start
+        logs, width = np.log(_TRIAL_ENERGIES), self._others[0].width
+        alternating = (-1) ** np.arange(len(plain))[:, None] * (plain if width else plain[:, :1])
+        own, other, overlap = (scaled @ plain)[:, None], scaled @ alternating, plain.T @ alternating
         explained = (own - overlap * other) ** 2 / (1 - overlap**2).clip(1e-12) + other**2
-        explained -= (np.subtract.outer(self._logs, self._logs) / _PARTNER.width) ** 2
-        return self._logs[list(np.unravel_index(explained.argmax(), explained.shape))]
+        distances = (logs - logs[:, None]) / width if width else np.zeros_like(explained)
+        best = np.unravel_index(np.argmax(explained - distances**2), explained.shape)
+        start[:2] = logs[best[0]], distances[best]
+        return start
+
+
+def _pseudo_inverse(matrix: np.ndarray) -> np.ndarray:
+    """Its columns may differ in size by many decades."""
+    norms = np.linalg.norm(matrix, axis=0).clip(1e-150)
+    return np.linalg.pinv(matrix / norms) / norms[:, None]
