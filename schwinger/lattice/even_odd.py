@@ -1,15 +1,17 @@
 """What the staggered and the Wilson factor share: a matrix A on the even sites is factorised in the place of D."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from schwinger.jit import kernel
-from schwinger.lattice.neighbours import Hops
+from schwinger.lattice.neighbours import Hops, is_odd, rows_by_parity, sites_along_x
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.linalg import lanes
 from schwinger.linalg.dissection import FORWARD_STEPS, even_sites, neighbours
+from schwinger.linalg.inverse_entries import inverse_entries
 from schwinger.linalg.ldu import LDU, Plan, solve_four
 from schwinger.linalg.tiles import TILE, load, plus_product_diagonal, store, zero
 
@@ -22,10 +24,43 @@ class EvenOddFactor(Factor):
 
     @abstractmethod
     def _extension(self) -> tuple[float, Hops]:
-        """c and E such that D⁻¹ b is c X on the even sites and E X on the odd ones, for X = A⁻¹ b and an even source.
+        """c and E such that D⁻¹ b is c X on the even sites and E X on the odd ones, for an even source b.
 
-        The source may differ in the signs of its spin components, which no correlator notices.
+        Here X = A⁻¹ γ5 b, and without spin γ5 is 1. No correlator notices those signs of the source.
         """
+
+    @abstractmethod
+    def _even_diagonal(self) -> np.ndarray:
+        """S(n, n) as [t, x, spin, spin], from the selected inverse, with zeros on the odd sites."""
+
+    def from_points(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        spins, (sites, spin) = self.dirac.spins, np.divmod(rows, self.dirac.spins)
+        if is_odd(sites, self.links.shape[2]).any():
+            return super().from_points(rows, values)
+        return self._from_even((sites // 2 * spins + spin)[:, None], ((-1.0) ** spin * values)[:, None])
+
+    def _from_even(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """c X and E X for each X = A⁻¹ b, where b number k has the values[k] in the rows[k] of A."""
+        (scale, to_odd), ldu = self._extension(), self.ldu
+        sources, by_parity = (ldu.plan[0][rows], values + 0j), rows_by_parity(self.links.shape[1:], self.dirac.spins)
+        return _columns(*sources, scale, *to_odd, by_parity, ldu.empty_row(), ldu.tiles, ldu.right, ldu.plan)
+
+    def even_along_x(self, distances: Sequence[int]) -> np.ndarray:
+        if not any(distances):
+            return self._even_diagonal()[None]
+        (scale, to_odd), shape, spins = self._extension(), self.links.shape[1:], self.dirac.spins
+        sites = even_sites(shape)
+        ends = sites_along_x(sites, distances, shape[1])[..., None] // 2 * spins + np.arange(spins)
+        # For each distance, the rows of X that S is a sum of, as [site, spin, term], and their factors.
+        rows = [to_odd.columns[end] if d % 2 else end[..., None] for d, end in zip(distances, ends, strict=True)]
+        factors = [to_odd.values[end][:, None] if d % 2 else scale for d, end in zip(distances, ends, strict=True)]
+        entries = inverse_entries(self.ldu, np.repeat(np.dstack(rows).reshape(len(sites), -1), spins, axis=0))
+        terms = np.split(
+            entries.reshape(len(sites), spins, spins, -1), np.cumsum([row.shape[2] for row in rows]), axis=3
+        )
+        found = np.zeros((len(distances), self.links[0].size, spins, spins), dtype=complex)
+        found[:, sites] = [(factor * term).sum(axis=3).mT for factor, term in zip(factors, terms, strict=False)]
+        return (found * (-1) ** np.arange(spins)).reshape(-1, *shape, spins, spins)
 
     def correlators(
         self, sites: np.ndarray, spins: np.ndarray, phases: np.ndarray, antiquark: Factor | None = None
@@ -75,6 +110,38 @@ def _coupled_products(couplings: np.ndarray, inverse: np.ndarray, ahead: np.ndar
                         mirrored = entry(couplings, other, block, k, i).conjugate()
                         products[end, i, j] += mirrored * entry(inverse, 0, block, k, j)
     return products
+
+
+@kernel(fastmath={"contract"})
+def _columns(
+    places: np.ndarray,
+    values: np.ndarray,
+    scale: float,
+    hops: np.ndarray,
+    ends: np.ndarray,
+    by_parity: np.ndarray,
+    solved: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    plan: Plan,
+) -> np.ndarray:
+    position, columns = plan[0], np.empty((by_parity.size, len(places)), dtype=np.complex128)
+    for start in range(0, len(places), TILE):
+        solve_four(places[start : start + TILE], values[start : start + TILE], solved, left, right, plan)
+        for row in range(len(position)):
+            even, by_real, by_imaginary = (
+                scale * lanes.load(solved, position[row]),
+                lanes.spread(0.0),
+                lanes.spread(0.0),
+            )
+            for n in range(hops.shape[1]):
+                hop, conjugates = hops[row, n], lanes.load(solved, position[np.uint64(ends[row, n])])
+                by_real, by_imaginary = by_real + hop.real * conjugates, by_imaginary + hop.imag * conjugates
+            for k in range(min(TILE, len(places) - start)):
+                odd = complex(by_real[k] + by_imaginary[TILE + k], by_imaginary[k] - by_real[TILE + k])
+                columns[by_parity[0, row], start + k] = complex(even[k], -even[TILE + k])
+                columns[by_parity[1, row], start + k] = odd
+    return columns
 
 
 @kernel()

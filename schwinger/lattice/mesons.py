@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from schwinger.jit import FAST_MATH, kernel
-from schwinger.lattice.operator import SOURCES_AT_ONCE, Dirac, Factor
+from schwinger.lattice.neighbours import sites_along_x
+from schwinger.lattice.operator import SOURCES_AT_ONCE, Dirac
 from schwinger.lattice.propagator import (
     LARGEST_VOLUME_WITH_ALL_SOURCES,
     LARGEST_VOLUME_WITHOUT_WALLS,
@@ -94,20 +95,19 @@ class Quark:
     def columns(self, sites: np.ndarray, distances: Sequence[int]) -> np.ndarray:
         """S(n, m + d) U†, which transforms as if it started from m, as [t, x, spin, d, spin, m]."""
         (time, space), spins, (t, x) = self.shape, self.dirac.spins, np.divmod(sites, self.shape[1])
-        sources = np.zeros((time, space, spins, len(distances), spins, len(sites)), dtype=complex)
-        for (number, distance), spin in itertools.product(enumerate(distances), range(spins)):
-            place = t, (x + distance) % space, spin, number, spin, np.arange(len(sites))
-            sources[place] = self.line(distance)[t, x].conj()
-        solved = self.factor.propagate(sources.reshape(time * space * spins, -1))
-        return np.ascontiguousarray(solved).reshape(sources.shape)
+        ends = sites_along_x(sites, distances, space)
+        rows = spins * ends[:, None] + np.arange(spins)[:, None]
+        phases = np.array([self.line(distance)[t, x].conj() for distance in distances]).repeat(spins, axis=0)
+        solved = self.factor.from_points(rows.ravel(), phases.ravel())
+        return np.ascontiguousarray(solved).reshape(time, space, spins, *rows.shape)
 
     def loops(self, vertices: Sequence[Vertex]) -> dict[Vertex, np.ndarray]:
         """[t, x] → tr Γ S for each vertex, without noise.
 
-        The selected inverse has the local ones and the conserved current. Any other takes a solve for every site.
+        The selected inverse has the local ones and the conserved current. Any other takes a short solve for each site.
         """
-        far = sorted({each.distance for each in vertices if each != _CONSERVED_CURRENT} - {0})
-        closed = _closed_paths(self.factor, [0, *far]) if far else {0: self.factor.diagonal()}
+        lengths = {each.distance for each in vertices if each != _CONSERVED_CURRENT}
+        closed = self._closed_paths(sorted(lengths | {-length for length in lengths}))
 
         def loop(vertex: Vertex) -> np.ndarray:
             if vertex == _CONSERVED_CURRENT:  # it is the derivative of D by the link
@@ -118,16 +118,13 @@ class Quark:
 
         return {vertex: loop(vertex) for vertex in vertices}
 
-
-def _closed_paths(factor: Factor, distances: Sequence[int]) -> dict[int, np.ndarray]:
-    """S(n + d, n) as [t, x, spin, spin], for d at plus and minus each distance."""
-    (_, time, space), spins = factor.links.shape, factor.dirac.spins
-    found = {d: np.empty((time, space, spins, spins), dtype=complex) for each in distances for d in (each, -each)}
-    for sites, columns in factor.from_sites(np.arange(time * space)):
-        t, x = np.divmod(sites, space)
-        for distance, paths in found.items():
-            paths[t, x] = columns[t * space + (x + distance) % space, :, np.arange(len(sites))]
-    return found
+    def _closed_paths(self, distances: Sequence[int]) -> dict[int, np.ndarray]:
+        """S(n + d, n) as [t, x, spin, spin]. The `distances` d come with both signs."""
+        if self.dirac.spins > 1 or not all(distance % 2 for distance in distances):
+            return dict(zip(distances, self.factor.along_x(distances), strict=True))
+        # An odd length has one even end, and for staggered fermions S(n + d, n) = -S(n, n + d)*.
+        even = dict(zip(distances, self.factor.even_along_x(distances), strict=True))
+        return {d: even[d] - np.roll(even[-d], -d, axis=1).conj() for d in distances}
 
 
 @cache

@@ -1,5 +1,6 @@
 """Sparse matrices that hop between nearest neighbours."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,6 +17,15 @@ def rows_by_parity(shape: tuple[int, ...], spins: int) -> np.ndarray:
     """The rows of D that belong to the even sites, and those that belong to the odd ones."""
     sites = even_sites(shape) ^ np.array([[EVEN], [ODD]])
     return (spins * sites[:, :, None] + np.arange(spins)).reshape(2, -1)
+
+
+def is_odd(sites: np.ndarray, space: int) -> np.ndarray:
+    return (sites // space + sites) % 2 == ODD
+
+
+def sites_along_x(sites: np.ndarray, distances: Sequence[int], space: int) -> np.ndarray:
+    """[d, n] → the site that lies distances[d] further along x than sites[n]."""
+    return sites - sites % space + np.add.outer(distances, sites) % space
 
 
 class Hops(NamedTuple):

@@ -6,7 +6,7 @@ Every method takes thin links, as contiguous float64 angles.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from schwinger.errors import InputError
+from schwinger.lattice.neighbours import sites_along_x
 from schwinger.lattice.smearing import Smearing
 from schwinger.lattice.squared import DiracSquared, MatrixSquared
 from schwinger.linalg.counts import COUNTS
@@ -250,32 +251,32 @@ class Factor:
             total += np.array(sums)[:, times, block - start].sum(axis=2)
         return total[: 1 + self.dirac.has_pcac_mass]
 
-    def from_sites(self, sites: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some of the sites m at a time, each lot with its S(n, m) as [n, spin, m, spin]."""
-        volume, spins = self.links[0].size, self.dirac.spins
-        for block in np.split(sites, range(SOURCES_AT_ONCE, len(sites), SOURCES_AT_ONCE)):
-            sources = np.zeros((volume, spins, len(block), spins), dtype=complex)
-            sources[block, :, np.arange(len(block))] = np.eye(spins)
-            yield block, self.propagate(sources.reshape(volume * spins, -1)).reshape(sources.shape)
+    def from_points(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """S times sources as columns, of which number k has only the entry values[k], in rows[k]."""
+        sources = np.zeros((self.links[0].size * self.dirac.spins, len(rows)), dtype=complex)
+        sources[rows, np.arange(len(rows))] = values
+        return self.propagate(sources)
 
-    def diagonal(self) -> np.ndarray:
-        """S(n, n) as [t, x, spin, spin]."""
+    def along_x(self, distances: Sequence[int]) -> np.ndarray:
+        """S(n + d, n) as [d, t, x, spin, spin], where d runs each of these `distances` along x."""
         if self.dirac.is_dense:
-            return self._diagonal_at(np.arange(self.links[0].size))
+            return self._along_x_from(np.arange(self.links[0].size), distances)
         # A shift by one site in x makes the odd sites even.
         shifted = self.dirac.factor(np.roll(self.links, 1, axis=2))
-        return self.even_diagonal() + np.roll(shifted.even_diagonal(), -1, axis=1)
+        return self.even_along_x(distances) + np.roll(shifted.even_along_x(distances), -1, axis=2)
 
-    def even_diagonal(self) -> np.ndarray:
-        """The same with zeros on the odd sites."""
-        return self._diagonal_at(even_sites(self.links.shape[1:]))
+    def even_along_x(self, distances: Sequence[int]) -> np.ndarray:
+        """The same with zeros where n is odd."""
+        return self._along_x_from(even_sites(self.links.shape[1:]), distances)
 
-    def _diagonal_at(self, sites: np.ndarray) -> np.ndarray:
+    def _along_x_from(self, sites: np.ndarray, distances: Sequence[int]) -> np.ndarray:
         spins = self.dirac.spins
-        diagonal = np.zeros((self.links[0].size, spins, spins), dtype=complex)
-        for block, columns in self.from_sites(sites):
-            diagonal[block] = columns[block, :, np.arange(len(block))]
-        return diagonal.reshape(*self.links.shape[1:], spins, spins)
+        found = np.zeros((len(distances), self.links[0].size, spins, spins), dtype=complex)
+        for block in np.split(sites, range(SOURCES_AT_ONCE, len(sites), SOURCES_AT_ONCE)):
+            rows = np.add.outer(spins * block, np.arange(spins)).ravel()
+            columns = self.from_points(rows, np.ones(len(rows))).reshape(-1, spins, len(block), spins)
+            found[:, block] = columns[sites_along_x(block, distances, self.links.shape[2]), :, np.arange(len(block))]
+        return found.reshape(-1, *self.links.shape[1:], spins, spins)
 
     def link_derivatives(self) -> np.ndarray:
         """d log |det D| by the links inside D, which are the smeared ones."""

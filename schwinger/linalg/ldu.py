@@ -186,6 +186,7 @@ def solve_four(
 ) -> None:
     """X† = B† L^-† D^-† R⁻¹ for up to four sources, of which number k has the `values[k]` at the positions `places[k]`.
 
+    Values at the same position add up.
     work[position] receives the real and then the imaginary parts of the four conjugate solutions.
     """
     row_start, column = plan[1], plan[2]
@@ -196,7 +197,8 @@ def solve_four(
     for k in range(len(values)):
         for n in range(values.shape[1]):
             place = np.uint64(places[k, n])
-            work[place, k], work[place, TILE + k] = values[k, n].real, -values[k, n].imag
+            work[place, k] += values[k, n].real
+            work[place, TILE + k] -= values[k, n].imag
             is_filled[place // np.uint64(TILE)] = True
 
     _forward(work, is_filled, left, plan)

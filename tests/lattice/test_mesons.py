@@ -91,7 +91,24 @@ def test_the_diagonal_of_the_propagator_where_the_factors_lose_digits(dirac, lar
     monkeypatch.setattr(wilson_factor, "LARGEST_GROWTH_IN_INVERSE", largest_growth)
     links = np.random.default_rng(3).normal(size=(2, 6, 8))
     expected = np.einsum("ninj->nij", dense_propagator(links, dirac).reshape(48, 2, 48, 2))
-    assert dirac.factor(links).diagonal().reshape(48, 2, 2) == pytest.approx(expected, abs=1e-10)
+    assert dirac.factor(links).along_x([0]).reshape(48, 2, 2) == pytest.approx(expected, abs=1e-10)
+
+
+@settings(max_examples=25, deadline=None)
+@given(
+    st.sampled_from([Staggered(0.1, smearing=(1, 0.2)), Staggered(1e-5), Wilson(-0.2), Wilson(0.1, 0.2)]),
+    st.sampled_from([(2, 6), (6, 2), (10, 14)]),
+    st.lists(st.integers(-7, 7), min_size=1, max_size=3, unique=True),
+)
+def test_the_short_solves_against_the_dense_propagator(dirac, shape, distances):
+    links, spins = np.random.default_rng(1).normal(scale=0.7, size=(2, *shape)), dirac.spins
+    inverse, factor = dense_propagator(links, dirac), dirac.factor(links)
+    by_site = inverse.reshape(*shape, spins, *shape, spins)
+    expected = [np.einsum("txitxj->txij", np.roll(by_site, -distance, axis=1)) for distance in distances]
+    assert factor.along_x(distances) == pytest.approx(np.array(expected), abs=1e-9)
+    for rows in (np.arange(spins), np.arange(7)):  # on an even site, and on both kinds
+        values = np.exp(1j * rows)
+        assert factor.from_points(rows, values) == pytest.approx(inverse[:, rows] * values, abs=1e-9)
 
 
 @pytest.mark.parametrize("dirac", [Staggered(0.01), Staggered(0), Wilson(0.1, 0.2), Overlap(0.2)])

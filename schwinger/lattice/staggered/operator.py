@@ -14,7 +14,7 @@ from scipy import sparse
 
 from schwinger.jit import kernel
 from schwinger.lattice.even_odd import EvenOddFactor
-from schwinger.lattice.neighbours import ODD, Hops
+from schwinger.lattice.neighbours import ODD, Hops, is_odd
 from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.smearing import smeared
 from schwinger.lattice.staggered.hopping import StaggeredSquared
@@ -133,7 +133,21 @@ class _EvenFactor(EvenOddFactor):
             solution[even], solution[even ^ 1] = mass * block, to_odd @ block
         return solution
 
-    def even_diagonal(self) -> np.ndarray:
+    def from_points(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """A source b on an odd site gives b/m there, plus what the even source -E† b/m gives."""
+        odd = np.flatnonzero(is_odd(rows, self.links.shape[2]))
+        if not len(odd) or self.dirac.mass < SMALLEST_DIVISOR:
+            return super().from_points(rows, values)
+        (mass, hops), halves = self._extension(), rows // 2
+        places, sizes = hops.columns[halves], np.zeros((len(rows), 4), dtype=complex)
+        sizes[odd] = -hops.values[halves[odd]].conj() * values[odd, None] / mass
+        even = np.delete(np.arange(len(rows)), odd)
+        places[even], sizes[even] = halves[even, None], values[even, None] / 4
+        columns = self._from_even(places, sizes)
+        columns[rows[odd], odd] += values[odd] / mass
+        return columns
+
+    def _even_diagonal(self) -> np.ndarray:
         mass, couplings = self.dirac.mass, forward_couplings(split_hops(self._smeared_links))
         return mass * self._inverse_on_sites(np.array([1 + mass * mass]), couplings)
 

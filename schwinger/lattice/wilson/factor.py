@@ -103,7 +103,7 @@ class SchurFactor(EvenOddFactor):
         """D_eo and -A⁻¹ D_oe."""
         return hopping(self._smeared_links, EVEN).matrix(), self._extension()[1].matrix()
 
-    def even_diagonal(self) -> np.ndarray:
+    def _even_diagonal(self) -> np.ndarray:
         """D⁻¹ = K⁻¹ γ5 on the even sites."""
         diagonals, paths = self._schur.table
         couplings = forward_couplings(link_hops(self._smeared_links), paths)
@@ -139,9 +139,9 @@ class _StrainedFactor(Factor):
         factor, shift = self._translated
         return np.roll(factor.gradient(), np.negative(shift), axis=(1, 2))
 
-    def even_diagonal(self) -> np.ndarray:
+    def even_along_x(self, distances: Sequence[int]) -> np.ndarray:
         factor, shift = self._first_sound([(2 * t, 2 * x) for t, x in TRANSLATIONS])  # even sites stay even
-        return np.roll(factor.even_diagonal(), np.negative(shift), axis=(0, 1))
+        return np.roll(factor.even_along_x(distances), np.negative(shift), axis=(1, 2))
 
     @cached_property
     def _translated(self) -> tuple[Factor, tuple[int, int]]:
