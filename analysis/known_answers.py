@@ -1,177 +1,192 @@
 """Known answers of the continuum theory against `schwinger.extrapolate`, as one page with pulls, times and plots.
 
-It resumes, and a larger --effort extends the same runs.
+Each study is a run file in runs/known_answers. It resumes, and a larger --effort extends the same runs.
 """
 
 import argparse
 import json
 import math
 import os
+from collections.abc import Callable
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+import yaml
 
 import schwinger
 from schwinger.report.continuum import draw_limit
 from schwinger.report.figures import new_figure, save_figure
 from schwinger.report.numbers import cell, with_error
 from schwinger.results.extrapolation import Extrapolation, extrapolate
+from schwinger.statistics.estimate import Estimate, derive
 
-COMMON = {"proposal": {"method": "auto"}, "determinant": {"method": "exact"}, "save_every": 1, "seed": 1}
-SMEARED = {"smearing": {"steps": 1}}
-LIGHT = 1e-3  # m/g; with two flavours it hardly moves the boson mass
+RUN_FILES = Path(__file__).parents[1] / "runs" / "known_answers"
 
 
-class Study(NamedTuple):
-    """`steps` are those of a chain on each lattice. `known` is a number, or the name of a study to agree with."""
+class Found(NamedTuple):
+    result: Estimate
+    limits: list[Extrapolation]
+    """The continuum limits that it is made of."""
+
+
+class Row(NamedTuple):
+    """`known` is a number, or the name of a row to agree with. `target` is the relative error that is aimed at."""
 
     title: str
-    observable: str
+    run_file: str
+    find: Callable[[list], Found]
     known: float | str | None
     target: float
-    physics: dict
-    steps: dict[str, int]
 
 
-# At beta 4, plaquette angles near ±π still raise Q² by a tenth, so the boson studies start on finer lattices.
-BOSON = {"box": [12, 8], "save_every": 2, "chains": 1, **SMEARED}
-LIGHT_BOSON_STEPS = {"30x20": 5000, "36x24": 5000, "48x32": 3000, "60x40": 2000}
-OVERLAP = {"overlap_flavours": 1, "flatten_charge": 1, "chains": 1, "mass_over_g": 1e-5, **SMEARED}
-QUARTER = {"box": 8, "staggered_fields": 0.5, "mass_over_g": 0.25}
+def quark_mass(ensemble):
+    return round(ensemble.settings.mass * math.sqrt(ensemble.settings.beta), 6)
 
 
-def one_flavour_boson(mass: float, target: float, steps: dict[str, int]) -> Study:
+def limit(observable, ensembles, mass=None):
+    found = extrapolate([each for each in ensembles if mass in (None, quark_mass(each))], observable)
+    return Found(found, [found])
+
+
+def electric_field(ensembles):
+    found = extrapolate([each.viewed(at={"theta": math.pi / 2}) for each in ensembles], "electric_field")
+    return Found(found.scaled(1 / quark_mass(ensembles[0])), [found])
+
+
+def light_pion(ensembles):
+    """M / m^(2/3), fitted by a constant plus a term in m². The heavy boson first shifts the pion in that order."""
+    masses = np.unique(list(map(quark_mass, ensembles)))
+    limits = [limit("pion_mass", ensembles, mass).result for mass in masses]
+    errors = np.array([each.error for each in limits])
+    weights = np.linalg.pinv(np.column_stack([masses ** (2 / 3), masses ** (8 / 3)]) / errors[:, None])[0] / errors
+    return Found(derive(lambda *means: weights @ means, *limits), limits)
+
+
+def sigma_over_pion(ensembles):
+    limits = [extrapolate(ensembles, name) for name in ("sigma_mass", "pion_mass")]
+    return Found(derive(np.divide, *limits), limits)
+
+
+def light_boson(run_file, mass, target):
     known = round(1 / math.sqrt(math.pi) + 1.78107 * mass + 0.19 * mass**2, 4)  # the first factor is e^γ
-    physics = BOSON | {"staggered_fields": 0.5, "mass_over_g": mass}
-    return Study(f"Boson mass, one flavour, m/g = {mass:g}", "boson_mass", known, target, physics, steps)
+    return Row(f"Boson mass, one flavour, m/g = {mass:g}", run_file, partial(limit, "boson_mass"), known, target)
 
 
-STUDIES = {
-    "massive": one_flavour_boson(
-        0.125, 0.003, {"36x24": 50000, "48x32": 35000, "60x40": 20000, "72x48": 15000, "96x64": 10000}
+def heavy_boson(title, observable, mass, known, target):
+    return Row(f"{title}, m/g = {mass:g}", "heavy_bosons", partial(limit, observable, mass=mass), known, target)
+
+
+CONDENSATE, SUBTRACTED = partial(limit, "condensate"), partial(limit, "subtracted_condensate")
+ROWS = {
+    "massive": light_boson("massive_boson", 0.125, 0.003),
+    "one_flavour": light_boson("light_boson", 0.001, 0.01),
+    "two_flavours": Row(
+        "Boson mass, two flavours, m/g = 0.001", "two_flavour_boson", partial(limit, "boson_mass"), 0.7979, 0.01
     ),
-    "one_flavour": one_flavour_boson(LIGHT, 0.01, {"30x20": 40000, "36x24": 50000, "48x32": 30000, "72x48": 20000}),
-    "two_flavours": Study(
-        "Boson mass, two flavours, m/g = 0.001",
-        "boson_mass",
-        round(math.sqrt(2 / math.pi), 4),
-        0.01,
-        BOSON | {"staggered_fields": 1, "mass_over_g": LIGHT},
-        LIGHT_BOSON_STEPS,
-    ),
-    "square_box": Study(
-        "Condensate, overlap, m → 0, box 4 x 4",
-        "condensate",
-        0.09618,
-        0.03,
-        OVERLAP | {"box": 4},
-        {"6": 20000, "8": 24000, "12": 18000, "16": 2000, "20": 5000},
-    ),
-    "long_box": Study(
-        "The same, box 2 x 8",
-        "condensate",
-        0.05920,
-        0.03,
-        OVERLAP | {"box": [2, 8]},
-        {"4x16": 50000, "6x24": 40000, "10x40": 17000},
-    ),
-    "smeared": Study(
-        "Subtracted condensate, m/g = 0.25, smeared links",
-        "subtracted_condensate",
-        None,
-        0.01,
-        QUARTER | SMEARED,
-        {"16": 40000, "20": 30000, "24": 30000, "32": 20000, "48": 12000, "64": 8000},
-    ),
-    "thin": Study(
-        "The same, thin links",
-        "subtracted_condensate",
-        "smeared",
-        0.01,
-        QUARTER,
-        {"24": 10000, "32": 10000, "48": 6000, "64": 4000, "96": 3000},
-    ),
+    "square_box": Row("Condensate, overlap, m → 0, box 4 x 4", "square_box", CONDENSATE, 0.09618, 0.03),
+    "long_box": Row("The same, box 2 x 8", "long_box", CONDENSATE, 0.05920, 0.03),
+    "smeared": Row("Subtracted condensate, m/g = 0.25, smeared links", "smeared_links", SUBTRACTED, None, 0.01),
+    "thin": Row("The same, thin links", "thin_links", SUBTRACTED, "smeared", 0.01),
+    "flux_quarter": heavy_boson("Vector boson from `boson_mass`", "boson_mass", 0.25, 1.019, 0.003),
+    "vector_quarter": heavy_boson("Vector boson from `eta_mass`", "eta_mass", 0.25, 1.019, 0.003),
+    "vector_half": heavy_boson("Vector boson from `eta_mass`", "eta_mass", 0.5, 1.487, 0.003),
+    "scalar_quarter": heavy_boson("Scalar boson", "sigma_mass", 0.25, 1.73, 0.03),
+    "scalar_half": heavy_boson("Scalar boson", "sigma_mass", 0.5, 2.20, 0.03),
+    "pion": Row("Two flavours, M_π / (m/g)^(2/3) as m → 0", "light_pions", light_pion, 2.008, 0.02),
+    "sigma": Row("Two flavours, M_σ / M_π at m/g = 0.1", "sigma", sigma_over_pion, 1.732, 0.05),
+    "electric": Row("Electric field at θ = π/2, over m/g = 0.04", "electric_field", electric_field, 1.005, 0.03),
 }
 
 
-def processor_seconds() -> float:
-    return sum(os.times()[:4])
-
-
-def run(name: str, study: Study, folder: Path, effort: float, jobs: int) -> tuple[Extrapolation, float]:
-    """The limit, and the processor seconds that this and earlier calls spent on reaching its present statistics."""
-    variants = {lattice: {"lattice": lattice, "steps": round(effort * steps)} for lattice, steps in study.steps.items()}
-    ledger = folder / f"{name}.json"
+@contextmanager
+def timed(ledger: Path, effort: float):
+    """Adds the processor seconds to the ledger, unless this effort was already finished and is only read again."""
     spent = json.loads(ledger.read_text()) if ledger.exists() else {"seconds": 0.0, "done": None}
-    is_new, start = spent["done"] != variants, processor_seconds() - spent["seconds"]
-
-    def record(done: object) -> None:
-        if is_new:
-            spent.update(seconds=processor_seconds() - start, done=done)
-            ledger.write_text(json.dumps(spent))
-
+    start, done = sum(os.times()[:4]), None
     try:
-        ensembles = schwinger.run(COMMON | study.physics | {"variants": variants}, folder / name, jobs=jobs)
+        yield
+        done = effort
     finally:
-        record(None)
-    found = extrapolate([ensembles[lattice] for lattice in variants], study.observable)
-    record(variants)
-    return found, spent["seconds"]
+        if spent["done"] != effort:
+            ledger.write_text(json.dumps({"seconds": spent["seconds"] + sum(os.times()[:4]) - start, "done": done}))
 
 
-def known_value(study: Study, limits: dict[str, Extrapolation]) -> tuple[float, float] | None:
-    if isinstance(study.known, str):
-        return (limits[study.known].mean, limits[study.known].error) if study.known in limits else None
-    return None if study.known is None else (study.known, 0.0)
+def find(name: str, folder: Path, effort: float, jobs: int) -> tuple[Found, float]:
+    """With the processor seconds of its measuring, and of the sampling of its own ensembles."""
+    row = ROWS[name]
+    keys = yaml.safe_load((RUN_FILES / f"{row.run_file}.yaml").read_text(encoding="utf-8"))
+    keys["variants"] = {key: each | {"steps": round(effort * each["steps"])} for key, each in keys["variants"].items()}
+    ensembles = schwinger.run(keys, folder / row.run_file, jobs=jobs)
+    with timed(ledger := folder / f"{name}.json", effort):
+        found = row.find(list(ensembles.values()))
+    used = {each.name: each.sampling_seconds for part in found.limits for each in part.line.ensembles}
+    return found, json.loads(ledger.read_text())["seconds"] + sum(used.values())
 
 
-def row(study: Study, found: Extrapolation, known: tuple[float, float] | None, seconds: float) -> str:
-    share, plain = found.error / abs(found.mean), found.fits[0]
+def known_value(row: Row, results: dict[str, Found]) -> tuple[float, float] | None:
+    if isinstance(row.known, str):
+        return (other.result.mean, other.result.error) if (other := results.get(row.known)) else None
+    return None if row.known is None else (row.known, 0.0)
+
+
+def table_line(row: Row, found: Found, known: tuple[float, float] | None, seconds: float) -> str:
+    result = found.result
+    if result.error is None:
+        return f"| {row.title} | | no limit | | | | | {seconds / 60:.1f} |"
+    share, plain = result.error / abs(result.mean), found.limits[0].fits[0]
     cells = [
-        study.title,
+        row.title,
         with_error(*known) if known else "",
-        cell(found) + " (not reliable)" * (not found.reliable),
-        f"{(found.mean - known[0]) / math.hypot(found.error, known[1]):+.1f}" if known else "",
+        cell(result) + " (not reliable)" * (not result.reliable),
+        f"{(result.mean - known[0]) / math.hypot(result.error, known[1]):+.1f}" if known else "",
         f"{100 * share:.2g} %",
-        f"{100 * study.target:g} %" + ", missed" * (share > study.target),
-        with_error(plain.limit.value, plain.limit.dvalue) + f", p = {plain.p_value:.1g}",
+        f"{100 * row.target:g} %" + ", missed" * (share > row.target),
+        f"{with_error(plain.limit.value, plain.limit.dvalue)}, p = {plain.p_value:.1g}" * (result is found.limits[0]),
         f"{seconds / 60:.1f}",
     ]
     return f"| {' | '.join(cells)} |"
 
 
-def write_page(folder: Path, limits: dict[str, Extrapolation], seconds: dict[str, float]) -> str:
-    rows = -(-len(limits) // 2)
-    figure, panels = new_figure(rows, 2, (10, 3.3 * rows), squeeze=False)
+def write_page(folder: Path, results: dict[str, Found], seconds: dict[str, float]) -> str:
+    count = sum(len(found.limits) for found in results.values())
+    figure, panels = new_figure(rows := -(-count // 2), 2, (10, 3.3 * rows), squeeze=False)
     lines = [
         "| In units of g | Known | Found | Pull | Error | Aim | The a² fit alone | Processor minutes |",
         "|---" * 8 + "|",
     ]
-    for axes, (name, found) in zip(panels.flat, limits.items(), strict=False):
-        known = known_value(STUDIES[name], limits)
-        lines.append(row(STUDIES[name], found, known, seconds[name]))
-        if known:
-            axes.axhline(known[0], color="k", linewidth=0.8, label="known")
-        draw_limit(axes, found)
-    for axes in panels.flat[len(limits) :]:
+    free, problems = list(panels.flat), []
+    for name, found in results.items():
+        known = known_value(ROWS[name], results)
+        lines.append(table_line(ROWS[name], found, known, seconds[name]))
+        problems += [f"- {ROWS[name].title}: {problem}" for problem in found.result.problems]
+        for each in found.limits:
+            axes = free.pop(0)
+            if known and each is found.result:
+                axes.axhline(known[0], color="k", linewidth=0.8, label="known")
+            draw_limit(axes, each)
+    for axes in free:
         axes.remove()
     save_figure(figure, folder / "known_answers.png")
-    problems = [f"- {STUDIES[name].title}: {problem}" for name, found in limits.items() for problem in found.problems]
     page = "\n".join(["# Known answers", "", *lines, "", "![The continuum limits](known_answers.png)", "", *problems])
-    (folder / "known_answers.md").write_text(page + "\n")
-    (folder / "limits.json").write_text(json.dumps({name: found.as_json() for name, found in limits.items()}, indent=1))
+    (folder / "known_answers.md").write_text(page + "\n", encoding="utf-8")
+    limits = {name: [each.as_json() for each in found.limits] for name, found in results.items()}
+    (folder / "limits.json").write_text(json.dumps(limits, indent=1))
     return page
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default="results/known_answers")
-    parser.add_argument("--only", nargs="+", choices=STUDIES, default=STUDIES)
+    parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--effort", type=float, default=1.0, help="multiplies every number of steps")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    limits, seconds = {}, {}
+    results, seconds = {}, {}
     for name in options.only:
-        limits[name], seconds[name] = run(name, STUDIES[name], options.folder, options.effort, options.jobs)
-        page = write_page(options.folder, limits, seconds)
+        results[name], seconds[name] = find(name, options.folder, options.effort, options.jobs)
+        page = write_page(options.folder, results, seconds)
     print(page)

@@ -49,7 +49,7 @@ def test_run_files(codes, tmp_path):
         assert {ensemble.steps for ensemble in schwinger.load(tmp_path / str(number)).values()} == {5}
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "runs").glob("*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted((ROOT / "runs").rglob("*.yaml")), ids=lambda path: path.name)
 def test_shipped_run_files_are_valid(path):
     if len(yaml.safe_load(path.read_bytes()).get("lattice", ())) != 4:  # SU(3) has its own tests
         assert read_run_file(path, Settings, context={TUNES_MASS: True})

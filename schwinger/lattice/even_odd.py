@@ -37,29 +37,37 @@ class EvenOddFactor(Factor):
         spins, (sites, spin) = self.dirac.spins, np.divmod(rows, self.dirac.spins)
         if is_odd(sites, self.links.shape[2]).any():
             return super().from_points(rows, values)
-        return self._from_even((sites // 2 * spins + spin)[:, None], ((-1.0) ** spin * values)[:, None])
+        return self._from_even(sites // 2 * spins + spin, (-1.0) ** spin * values)
 
     def _from_even(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """c X and E X for each X = A⁻¹ b, where b number k has the values[k] in the rows[k] of A."""
         (scale, to_odd), ldu = self._extension(), self.ldu
-        sources, by_parity = (ldu.plan[0][rows], values + 0j), rows_by_parity(self.links.shape[1:], self.dirac.spins)
+        sources, by_parity = (
+            (ldu.plan[0][np.ascontiguousarray(rows)], np.ascontiguousarray(values, complex)),
+            rows_by_parity(self.links.shape[1:], self.dirac.spins),
+        )
         return _columns(*sources, scale, *to_odd, by_parity, ldu.empty_row(), ldu.tiles, ldu.right, ldu.plan)
 
     def even_along_x(self, distances: Sequence[int]) -> np.ndarray:
         if not any(distances):
             return self._even_diagonal()[None]
         (scale, to_odd), shape, spins = self._extension(), self.links.shape[1:], self.dirac.spins
-        sites = even_sites(shape)
-        ends = sites_along_x(sites, distances, shape[1])[..., None] // 2 * spins + np.arange(spins)
-        # For each distance, the rows of X that S is a sum of, as [site, spin, term], and their factors.
-        rows = [to_odd.columns[end] if d % 2 else end[..., None] for d, end in zip(distances, ends, strict=True)]
-        factors = [to_odd.values[end][:, None] if d % 2 else scale for d, end in zip(distances, ends, strict=True)]
-        entries = inverse_entries(self.ldu, np.repeat(np.dstack(rows).reshape(len(sites), -1), spins, axis=0))
-        terms = np.split(
-            entries.reshape(len(sites), spins, spins, -1), np.cumsum([row.shape[2] for row in rows]), axis=3
-        )
-        found = np.zeros((len(distances), self.links[0].size, spins, spins), dtype=complex)
-        found[:, sites] = [(factor * term).sum(axis=3).mT for factor, term in zip(factors, terms, strict=False)]
+        sites, found = even_sites(shape), np.zeros((len(distances), self.links[0].size, spins, spins), dtype=complex)
+        for parity in {distance % 2 for distance in distances}:
+            chosen = np.flatnonzero(np.mod(distances, 2) == parity)
+            ends = sites_along_x(sites, np.take(distances, chosen).tolist(), shape[1]).T[
+                ..., None
+            ] // 2 * spins + np.arange(spins)
+            # The rows of X that S is a sum of, as [site, distance, spin, term], and their factors.
+            rows, factors = (
+                (to_odd.columns[ends], to_odd.values[ends])
+                if parity
+                else (ends[..., None], np.full((*ends.shape, 1), scale))
+            )
+            entries = inverse_entries(self.ldu, rows.reshape(len(sites), -1).repeat(spins, axis=0))
+            found[chosen[:, None], sites] = np.einsum(
+                "ndik,njdik->dnij", factors, entries.reshape(-1, spins, *rows.shape[1:])
+            )
         return (found * (-1) ** np.arange(spins)).reshape(-1, *shape, spins, spins)
 
     def correlators(

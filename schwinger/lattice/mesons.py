@@ -85,12 +85,20 @@ class Quark:
     def line(self, distance: int) -> np.ndarray:
         """[t, x] → the product of the links from that site, along x."""
         if distance not in self._lines:
-            self._lines[distance] = self.line(distance - 1) * np.roll(self._links_along_x, 1 - distance, axis=1)
+            last = np.roll(self.smeared_links[1], 1 - distance, axis=1)
+            self._lines[distance] = self.line(distance - 1) * np.exp(1j * last)
         return self._lines[distance]
 
     @cached_property
-    def _links_along_x(self) -> np.ndarray:
-        return np.exp(1j * self.dirac.stout.apply(self.factor.links)[1])
+    def smeared_links(self) -> np.ndarray:
+        return self.dirac.stout.apply(self.factor.links)
+
+    @cached_property
+    def even_gauge(self) -> tuple[np.ndarray, np.ndarray]:
+        """G(t, x) and φ(t) such that a `line` is G(t, x)* G(t, x + d) exp(iφd). A sum over d is then a convolution."""
+        angles = self.smeared_links[1]
+        mean = angles.mean(axis=1, keepdims=True)
+        return np.exp(1j * (np.cumsum(angles - mean, axis=1) - angles)), mean
 
     def columns(self, sites: np.ndarray, distances: Sequence[int]) -> np.ndarray:
         """S(n, m + d) U†, which transforms as if it started from m, as [t, x, spin, d, spin, m]."""
@@ -98,7 +106,7 @@ class Quark:
         ends = sites_along_x(sites, distances, space)
         rows = spins * ends[:, None] + np.arange(spins)[:, None]
         phases = np.array([self.line(distance)[t, x].conj() for distance in distances]).repeat(spins, axis=0)
-        solved = self.factor.from_points(rows.ravel(), phases.ravel())
+        solved = self.factor.from_points(rows.reshape(-1, 1), phases.reshape(-1, 1))
         return np.ascontiguousarray(solved).reshape(time, space, spins, *rows.shape)
 
     def loops(self, vertices: Sequence[Vertex]) -> dict[Vertex, np.ndarray]:
@@ -107,28 +115,30 @@ class Quark:
         The selected inverse has the local ones and the conserved current. Any other takes a short solve for each site.
         """
         lengths = {each.distance for each in vertices if each != _CONSERVED_CURRENT}
-        closed = self._closed_paths(sorted(lengths | {-length for length in lengths}))
+        distances = sorted(lengths | {-length for length in lengths})
+        closed = dict(zip(distances, self.closed_paths(distances), strict=True)) if distances else {}
 
         def loop(vertex: Vertex) -> np.ndarray:
             if vertex == _CONSERVED_CURRENT:  # it is the derivative of D by the link
                 return self.factor.link_derivatives()[1]
             distance, line = vertex.distance, self.line(vertex.distance)[:, :, None, None]
             paths = (line * closed[distance] + line.conj() * np.roll(closed[-distance], -distance, axis=1)) / 2
-            return _site_signs(self.shape, vertex.signs) * np.tensordot(paths, np.transpose(vertex.spin))
+            return site_signs(self.shape, vertex.signs) * np.tensordot(paths, np.transpose(vertex.spin))
 
         return {vertex: loop(vertex) for vertex in vertices}
 
-    def _closed_paths(self, distances: Sequence[int]) -> dict[int, np.ndarray]:
-        """S(n + d, n) as [t, x, spin, spin]. The `distances` d come with both signs."""
+    def closed_paths(self, distances: Sequence[int]) -> np.ndarray:
+        """S(n + d, n) as [d, t, x, spin, spin]. The `distances` d rise, and come with both signs."""
         if self.dirac.spins > 1 or not all(distance % 2 for distance in distances):
-            return dict(zip(distances, self.factor.along_x(distances), strict=True))
+            return self.factor.along_x(distances)
         # An odd length has one even end, and for staggered fermions S(n + d, n) = -S(n, n + d)*.
-        even = dict(zip(distances, self.factor.even_along_x(distances), strict=True))
-        return {d: even[d] - np.roll(even[-d], -d, axis=1).conj() for d in distances}
+        even, sites = self.factor.even_along_x(distances), np.arange(self.factor.links[0].size)
+        back = np.take_along_axis(even[::-1].reshape(len(even), -1), sites_along_x(sites, distances, self.shape[1]), 1)
+        return even - back.reshape(even.shape).conj()
 
 
 @cache
-def _site_signs(shape: tuple[int, ...], signs: Signs) -> np.ndarray:
+def site_signs(shape: tuple[int, ...], signs: Signs) -> np.ndarray:
     return (-1.0) ** np.tensordot(signs, np.indices(shape), 1)
 
 
@@ -166,7 +176,7 @@ def connected(
     total, parity = np.zeros((len(quarks), len(quarks), len(pairs), time)), int(first.dirac.spins == 1)
 
     def signs(vertex: Vertex) -> np.ndarray:
-        return _site_signs(first.shape, (vertex.signs[0] + parity, vertex.signs[1] + parity))
+        return site_signs(first.shape, (vertex.signs[0] + parity, vertex.signs[1] + parity))
 
     for block in np.split(sites, range(SOURCES_AT_ONCE, len(sites), SOURCES_AT_ONCE)):
         columns, (t, y) = [quark.columns(block, distances) for quark in quarks], np.divmod(block, space)
@@ -209,14 +219,17 @@ def _add_products(
             total[t - source_times[m]] += sums[m]
 
 
-def slice_sums(loops: np.ndarray, vertex: Vertex, momentum: int = 0) -> np.ndarray:
-    """[t, wave] → Σ_x of the loops times cos px, and times sin px."""
-    space = loops.shape[1]
-    angles = 2 * np.pi * momentum / space * (np.arange(space) + vertex.distance / 2)
-    return loops @ np.column_stack([np.cos(angles), np.sin(angles)])
+def loop_sums(quark: Quark, vertices: Sequence[Vertex], momentum: int = 0) -> dict[Vertex, np.ndarray]:
+    """For each vertex, [t, wave] → Σ_x of its loops times cos px, and times sin px."""
+
+    def waves(vertex: Vertex) -> np.ndarray:
+        angles = 2 * np.pi * momentum / quark.shape[1] * (np.arange(quark.shape[1]) + vertex.distance / 2)
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+
+    return {vertex: loops @ waves(vertex) for vertex, loops in quark.loops(vertices).items()}
 
 
 def disconnected(sink: np.ndarray, source: np.ndarray, space: int) -> np.ndarray:
-    """By time, from the `slice_sums` of two loops."""
+    """By time, from the `loop_sums` of two loops."""
     time = np.arange(len(sink))
     return (sink @ source.T).real[(time[:, None] + time) % len(time), time].mean(axis=1) / space

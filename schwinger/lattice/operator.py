@@ -252,9 +252,9 @@ class Factor:
         return total[: 1 + self.dirac.has_pcac_mass]
 
     def from_points(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """S times sources as columns, of which number k has only the entry values[k], in rows[k]."""
+        """S times sources as columns, of which number k is the sum of the values[k] in the rows[k]."""
         sources = np.zeros((self.links[0].size * self.dirac.spins, len(rows)), dtype=complex)
-        sources[rows, np.arange(len(rows))] = values
+        np.add.at(sources, (rows, np.arange(len(rows))[:, None]), values)
         return self.propagate(sources)
 
     def along_x(self, distances: Sequence[int]) -> np.ndarray:
@@ -273,8 +273,8 @@ class Factor:
         spins = self.dirac.spins
         found = np.zeros((len(distances), self.links[0].size, spins, spins), dtype=complex)
         for block in np.split(sites, range(SOURCES_AT_ONCE, len(sites), SOURCES_AT_ONCE)):
-            rows = np.add.outer(spins * block, np.arange(spins)).ravel()
-            columns = self.from_points(rows, np.ones(len(rows))).reshape(-1, spins, len(block), spins)
+            rows = np.add.outer(spins * block, np.arange(spins)).reshape(-1, 1)
+            columns = self.from_points(rows, np.ones(rows.shape)).reshape(-1, spins, len(block), spins)
             found[:, block] = columns[sites_along_x(block, distances, self.links.shape[2]), :, np.arange(len(block))]
         return found.reshape(-1, *self.links.shape[1:], spins, spins)
 

@@ -10,6 +10,7 @@ from schwinger.measurement.probes import missed_share
 from schwinger.measurement.steps import Steps
 from schwinger.measurement.visits import Visits
 from schwinger.measurement.weights import INCIDENTAL, PHASES, Weights
+from schwinger.model.regulator import is_heavy
 from schwinger.model.settings import Settings
 from schwinger.observables.of_gauge_field import polyakov_lines
 from schwinger.observables.recorded import LINE_NAMES, loop_names
@@ -86,7 +87,7 @@ class Evidence(NamedTuple):
     missed_share: float = 0.0
     """Of the weight, which chains without flux jumps have never proposed."""
     seeks_small_modes: bool = False
-    """Whether the chains have a regulator and flux jumps, and so neither shun nor overlook small eigenvalues."""
+    """Whether the chains neither shun small eigenvalues nor, for want of flux jumps, overlook them."""
     advice: str = ""
     """What warm-up suggested."""
     cures: Cures = Cures()
@@ -131,7 +132,7 @@ def chain_evidence(steps: Steps, settings: Settings, weights: Weights) -> Eviden
         loops_agreement=min((agreement_of_halves(loop.fluctuations, loop.analysis) for loop in loops), default=1.0),
         modes=modes,
         missed_share=_missed_share(steps, weights),
-        seeks_small_modes=bool(settings.chosen.regulator) and "sector_flow" in recorded,
+        seeks_small_modes=_admits_small_modes(settings) and "sector_flow" in recorded,
         advice=" ".join(advice),
         cures=Cures.of(settings),
     )
@@ -176,3 +177,8 @@ def _missed_share(steps: Steps, weights: Weights) -> float:
         return 0.0
     charges = np.concatenate(steps.at_saved(steps.recorded["charge"]))
     return missed_share(weights.sampled, steps.fields(), charges, np.concatenate(weights.normalised(True, PHASES)))
+
+
+def _admits_small_modes(settings: Settings) -> bool:
+    has_own_sea = not (settings.is_quenched or settings.fermion_action)
+    return bool(settings.chosen.regulator) or (has_own_sea and is_heavy(settings.action))

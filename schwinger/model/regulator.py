@@ -32,3 +32,8 @@ def regulated(action: Action, strength: float) -> Action:
 def usual_strength(action: Action) -> float:
     """About the lowest eigenvalue of a typical field: 1/ΣV, or in a small box half the gap of free fermions."""
     return min(math.sqrt(max(action.beta, 1)) / (_CONDENSATE * action.volume), action.free_gap / 2)
+
+
+def is_heavy(action: Action) -> bool:
+    """Whether the mass lies so far above a typical field's lowest eigenvalue that it is its own regulator."""
+    return action.gap > 2 * usual_strength(action)

@@ -9,7 +9,7 @@ import numpy as np
 
 from schwinger.errors import InputError
 from schwinger.lattice import changes
-from schwinger.observables import loops, of_charge, of_fermions, of_gauge_field, of_mesons, polyakov
+from schwinger.observables import loops, meson_masses, of_charge, of_fermions, of_gauge_field, of_mesons, polyakov
 from schwinger.observables.catalogue import Extent, Name, Option
 from schwinger.observables.forms import (
     Context,
@@ -47,9 +47,9 @@ _DEFINITIONS: dict[str, Callable[..., Measured | Derived]] = {
     **{
         f"{channel.name}_{function.__name__}": partial(function, channel)
         for channel in of_mesons.CHANNELS
-        for function in (of_mesons.correlator, of_mesons.effective_mass, of_mesons.mass)
+        for function in (of_mesons.correlator, of_mesons.effective_mass, meson_masses.mass)
     },
-    "decay_constant": of_mesons.decay_constant,
+    "decay_constant": meson_masses.decay_constant,
     "pcac_mass": of_fermions.pcac_mass,
     "dirac_eigenvalue": of_fermions.dirac_eigenvalue,
     "index": of_fermions.index,

@@ -234,7 +234,8 @@ def _forms(name: Name, line: Line) -> tuple[Form, ...]:
     splitting = TASTE_SPLITTING * abs(1 - 4 * rho) ** steps / settings.beta if dirac.flavours > 1 else 0
     if splitting and (name.family.name == "dirac_eigenvalue" or settings.masses[0] < splitting):
         return WITH_LOGARITHM + LINEAR
-    if name.family.name in ("boson_mass", "eta_mass"):
+    is_boson = name.family.name == "sigma_mass" and settings.action.flavours == 1
+    if name.family.name in ("boson_mass", "eta_mass") or is_boson:
         # The anomaly fixes the massless value, so the logarithm comes in only by renormalising the quark mass. A stout
         # step acts as a Thirring coupling 2 rho a² g², which gives the coefficient e^γ (2 rho/π) m/g ≈ 0.3 m/g.
         return with_bounded_logarithm(max(1, steps) * settings.masses[-1] / coarsest.point.unit)

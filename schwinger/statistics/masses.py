@@ -11,12 +11,22 @@ from schwinger.statistics.estimate import Estimate, derive, from_obs
 from schwinger.statistics.gamma import fluctuations, load_pyerrors, systematic_error
 from schwinger.statistics.joint import Covariance, covariance_of_means
 from schwinger.statistics.problems import Kind, Problem
-from schwinger.statistics.states import CLOSELY_EXCITED, CONSERVED_PARTNER, EXCITED, MASS_RANGE, PARTNER, Fits, State
+from schwinger.statistics.states import (
+    CLOSELY_EXCITED,
+    CONSERVED_PARTNER,
+    CONSTANT,
+    EXCITED,
+    HEAVIER_PARTNER,
+    MASS_RANGE,
+    PARTNER,
+    Fits,
+    State,
+)
 from schwinger.statistics.windows import Window, judged_fit, plateau, with_window_error
 
 EARLIEST_START = 2  # of a meson's chosen window, if the lattice allows
 LEAD = 2 / 3
-CLOSER = 1.5  # in widths; the error takes in the shift of the mass if the excited state is expected this much lower
+EXCITED_MARGIN = 1.5  # on the widths of what is expected of an excited state, which are only rough
 LARGEST_ERROR = 0.1  # as a share of the mass; beyond it the fit is not linear within its errors, or has no plateau
 WEAKEST_SIGNAL = 5  # the state's term at the first slice, in errors
 
@@ -32,13 +42,18 @@ class Spectrum(NamedTuple):
     """Whether the noise is a factor on the signal, so that a noisy slice usually comes out too low."""
     static_time: int = 0
     """For a Wilson loop, the lattice's T."""
+    has_constant: bool = False
+    """Whether a term that does not decay may matter."""
 
-    def others(self, with_excited: bool) -> list[State]:
-        return [state for state in (self.partner, with_excited and self.excited) if state]
+    def others(self, is_chosen: bool) -> list[State]:
+        """A window that the data choose starts early, where the heavier states of both signs still show."""
+        heavier = HEAVIER_PARTNER if self.partner == PARTNER else None
+        further = [heavier, CONSTANT if self.has_constant else None, self.excited] if is_chosen else []
+        return [state for state in (self.partner, *further) if state]
 
-    def span(self, with_excited: bool) -> int:
-        """The least last - first of a fit. The energy of a partner that decays is all but free, and takes a slice."""
-        return 2 + len(self.others(with_excited)) + (self.partner == PARTNER)
+    def span(self, is_chosen: bool) -> int:
+        """The least last - first of a fit. A lone partner's energy is all but free, and takes a slice."""
+        return 2 + len(self.others(is_chosen)) + (self.partner == PARTNER and not is_chosen)
 
     @property
     def least_half_time(self) -> int:
@@ -122,8 +137,8 @@ def lowest_state(
     starts = range(min(earliest or EARLIEST_START, last - span), last - span + 1)
     fits = _fits(correlator, spectrum, Window(min(1, starts[0]), last), True)
     found = plateau(fits.trial, fits.covariance.matrix, starts, last, LEAD)
-    doubt = np.hypot(found.drift, CLOSER * fits.excited_doubt(found.late) if spectrum.excited else 0)
     (mass, gradient, _), faults = fits.trial(found.late), []
+    doubt = np.hypot(found.drift, EXCITED_MARGIN * mass * fits.best(found.late).excited_doubt)
     error = np.sqrt(doubt**2 + gradient @ fits.covariance.matrix @ gradient)
     if not (found.is_found and error <= mass * spectrum.largest_error):
         seen = f"between t = {found.early.first} and {last} the lowest state cannot be told from those above it"
@@ -142,7 +157,7 @@ def _end_of_signal(correlator: Sequence[Estimate], spectrum: Spectrum) -> int:
     return min(end, max(shortest, round(reach * (next(noisy, end + 1) - 1))))
 
 
-def _fits(correlator: Sequence[Estimate], spectrum: Spectrum, reach: Window, with_excited: bool) -> Fits:
+def _fits(correlator: Sequence[Estimate], spectrum: Spectrum, reach: Window, is_chosen: bool) -> Fits:
     """Slices without errors count as equally precise, and their fit gets no error either."""
     used = correlator[reach.first : reach.last + 1]
     means = np.array([value.mean or 0 for value in used], dtype=float)
@@ -152,7 +167,7 @@ def _fits(correlator: Sequence[Estimate], spectrum: Spectrum, reach: Window, wit
     else:
         covariance = Covariance(np.diag(np.where(means, 1e-6 * means, 1) ** 2), 0)
     half_time = spectrum.static_time // 2 or len(correlator) - 1
-    return Fits(means, covariance, reach.first, half_time, spectrum.others(with_excited), bool(spectrum.static_time))
+    return Fits(means, covariance, reach.first, half_time, spectrum.others(is_chosen), bool(spectrum.static_time))
 
 
 def _result(
@@ -183,15 +198,19 @@ def _result(
 
 
 def best_combination(matrices: Sequence[Sequence[Sequence[Estimate]]], t: int) -> np.ndarray | None:
-    """The v that solves C(t + 1) v = λ C(t) v with the largest λ, or None unless C(t) is clearly positive.
+    """The v that solves C(t + 2) v = λ C(t) v with the largest λ, or None unless C(t) is clearly positive.
 
     `matrices` holds C[t][sink][source]. v · C v is then the correlator of the operator with the least share of other
-    states. Alternating states have a negative λ, and their terms are positive at an odd t.
+    states. Each C(t) is first replaced by C(t - 1) + 2 C(t) + C(t + 1), or else v would be spent on the alternating
+    states, which the fit can tell apart anyway.
     """
-    pyerrors, pair = load_pyerrors(), np.array(matrices[t : t + 2], dtype=object)
-    if not all(entry.error for entry in pair.flat):
+    entries = np.array(matrices[t - 1 : t + 4], dtype=object)
+    if not all(entry.error for entry in entries.flat):
         return None
-    means, errors = (np.vectorize(lambda entry, key=key: getattr(entry, key))(pair[0]) for key in ("mean", "error"))
-    if (np.diag(means) <= WEAKEST_SIGNAL * np.diag(errors)).any() or np.linalg.eigvalsh(means)[0] <= 0:
+    raw = np.frompyfunc(lambda entry: entry.obs, 1, 1)(entries)
+    smooth = load_pyerrors().Corr([raw[n - 1] + 2 * raw[n] + raw[n + 1] for n in (1, 3)])
+    means = np.vectorize(float)(smooth[0])
+    noise = 4 * np.diag(np.vectorize(lambda entry: entry.error)(entries[1]))
+    if (np.diag(means) <= WEAKEST_SIGNAL * noise).any() or np.linalg.eigvalsh(means)[0] <= 0:
         return None
-    return pyerrors.Corr(list(np.frompyfunc(lambda entry: entry.obs, 1, 1)(pair))).GEVP(0, 1, sort=None)[0]
+    return smooth.GEVP(0, 1, sort=None)[0]

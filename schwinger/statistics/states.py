@@ -20,8 +20,10 @@ from schwinger.statistics.windows import Trial, Window
 
 MASS_RANGE = (1e-5, 30.0)
 _TRIAL_ENERGIES = np.geomspace(*MASS_RANGE, 90)
-# Weights from a covariance with ν degrees of freedom make the error too small, by the fit's own degrees over ν.
-FREEDOM_FOR_CORRELATIONS = 15
+FREEDOM_FOR_CORRELATIONS = 7  # the degrees of freedom of the covariance that each one of the fit needs
+# An excited state's share of a window's first slice is expected to be 0 ± this. Otherwise it could take the place of
+# the lowest state, below which the fit would then put a faint one that is only noise.
+EXCITED_SHARE = 0.5
 _SPARE_FREEDOM = 3  # beyond the size of a covariance matrix, for it to be inverted at all
 
 
@@ -44,7 +46,9 @@ class State(NamedTuple):
 
 
 PARTNER = State(-1, share=1, width=2)
+HEAVIER_PARTNER = State(-1, share=2, width=0.7)
 CONSERVED_PARTNER = State(-1)  # the Goldstone pion's is a conserved charge, and so does not decay
+CONSTANT = State(1)
 EXCITED = State(1, floor=1.5, share=0.7, width=1)
 CLOSELY_EXCITED = State(1, floor=1.1, share=0.3, width=0.8)
 
@@ -54,9 +58,9 @@ class Solution(NamedTuple):
 
     parameters: np.ndarray
     gradients: np.ndarray
-    """Their derivatives by the data, as rows."""
-    by_last_expectation: float
-    """The derivative of ln M by the value that is expected of the last z."""
+    """How they follow the data, as rows."""
+    excited_doubt: float
+    """The error of ln M that comes from what is expected of the excited state, and not from the data."""
     chi_squared: float
 
 
@@ -75,6 +79,8 @@ class Fits:
         self.covariance, self._means, self._offset, self._half_time = covariance, means, offset, half_time
         self._others, self.states, self._one_way = others, 1 + len(others), float(is_static)
         self._signs, *self._terms = np.transpose([State(1, floor=1), *others])
+        is_simplest = not others or (len(others) == 1 and others[0].sign < 0)
+        self._simpler = None if is_simplest else Fits(means, covariance, offset, half_time, others[:-1], is_static)
         self.best = cache(self._fit)
 
     def rows(self, window: Window) -> np.ndarray:
@@ -86,21 +92,18 @@ class Fits:
         if not (_TRIAL_ENERGIES[1] < mass < _TRIAL_ENERGIES[-2] and best.parameters[self.states] > 0):
             mass = np.nan
         gradient[self.rows(window)] = mass * best.gradients[0]
-        if not (bins := self._bins(window)):
+        if not self._bins(window):
             return Trial(mass, gradient, None)
         return Trial(
-            mass, gradient, hotelling_p_value(best.chi_squared, bins - self.states - 1, self.covariance.freedom)
+            mass, gradient, hotelling_p_value(best.chi_squared, self._freedom(window), self.covariance.freedom)
         )
 
-    def excited_doubt(self, window: Window) -> float:
-        """How far the mass moves if the last state's z is expected to be 1 in the place of 0."""
-        return self.trial(window).mass * self.best(window).by_last_expectation
+    def _freedom(self, window: Window) -> int:
+        """Each z brings its own datum, which leaves M and the amplitudes to pay for."""
+        return self._bins(window) - self.states - 1
 
     def _bins(self, window: Window) -> int:
-        """As many sums of neighbouring slices as the covariance is known for, or 0 if that is too few for a test.
-
-        The parameters that no datum of their own pays for are M and the amplitudes.
-        """
+        """As many sums of neighbouring slices as the covariance is known for, or 0 if that is too few for a test."""
         freedom = self.covariance.freedom
         bins = min(len(self.rows(window)), self.states + 1 + max(1, freedom // FREEDOM_FOR_CORRELATIONS))
         return bins if freedom >= bins + _SPARE_FREEDOM else 0
@@ -111,8 +114,9 @@ class Fits:
         errors = np.sqrt(np.diag(matrix))
         if not (bins := self._bins(window)):
             return errors, np.diag(1 / errors)
-        # The longer sums are the late ones, where the correlator has the least structure.
-        sums = np.array([part.sum(axis=0) for part in np.array_split(np.diag(1 / errors)[::-1], bins)])
+        # The early slices tell the states apart, and so stay single. The sums grow towards the end.
+        starts = np.arange(bins) + np.rint((len(errors) - bins) * (np.arange(bins) / bins) ** 3).astype(int)
+        sums = np.add.reduceat(np.diag(1 / errors), starts)
         values, vectors = np.linalg.eigh(sums @ matrix @ sums.T)
         return errors, (vectors / np.sqrt(values.clip(1e-14))).T @ sums
 
@@ -126,25 +130,20 @@ class Fits:
     def _fit(self, window: Window) -> Solution:
         """Only the energies are searched for. At each try, the amplitudes follow by linear least squares."""
         (errors, whiten), data = self._whitening(window), self._means[self.rows(window)]
-        target, elapsed = whiten @ data, np.arange(len(data))[:, None]
-        floors, shares, gaps, widths = self._terms
-        prior = np.eye(self.states)[1:]
+        start, on_z = self._start(window, errors), np.eye(self.states)[1:]
+        on_sizes = np.zeros((0, self.states))
+        if has_excited := bool(self._others and self._others[-1].floor):
+            sizes = _pseudo_inverse(self._model(start, window)[0][:, :-1] / errors[:, None]) @ (data / errors)
+            on_sizes = np.eye(self.states)[-1:] / (EXCITED_SHARE * max(abs(sizes[0]), errors[0]))
+        target = np.append(whiten @ data, np.zeros(len(on_sizes)))
 
         @cache
         def linearised(*energy_parameters: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            """The states' whitened terms, their best sizes, and the derivatives of the sum by ln M and each z."""
-            mass, factors = (
-                np.exp(np.clip(energy_parameters[0], -15, 5)),
-                np.exp(widths * np.clip(energy_parameters, -9, 9)),
-            )
-            heights = (shares * mass + gaps) * factors
-            shapes, slopes = self._shapes(mass, floors * mass + heights, window)
-            terms = whiten @ (shapes := shapes * self._signs**elapsed)
+            """The states' terms in χ, their best sizes, and the derivatives of the sum by ln M and each z."""
+            shapes, slopes = self._model(np.array(energy_parameters), window)
+            terms = np.vstack([whiten @ shapes, on_sizes])
             sizes = _pseudo_inverse(terms) @ target
-            derivatives = sizes * shapes * slopes * heights * widths
-            by_mass = slopes * (floors + shares * factors - self._one_way) - self._one_way * elapsed
-            derivatives[:, 0] = mass * (shapes * by_mass) @ sizes
-            return terms, sizes, whiten @ derivatives
+            return terms, sizes, np.vstack([whiten @ (slopes @ sizes).T, 0 * on_sizes])
 
         def residuals(parameters: np.ndarray) -> np.ndarray:
             terms, sizes, _ = linearised(*parameters)
@@ -152,34 +151,50 @@ class Fits:
 
         def jacobian(parameters: np.ndarray) -> np.ndarray:
             terms, _, derivatives = linearised(*parameters)
-            return np.vstack([derivatives - terms @ (_pseudo_inverse(terms) @ derivatives), prior])
+            return np.vstack([derivatives - terms @ (_pseudo_inverse(terms) @ derivatives), on_z])
 
-        start = self._start(window, data / errors, errors)
         best = leastsq(residuals, start, Dfun=jacobian, full_output=True, factor=0.5, diag=np.ones(self.states))[0]
         terms, sizes, derivatives = linearised(*best)
-        design = np.block([[derivatives, terms], [prior, np.zeros_like(prior)]])
-        inverse, chi_squared = _pseudo_inverse(design), float(np.sum(residuals(best) ** 2))
-        return Solution(np.append(best, sizes), inverse[:, : len(target)] @ whiten, inverse[0, -1], chi_squared)
+        inverse = _pseudo_inverse(np.block([[derivatives, terms], [on_z, 0 * on_z]]))
+        doubt = np.hypot(inverse[0, len(whiten)], inverse[0, -1]) if has_excited else 0.0
+        chi_squared = float(np.sum(residuals(best) ** 2))
+        # Weights from a covariance with ν degrees of freedom make errors too small, by the fit's own degrees over ν.
+        lost = self._freedom(window) / self.covariance.freedom if self._bins(window) else 0.0
+        return Solution(np.append(best, sizes), inverse[:, : len(whiten)] @ whiten / (1 - lost), doubt, chi_squared)
 
-    def _start(self, window: Window, scaled: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        """χ² can have several minima. The search starts from the trial energies that suit the slices best, taken one by
-        one and with no excited state."""
-        shapes, start = (
-            self._shapes(_TRIAL_ENERGIES, _TRIAL_ENERGIES, window)[0] / errors[:, None],
-            np.zeros(self.states),
+    def _model(self, parameters: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """At ln M and the z, each term as [t, state], and its derivatives as [parameter, t, state]."""
+        (floors, shares, gaps, widths), elapsed = self._terms, np.arange(len(self.rows(window)))[:, None]
+        mass, factors = np.exp(parameters[0].clip(-15, 5)), np.exp(widths * parameters.clip(-9, 9))
+        heights = (shares * mass + gaps) * factors
+        shapes, slopes = self._shapes(mass, floors * mass + heights, window)
+        derivatives = np.eye(self.states)[:, None] * slopes * heights * widths
+        derivatives[0] = mass * (slopes * (floors + shares * factors - self._one_way) - self._one_way * elapsed)
+        shapes = shapes * self._signs**elapsed
+        return shapes, derivatives * shapes
+
+    def _start(self, window: Window, errors: np.ndarray) -> np.ndarray:
+        """χ² can have several minima, so the search starts from the fit without the last state.
+
+        The first energies come from a list of trials. Sums of neighbouring slices show the lowest state without its
+        partner, and differences show the partner.
+        """
+        if self._simpler:
+            return np.append(self._simpler.best(window).parameters[: self.states - 1], 0)
+        shapes = self._shapes(_TRIAL_ENERGIES, _TRIAL_ENERGIES, window)[0]
+
+        def best_trial(sign: int) -> float:
+            table = np.column_stack([errors, self._means[self.rows(window)] * sign ** np.arange(len(errors)), shapes])
+            for _ in range(min(3, len(errors) - 2) * bool(self._others)):
+                table = table[:-1] + table[1:]
+            scaled = table[:, 1:] / table[:, :1]
+            overlaps = scaled[:, 0] @ scaled[:, 1:] / np.linalg.norm(scaled[:, 1:], axis=0)
+            return np.log(_TRIAL_ENERGIES[np.argmax(overlaps if sign > 0 else np.abs(overlaps))])
+
+        width = self._others[0].width if self._others else 0
+        return np.array(
+            [best_trial(1), np.clip((best_trial(-1) - best_trial(1)) / width, -1, 1) if width else 0][: self.states]
         )
-        plain = shapes / np.linalg.norm(shapes, axis=0)
-        if not self._others or self._others[0].sign > 0:
-            start[0] = np.log(_TRIAL_ENERGIES[np.argmax(scaled @ plain)])
-            return start
-        logs, width = np.log(_TRIAL_ENERGIES), self._others[0].width
-        alternating = (-1) ** np.arange(len(plain))[:, None] * (plain if width else plain[:, :1])
-        own, other, overlap = (scaled @ plain)[:, None], scaled @ alternating, plain.T @ alternating
-        explained = (own - overlap * other) ** 2 / (1 - overlap**2).clip(1e-12) + other**2
-        distances = (logs - logs[:, None]) / width if width else np.zeros_like(explained)
-        best = np.unravel_index(np.argmax(explained - distances**2), explained.shape)
-        start[:2] = logs[best[0]], distances[best]
-        return start
 
 
 def _pseudo_inverse(matrix: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import schwinger
 from schwinger import Overlap, Staggered, Wilson
 from schwinger.errors import InputError
-from schwinger.lattice import mesons
+from schwinger.lattice import extended, mesons
 from schwinger.lattice.gauge import in_random_gauge
 from schwinger.lattice.wilson import factor as wilson_factor
 from tests.reference import REFERENCE, fixed_field
@@ -34,8 +34,8 @@ def dense_vertex(links, dirac, vertex, t, x):
 
 def contractions(links, dirac, sink, source, momentum):
     quark, (_, time, space) = mesons.Quark(links, dirac), links.shape
-    loops = quark.loops([sink, source])
-    sums = [mesons.slice_sums(loops[vertex], vertex, momentum) for vertex in (sink, source)]
+    loops = mesons.loop_sums(quark, [sink, source], momentum)
+    sums = loops[sink], loops[source]
     connected = mesons.connected([quark], [(sink, source)], np.arange(time * space), momentum)[0, 0, 0]
     return {"connected": connected, "disconnected": mesons.disconnected(*sums, space)}
 
@@ -108,7 +108,7 @@ def test_the_short_solves_against_the_dense_propagator(dirac, shape, distances):
     assert factor.along_x(distances) == pytest.approx(np.array(expected), abs=1e-9)
     for rows in (np.arange(spins), np.arange(7)):  # on an even site, and on both kinds
         values = np.exp(1j * rows)
-        assert factor.from_points(rows, values) == pytest.approx(inverse[:, rows] * values, abs=1e-9)
+        assert factor.from_points(rows[:, None], values[:, None]) == pytest.approx(inverse[:, rows] * values, abs=1e-9)
 
 
 @pytest.mark.parametrize("dirac", [Staggered(0.01), Staggered(0), Wilson(0.1, 0.2), Overlap(0.2)])
@@ -121,3 +121,41 @@ def test_the_public_propagator(dirac):
     for bad in (sources.T, sources * np.nan, sources[:, :0], ["x"] * rows):
         with pytest.raises(InputError, match="sources must"):
             schwinger.propagator(links, dirac, bad)
+
+
+def dense_extended(links, dirac, operator, momentum):
+    """Each time slice's part of the operator, as a matrix on the whole lattice."""
+    (time, space), angles = links.shape[1:], dirac.stout.apply(links)[1]
+    matrices = np.zeros((time, time * space, time * space), dtype=complex)
+    for t, x, (d, f) in itertools.product(
+        range(time), range(space), zip(*extended.wave_function(operator, space), strict=True)
+    ):
+        line = np.sign(d) * sum(angles[t, y % space] for y in range(min(x, x + d), max(x, x + d)))
+        phase = np.exp(1j * line + 2j * np.pi * momentum * (x + d / 2) / space) * (-1) ** (operator.vertex.signs[0] * t)
+        matrices[t, t * space + x, t * space + (x + d) % space] += f * phase
+    return np.kron(matrices, np.array(operator.vertex.spin))
+
+
+@pytest.mark.parametrize("momentum", [0, 1])
+@pytest.mark.parametrize("dirac", [Staggered(0.1, smearing=(1, 0.2)), Wilson(-0.2), Overlap(0.2)])
+def test_extended_operators_against_dense_matrices(dirac, momentum):
+    links, known = np.random.default_rng(1).normal(scale=0.7, size=(2, 4, 8)), mesons.vertices_of(dirac)
+    inverse, quark = dense_propagator(links, dirac), mesons.Quark(links, dirac)
+    scalars = extended.Extended(known.scalar, 1.5), extended.Extended(known.current, 2.0, is_odd=True)
+    vectors = tuple(extended.Extended(known.singlet_pseudoscalar, width) for width in (0.9, 3.0))
+    for one, other in (scalars, vectors, scalars[1:] * 2):
+        loops, expected = extended.loop_sums(quark, [one, other], momentum), np.zeros((2, 4))
+        for (sink, source), sign in itertools.product([(one, other), (other, one)], [1, -1]):
+            left, right = (
+                dense_extended(links, dirac, *each) @ inverse
+                for each in ((sink, sign * momentum), (source, -sign * momentum))
+            )
+            for t, s in np.ndindex(4, 4):
+                expected[0, t - s] -= np.sum(left[t] * right[s].T).real / 64 * (sign > 0)
+                expected[1, t - s] += (
+                    (np.trace(left[t]) * np.trace(right[s])).real / 64 * (sink is one) / (1 + (one is other))
+                )
+        assert extended.connected([quark], [(one, other)], np.arange(32), momentum)[0, 0, 0] == pytest.approx(
+            expected[0], abs=1e-10
+        )
+        assert mesons.disconnected(loops[one], loops[other], 8) == pytest.approx(expected[1], abs=1e-10)

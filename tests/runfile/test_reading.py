@@ -259,7 +259,7 @@ def test_any_typing_error_gives_settings_or_a_message(read, edits):
         assert "my run.yaml" in str(error)
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("runs/*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("runs/**/*.yaml")), ids=lambda path: path.name)
 def test_every_shipped_run_file_loads(path):
     from schwinger.su3.chain import Settings as Su3Settings
 

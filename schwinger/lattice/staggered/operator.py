@@ -135,16 +135,14 @@ class _EvenFactor(EvenOddFactor):
 
     def from_points(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """A source b on an odd site gives b/m there, plus what the even source -E† b/m gives."""
-        odd = np.flatnonzero(is_odd(rows, self.links.shape[2]))
-        if not len(odd) or self.dirac.mass < SMALLEST_DIVISOR:
+        odd = is_odd(rows, self.links.shape[2])
+        if not odd.any() or self.dirac.mass < SMALLEST_DIVISOR:
             return super().from_points(rows, values)
         (mass, hops), halves = self._extension(), rows // 2
-        places, sizes = hops.columns[halves], np.zeros((len(rows), 4), dtype=complex)
-        sizes[odd] = -hops.values[halves[odd]].conj() * values[odd, None] / mass
-        even = np.delete(np.arange(len(rows)), odd)
-        places[even], sizes[even] = halves[even, None], values[even, None] / 4
-        columns = self._from_even(places, sizes)
-        columns[rows[odd], odd] += values[odd] / mass
+        places = np.where(odd[..., None], hops.columns[halves], halves[..., None])
+        sizes = np.where(odd[..., None], -hops.values[halves].conj() / mass, 1 / 4) * values[..., None]
+        columns = self._from_even(places.reshape(len(rows), -1), sizes.reshape(len(rows), -1))
+        np.add.at(columns, (rows, np.arange(len(rows))[:, None]), odd * values / mass)
         return columns
 
     def _even_diagonal(self) -> np.ndarray:

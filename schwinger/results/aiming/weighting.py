@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 
 from schwinger.lattice.action import Action
 from schwinger.lattice.spectrum import lowest_eigenvalues
-from schwinger.model.regulator import regulated, usual_strength
+from schwinger.model.regulator import is_heavy, regulated, usual_strength
 from schwinger.model.settings import DETERMINANTS, Settings
 from schwinger.observables.forms import FieldFunction, Measured
 from schwinger.results.aiming.pilot import Pilot
@@ -60,11 +60,10 @@ def needs_regulator(settings: Settings, wanted: Wanted) -> bool:
 
 def with_regulator(settings: Settings, pilot: Pilot) -> Settings:
     """With the strongest regulator whose weights keep KEPT_SHARE of the sample, or none if no mode is that light."""
-    action, strength = settings.action, settings.chosen.regulator or usual_strength(settings.action)
-    if action.gap > 2 * strength:
+    if is_heavy(action := settings.action):
         return settings.with_choices(regulator=0.0, log_offset=0.0)
-    if not settings.chosen.regulator:
-        strength *= 2  # a pilot can judge far weaker regulators than its own, but hardly stronger ones
+    # A pilot can judge far weaker regulators than its own, but hardly stronger ones.
+    strength = settings.chosen.regulator or 2 * usual_strength(action)
     for _ in range(MOST_PILOTS):
         trial = settings.with_choices(regulator=strength, log_offset=0.0)
         ensemble, tried = pilot.run(trial, pilot.length(settings, PILOT_STEPS)), strength * TRIED_STRENGTHS
