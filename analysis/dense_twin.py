@@ -7,6 +7,7 @@ weighted with the determinant or with a plug-in action. `simulate` keeps the wei
 Fields are stacks of links[field, mu, t, x], and the conventions are those of docs/methods/fermions.md.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ FEWEST_EFFECTIVE_DRAWS = 200
 FEWEST_CARRYING_BLOCKS = 12  # (Σd²)² / Σd⁴ of the blocks' deviations d, which is BLOCKS / 3 for Gaussian ones
 LARGEST_BIAS = 0.1  # in errors; a logarithm reaches this five errors above zero
 
+EXTENDED_WIDTHS = (1.2, 2.0)  # in units of 1/g
 GAMMA = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]]])
 
 
@@ -51,6 +53,27 @@ def smeared(links, steps, rho):
         sines = np.sin(curl(links))
         links = links - rho * np.stack([sines - np.roll(sines, 1, -1), np.roll(sines, 1, -2) - sines], axis=-3)
     return links
+
+
+def flowed(links, time):
+    """Many gentle stout steps are the gradient flow. Each is corrected by the midpoint rule."""
+    steps = math.ceil(time / 0.01)
+    for _ in range(steps):
+        middle = smeared(links, 1, time / steps / 2)
+        links = links + smeared(middle, 1, time / steps) - middle
+    return links
+
+
+def transposed(links):
+    """With space and time swapped. The phases π carry the fermions' boundary sign to what is now space."""
+    links = links[:, ::-1].swapaxes(2, 3).copy()
+    links[:, 0, -1] += np.pi
+    links[:, 1, :, -1] += np.pi
+    return links
+
+
+def _waves(space, momentum):
+    return np.exp(2j * np.pi * momentum * np.arange(space) / space)
 
 
 def _midpoints(count):
@@ -110,22 +133,24 @@ def draw_fields(shape, beta, q, count, rng):
     return links + rng.uniform(0, 2 * np.pi, (count, 2, 1, 1)) / np.reshape(shape, (2, 1, 1))
 
 
-def gauge_measurements(links):
+def gauge_measurements(links, probe_charge=1, momentum=0):
     """By name, with a row for each field. `loops[:, r, t]` is W(r, t), and 1 where r or t is 0."""
     angles = plaquette_angles(links)
     count, time, space = angles.shape
-    loops, phases, strip = np.ones((count, space + 1, time + 1)), np.exp(1j * angles), 1
+    loops, phases, strip = np.ones((count, space + 1, time + 1)), np.exp(1j * probe_charge * angles), 1
     for r in range(space):
         strip, rectangle = strip * np.roll(phases, -r, 2), 1
         for t in range(time):
             rectangle = rectangle * np.roll(strip, -t, 1)
             loops[:, r + 1, t + 1] = rectangle.real.mean(axis=(1, 2))
-    lines, flux = links[:, 0].sum(axis=1), angles.sum(axis=2)
+    lines, flux = links[:, 0].sum(axis=1), angles @ _waves(space, momentum)
     return {
         "loops": loops,
         "polyakov_loop": np.cos(lines).mean(axis=1),
         "polyakov_pairs": np.stack([np.cos(np.roll(lines, -r, 1) - lines).mean(axis=1) for r in range(space)], 1),
-        "flux_pairs": np.stack([(np.roll(flux, -t, 1) * flux).mean(axis=1) / space for t in range(time)], 1),
+        "flux_pairs": np.stack(
+            [(np.roll(flux, -t, 1) * flux.conj()).real.mean(axis=1) / space for t in range(time)], 1
+        ),
     }
 
 
@@ -207,8 +232,11 @@ class Fermions:
         log_det, sign = self.determinant(self.matrices(self.massless(links)))
         return self.count * log_det, sign ** (self.count / len(self.masses))
 
-    def measurements(self, links):
-        """By name, with a row for each field. With split masses the correlators are those of the charged pion."""
+    def measurements(self, links, momentum=0, widths=()):
+        """By name, with a row for each field. With split masses the correlators are those of the charged pion.
+
+        The `widths` are those of the extended operators, in sites.
+        """
         count, _, time, space = links.shape
         volume, massless = time * space, self.massless(links)
         matrices = self.matrices(massless)
@@ -217,8 +245,11 @@ class Fermions:
             propagators = [each - massless @ each / 2 for each in propagators]
         up, down = (each.reshape(count, volume, -1, each.shape[-1]) for each in (propagators[0], propagators[-1]))
 
+        waves = np.repeat(_waves(space, momentum), up.shape[2])
+
         def by_distance(products):
-            slices = products.real.reshape(count, time, space * up.shape[2], time, -1).sum(axis=(2, 4))
+            products = products.real.reshape(count, time, len(waves), time, -1)
+            slices = np.einsum("ftxsy,xy->fts", products, np.outer(waves, waves.conj()).real)
             return sum(np.roll(slices[:, :, source], -source, 1) for source in range(time)) / volume
 
         found = dict(zip(("log_det", "sign"), self.determinant(matrices), strict=True))
@@ -226,7 +257,7 @@ class Fermions:
         found["pion"] = by_distance(up * down.conj())
         if self.kind == "wilson":
             found["axial"] = by_distance(up[:, :, ::-1] * down.conj())  # γ0 swaps the two spins
-        found |= self._mesons(links, propagators[0], propagators[-1], by_distance)
+        found |= self._mesons(self._vertices(links, momentum, widths), propagators[0], propagators[-1], waves, time)
         operator = matrices[0] if self.kind == "wilson" else massless
         moduli = np.sqrt(np.abs(np.linalg.eigvalsh(_dagger(operator) @ operator)))
         wanted = np.tile(np.arange(volume // 2), (count, 1))
@@ -237,28 +268,73 @@ class Fermions:
             wanted = np.maximum(wanted, 2 * wanted - np.abs(found["index"]).astype(int)[:, None])
         return found | {"eigenvalues": np.take_along_axis(moduli, wanted, axis=1)}
 
-    def _vertices(self, links):
-        """As matrices on the whole lattice. None of them leaves its time slice."""
-        time, space = links.shape[2:]
-        if self.kind == "staggered":
-            halves = [np.zeros((1, 1)), 0.5j * np.repeat((-1.0) ** np.arange(time), space).reshape(-1, 1, 1, 1)]
-            current = _hopping(smeared(links, *self.smearing), halves, halves)
-            return {"scalar": np.eye(time * space), "current": current, "anomalous": current}
-        spins = {"scalar": np.eye(2), "current": 1j * GAMMA[1], "anomalous": np.diag([1j, -1j])}
-        return {name: np.kron(np.eye(time * space), spin) for name, spin in spins.items()}
+    def _vertices(self, links, momentum, widths):
+        """By name, as matrices on the whole lattice, with their phases exp(ipx) and, if p ≠ 0, the opposite ones.
 
-    def _mesons(self, links, up, down, by_distance):
+        The extended ones are numbered. Number 2 is the sum of the two widths, from which their cross term follows.
+        """
+        (count, _, time, space), angles = links.shape, smeared(links, *self.smearing)[:, 1]
+        spins = {"scalar": np.eye(2), "current": 1j * GAMMA[1], "anomalous": np.diag([1j, -1j])}
+        if is_staggered := self.kind == "staggered":
+            spins = {"scalar": np.ones((1, 1)), "current": np.array([[1j]]), "anomalous": np.array([[1j]])}
+
+        def vertex(name, wave_function):
+            t, x = np.indices((time, space))
+            momenta = 2 * np.pi / space * np.unique([momentum, -momentum])[::-1]
+            matrices = np.zeros((len(momenta), count, time * space, time * space), dtype=complex)
+            for d, factor in wave_function.items():
+                line = np.sign(d) * sum(np.roll(angles, -step, 2) for step in range(min(d, 0), max(d, 0)))
+                factor = factor * (-1) ** (t * (d % 2)) * np.exp(1j * line)
+                for matrix, p in zip(matrices, momenta, strict=True):
+                    matrix[:, t * space + x, t * space + (x + d) % space] += factor * np.exp(1j * p * (x + d / 2))
+            return np.kron(matrices, spins[name])
+
+        def extended(name, width):
+            is_odd = name == "scalar" and self.gap(width / EXTENDED_WIDTHS[widths.index(width)]) >= 0.2
+            name, reach = "current" if is_odd else name, max(2, min(space // 2, int(3 * width)))
+            distances = np.array([d for d in range(-reach, reach + 1) if d % 2 == (is_staggered and name != "scalar")])
+            gaussian = np.exp(-(distances**2) / 2 / width**2)
+            gaussian = gaussian / gaussian.sum() * (-1j * distances / width) ** is_odd
+            return vertex(name, dict(zip(distances, gaussian, strict=True)))
+
+        found = {
+            name: vertex(name, {-1: 0.5, 1: 0.5} if is_staggered and name != "scalar" else {0: 1}) for name in spins
+        }
+        for name in spins if widths else ():
+            narrow, wide = (extended(name, width) for width in widths)
+            found |= {f"{name}0": narrow, f"{name}1": wide, f"{name}2": narrow + wide}
+        return found
+
+    def gap(self, sites_per_length):
+        """The quark mass as the fits take it, in units of g."""
+        return (
+            np.arcsinh(np.mean([np.hypot(max(0, mass), self.twisted_mass) for mass in self.masses])) * sites_per_length
+        )
+
+    def _mesons(self, vertices, up, down, waves, time):
         """For each vertex, the connected parts and the loops of (u + d)/2 and of (u - d)/2."""
-        (count, _, time, space), found = links.shape, {}
-        for name, vertex in self._vertices(links).items():
-            u, d = vertex @ up, vertex @ down
-            found[f"{name}_charged"] = by_distance(-u * d.swapaxes(1, 2))
-            found[f"{name}_own"] = by_distance(-(u * u.swapaxes(1, 2) + d * d.swapaxes(1, 2)) / 2)
-            for flavour, mixed in (("singlet", (u + d) / 2), ("neutral", (u - d) / 2)):
-                loops = np.einsum("fii->fi", mixed).reshape(count, time, -1).sum(axis=2)
-                pairs = [(np.roll(loops, -t, 1) * loops).real.mean(axis=1) / space for t in range(time)]
-                mean = loops.mean(axis=1) / space
-                found[f"{name}_{flavour}_pairs"] = np.stack(pairs, 1)
+        count, found, t = len(up), {}, np.arange(time)
+        space = len(waves) // (1 if self.kind == "staggered" else 2)
+
+        def by_distance(slices):
+            return slices.real[:, (t[:, None] + t) % time, t].mean(axis=2) / space
+
+        def connected(sink, source):
+            return by_distance(
+                -(sink * source.swapaxes(1, 2)).reshape(count, time, len(waves), time, -1).sum(axis=(2, 4))
+            )
+
+        for name, both in vertices.items():
+            u = both @ up
+            d = both @ down if (is_split := down is not up) else u
+            own = connected(u[0], u[-1])
+            found[f"{name}_charged"] = (connected(u[0], d[-1]) + connected(u[-1], d[0])) / 2 if is_split else own
+            found[f"{name}_own"] = (own + connected(d[0], d[-1])) / 2 if is_split else own
+            loops = [np.einsum("pfii->pfi", each).reshape(-1, count, time, len(waves)).sum(axis=3) for each in (u, d)]
+            for flavour, sign in (("singlet", 1), ("neutral", -1)):
+                sink, source = (loops[0] + sign * loops[1])[[0, -1]] / 2
+                mean = sink.mean(axis=1) / space
+                found[f"{name}_{flavour}_pairs"] = by_distance(sink[:, :, None] * source[:, None])
                 found[f"{name}_{flavour}_loop"] = np.stack([mean.real, mean.imag], 1)
         return found
 
@@ -292,6 +368,33 @@ class Theory:
     sea: Fermions
     valence: Fermions
     action: Callable[[np.ndarray], np.ndarray] | None = None
+    option: tuple[str, float | str] | None = None
+    """One of ACTS_ON, and its value."""
+
+    @property
+    def sites_per_length(self):
+        return math.sqrt(max(self.beta, 1))
+
+    def measurements(self, links, charges):
+        """Those that the option changes are there a second time, with "changed" before their names."""
+
+        def of_all(links, momentum=0):
+            widths = [width * self.sites_per_length for width in EXTENDED_WIDTHS if links.shape[2] >= 12]
+            return gauge_measurements(links, 1, momentum) | self.valence.measurements(links, momentum, widths)
+
+        match self.option:
+            case ("momentum", momentum):
+                changed = of_all(links, momentum)
+            case ("axis", _):
+                changed = of_all(transposed(links))
+            case ("probe_charge", probe_charge):
+                changed = gauge_measurements(links, probe_charge)
+            case ("flow", time):
+                changed = gauge_measurements(smooth := flowed(links, time))
+                changed["sectors"] = 1.0 * (charge(smooth)[:, None] == charges)
+            case _:
+                changed = {}
+        return of_all(links) | {f"changed {name}": values for name, values in changed.items()}
 
     def log_weight_and_sign(self, links):
         return (-self.action(links), np.ones(len(links))) if self.action else self.sea.log_weight_and_sign(links)
@@ -320,7 +423,7 @@ def simulate(theory, draws, rng):
             chance = np.clip(weight / typical_weights[sector], LEAST_MEASURED, 1)
             kept = np.flatnonzero(rng.random(len(links)) < chance)
             modulus, sign = (weight / chance * probability / counts[sector])[kept], sign[kept]
-            found = gauge_measurements(links[kept]) | theory.valence.measurements(links[kept])
+            found = theory.measurements(links[kept], list(sectors))
             terms = {name: (values.T * modulus * sign).T for name, values in found.items()}
             terms |= {"weight": modulus * sign, "modulus": modulus, "square": modulus**2}
             terms["sign"] = modulus * found["sign"]  # the one mean that is taken under |det D|
@@ -331,13 +434,28 @@ def simulate(theory, draws, rng):
 
 
 class Means:
-    """Means at one theta. Along the first axis come the mean of all blocks, and those that leave out one block."""
+    """Means at one theta, or in one sector of |Q|. Along the first axis come the mean of all blocks, and those that
+    leave out one block."""
 
-    def __init__(self, theory, sums, theta=0.0):
-        self.theory, self.sums, self.theta = theory, sums, theta
+    def __init__(self, theory, sums, theta=0.0, sector=None):
+        self.theory, self.sums, self.theta, self.momentum = theory, sums, theta, 0
         self.time, self.space = theory.shape
         self.volume, self.charges = self.time * self.space, sums["charges"]
-        self.phases = np.exp(1j * theta * self.charges)
+        self.phases = np.exp(1j * theta * self.charges) * (sector is None or abs(self.charges) == sector)
+
+    def for_family(self, family):
+        """With the theory's option, if that acts on it."""
+        option, value = self.theory.option or (None, None)
+        if not (option and family.startswith(ACTS_ON[option])):
+            return self
+        changed = copy.copy(self)
+        changed.sums = self.sums | {
+            name.removeprefix("changed "): each for name, each in self.sums.items() if " " in name
+        }
+        changed.momentum = value if option == "momentum" else 0
+        if option == "axis":
+            changed.time, changed.space = self.space, self.time
+        return changed
 
     def _total(self, name, factors):
         blocks = np.tensordot(self.sums[name], factors, (1, 0))
@@ -351,10 +469,12 @@ class Means:
 
     def of_charge(self, values):
         """For a function of Q, given by its value in each sector."""
+        if "sectors" in self.sums:  # of the flowed fields
+            return self.complex("sectors") @ values
         return self._total("weight", self.phases * values) / self._total("weight", self.phases)
 
     def mean_phase(self):
-        return self._total("weight", self.phases) / self._total("weight", np.ones(len(self.phases)))
+        return self._total("weight", self.phases) / self._total("weight", np.abs(self.phases))
 
 
 # Fits. Each is made to all rows of the means, with the same weights.
@@ -375,9 +495,9 @@ def _best_mass(misfit):
     return np.where((low > 1.01 * lightest) & (high < 0.99 * heaviest), trials[:, 20], np.nan)
 
 
-def _pion_mass(means, first, last, correlator=None):
+def _effective_mass(means, correlator, middle):
     """B (-1)^t cancels in C(t) + C(t + 1), which is proportional to cosh m(T/2 - t - ½)."""
-    t, correlator = np.arange(first, last), means["pion"] if correlator is None else correlator
+    t = np.array([middle - 1, middle])
     logarithms = np.log(correlator[:, t] + correlator[:, t + 1])
     weights = 1 / _variance(logarithms)
 
@@ -388,34 +508,74 @@ def _pion_mass(means, first, last, correlator=None):
     return _best_mass(misfit)
 
 
-def _lowest_state(means, correlator, first, last, excited):
-    """A cosh M(T/2 - t) by correlated least squares. Further states are (sign, ln E/M, its allowed spread).
+def _lowest_state(means, correlator, window, others=(), excited=None, is_static=False):
+    """M and its amplitude, by correlated least squares to first order about the mean of all blocks.
 
-    They are the staggered partner, and the `excited` ones.
+    Each further state is (sign, its energy as a function of M and z), where z = 0 ± 1 is a datum. So is the `excited`
+    state's term at the first slice, as 0 ± half that of the lowest.
     """
-    t, others = np.arange(first, last + 1), [(-1, 0, 2)] * (means.theory.valence.kind == "staggered") + excited
-    signs, centres, spreads = np.reshape(others, (-1, 3)).T
-    whiten = np.linalg.inv(np.linalg.cholesky((BLOCKS - 1) * np.cov(correlator[1:, t].T, ddof=0)))
+    t, states = (
+        np.arange(window[0], window[1] + 1),
+        [(1, lambda mass, _: mass), *others, *[(1, excited)] * bool(excited)],
+    )
+    if not np.isfinite(data := correlator[:, t]).all():
+        return np.full((2, len(data)), np.nan)
+    covariance = (BLOCKS - 1) * np.cov(data[1:].T, ddof=0)
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance + 1e-12 * np.diag(np.diag(covariance))))
 
-    def residuals(logs, data):
-        energies, times = np.exp(logs), t[:, None]
-        decays = np.exp(-energies * (times - first)) + np.exp(-energies * (means.time - times - first))
-        shapes = whiten @ (np.append(1, signs) ** times * decays)
-        return np.append(data - shapes @ np.linalg.lstsq(shapes, data)[0], (logs[1:] - logs[0] - centres) / spreads)
+    def shape(mass, energy):
+        drift = mass if is_static else 0
+        return np.exp(-drift * t) * (np.exp((drift - energy) * t) + np.exp((drift - energy) * (means.time - t)))
 
-    def best(data, start):
-        return least_squares(residuals, start, args=(data,), bounds=(-6, 3), xtol=1e-10, ftol=1e-12).x
+    def residuals(parameters):
+        (log_mass, *zs), sizes = np.split(parameters, 2)
+        shapes = [
+            sign**t * shape(np.exp(log_mass), energy(np.exp(log_mass), z))
+            for (sign, energy), z in zip(states, [0, *zs], strict=True)
+        ]
+        model = sum(size * each / abs(each[0]) for size, each in zip(sizes, shapes, strict=True))
+        return np.concatenate([whiten @ (model * scale - data[0]), zs, [2 * sizes[-1]] * bool(excited)])
 
-    rows, guess = correlator[:, t] @ whiten.T, np.log(_pion_mass(means, first, first + 2, np.abs(correlator))[0])
-    if not np.isfinite(guess):
-        return np.full(len(rows), np.nan)
-    start = best(rows[0], np.clip(guess + np.append(0, centres), -5, 2.9))
-    return np.exp([best(row, start)[0] for row in rows])
+    smooth = np.abs(data[0, :-1] + data[0, 1:])
+    scale, guess = smooth[0] / (1 + smooth[1] / smooth[0]), np.clip(np.log(smooth[0] / smooth[1]), 0.1, 4)
+    start = np.r_[np.log(guess), np.zeros(len(states) - 1), 1, np.zeros(len(states) - 1)]
+    best = least_squares(
+        residuals, start, bounds=(np.r_[-9, [-np.inf] * (len(start) - 1)], np.r_[3, [np.inf] * (len(start) - 1)])
+    )
+    rows = best.x + (data - data[0]) @ (np.linalg.pinv(best.jac)[:, : len(t)] @ whiten).T
+    mass = np.exp(rows[:, 0])
+    return mass, scale * rows[:, len(states)] / (np.exp(-mass * t[0]) + np.exp(-mass * (means.time - t[0])))
+
+
+def _meson_fit(means, channel, correlator, window, is_chosen):
+    """With the states that docs/methods/fits.md lists."""
+    theory, others = means.theory, []
+    quark, flavours = (
+        theory.valence.gap(theory.sites_per_length),
+        theory.sea.count * (1 + (theory.sea.kind == "staggered")),
+    )
+    if theory.valence.kind == "staggered":
+        is_conserved = channel == "pion" and not means.momentum
+        others = [(-1, lambda mass, z: 0 if is_conserved else mass * np.exp(2 * z))]
+        others += [(-1, lambda mass, z: 2 * mass * np.exp(0.7 * z))] * (is_chosen and not is_conserved)
+    if is_chosen and channel == "sigma" and not means.momentum:
+        lightest = (
+            2 * quark ** (flavours / (flavours + 1)) if flavours > 1 else np.sqrt(flavours / np.pi) + 1.78 * quark
+        )
+        others += [(1, lambda *_: 0)] * bool(np.exp(-lightest * means.time / theory.sites_per_length) > 1e-4)
+    floor, share, width = (0.1, 0.3, 0.8) if channel in ("sigma", "a0") else (0.5, 0.7, 1)
+    heaviness = max(1, np.hypot(2 * quark, 2 * np.pi * means.momentum / means.space * theory.sites_per_length))
+
+    def excited(mass, z):
+        return mass * (1 + (floor + share * np.exp(width * z)) / heaviness)
+
+    has_room = window[1] - window[0] > len(others) + 2
+    return _lowest_state(means, correlator, window, others, excited if is_chosen and has_room else None)
 
 
 def _boson_mass(means, first, last):
     """-A cosh M(T/2 - t) for the connected correlator, whose Fourier modes are taken to be independent."""
-    flux = 2 * np.pi * means.of_charge(means.charges) / means.time
+    flux = 2 * np.pi * means.of_charge(means.charges) / means.time * (not means.momentum)
     connected = (means.complex("flux_pairs") - flux[:, None] ** 2 / means.space).real
     variances = _variance(np.fft.fft(connected).real)
     variances[0] = variances[:2].max()  # without fermions the twin knows <Q²> exactly, but a chain does not
@@ -434,13 +594,12 @@ def _boson_mass(means, first, last):
     return _best_mass(misfit)
 
 
-def _potential_fit(means, r, first, last):
-    """The slope of -ln W(r, t) in t."""
-    t = np.arange(first, last + 1)
-    logarithms = np.log(means["loops"][:, r, t])
-    weights = 1 / (_variance(logarithms) + ROUNDING**2)
-    centred = t - np.average(t, weights=weights)
-    return -(logarithms - logarithms[:, :1]) @ (weights * centred) / (weights @ centred**2)
+def _potential_fit(means, r, window):
+    theory = means.theory
+    flavours = theory.sea.count * (1 + (theory.sea.kind == "staggered"))
+    boson = np.sqrt((max(2, flavours) if theory.action else flavours) / np.pi) / theory.sites_per_length
+    excited = (lambda mass, z: mass + 1.5 * boson * np.exp(0.35 * z)) if boson else None
+    return _lowest_state(means, means["loops"][:, r], window, excited=excited, is_static=True)[0]
 
 
 # Observables
@@ -448,7 +607,7 @@ def _potential_fit(means, r, first, last):
 
 def _static_potential(means, r, t=None, *, window):
     if t is None:
-        return _potential_fit(means, r, *window)
+        return _potential_fit(means, r, window)
     return np.log(means["loops"][:, r, t] / means["loops"][:, r, t + 1])
 
 
@@ -494,15 +653,12 @@ def _meson(means, vertex, flavour):
     if flavour == "charged":
         return means[f"{vertex}_charged"]
     loop = means.complex(f"{vertex}_{flavour}_loop") @ [1, 1j]
-    connected_loops = means[f"{vertex}_{flavour}_pairs"] - means.space * (loop**2).real[:, None]
+    connected_loops = means[f"{vertex}_{flavour}_pairs"] - means.space * (loop**2).real[:, None] * (not means.momentum)
     return means[f"{vertex}_own"] + means.theory.sea.count * connected_loops
 
 
 def _decay_constant(means, *, window):
-    valence, t, mass = means.theory.valence, np.arange(*window), _pion_mass(means, *window)
-    sums = means["pion"][:, t] + means["pion"][:, t + 1]
-    states = sum(np.exp(-mass[:, None] * each) for each in (t, t + 1, means.time - t, means.time - t - 1))
-    amplitude = np.exp(np.average(np.log(sums / states), axis=1, weights=1 / _variance(np.log(sums))))
+    valence, (mass, amplitude) = means.theory.valence, _meson_fit(means, "pion", means["pion"], window, True)
     quark, half = valence.mass, means.time // 2
     if valence.kind == "wilson":
         quark = _pcac_mass(means, window=(min(max(2, math.ceil(half / 2)), half), half))
@@ -520,14 +676,17 @@ class Observable(NamedTuple):
 
 def _channel(name, vertex, flavour):
     correlator = partial(_meson, vertex=vertex, flavour=flavour)
-    excited = (1, math.log(1.4), 0.15) if vertex == "scalar" else (1, math.log(2), 0.3)
 
-    def mass(means, *slices, window):
-        return _lowest_state(means, correlator(means), *window, [] if slices else [excited])
+    def mass(means, *slices, window, sources=None):
+        if sources is None:
+            return _meson_fit(means, name, correlator(means), window, not slices)[0]
+        (one, other), (narrow, wide, both) = sources, (_meson(means, f"{vertex}{n}", flavour) for n in range(3))
+        combined = one**2 * narrow + other**2 * wide + one * other * (both - narrow - wide)
+        return _meson_fit(means, name, combined, window, not slices)[0]
 
     return {
         f"{name}_correlator": Observable(lambda means, t: correlator(means)[:, t], 1),
-        f"{name}_effective_mass": Observable(lambda means, t: _pion_mass(means, t - 1, t + 1, correlator(means)), 1),
+        f"{name}_effective_mass": Observable(lambda means, t: _effective_mass(means, correlator(means), t), 1),
         f"{name}_mass": Observable(mass, 1, takes_window=True),
     }
 
@@ -551,8 +710,12 @@ OBSERVABLES = {
     "condensate": Observable(lambda means: means["condensate"], 1),
     "subtracted_condensate": Observable(_subtracted_condensate, 1),
     "pion_correlator": Observable(lambda means, t: means["pion"][:, t], 1),
-    "pion_effective_mass": Observable(lambda means, t: _pion_mass(means, t - 1, t + 1), 1),
-    "pion_mass": Observable(lambda means, *_, window: _pion_mass(means, *window), 1, takes_window=True),
+    "pion_effective_mass": Observable(lambda means, t: _effective_mass(means, means["pion"], t), 1),
+    "pion_mass": Observable(
+        lambda means, *slices, window: _meson_fit(means, "pion", means["pion"], window, not slices)[0],
+        1,
+        takes_window=True,
+    ),
     "decay_constant": Observable(_decay_constant, takes_window=True),
     **_channel("eta", "anomalous", "singlet"),
     **_channel("sigma", "scalar", "singlet"),
@@ -568,6 +731,18 @@ OBSERVABLES = {
 }
 
 
+_LOOPS, _MESONS = (
+    ("plaquette", "wilson_loop", "static_potential", "creutz"),
+    ("pion", "eta", "sigma", "a0", "current", "neutral"),
+)
+ACTS_ON = {  # the beginnings of the families' names
+    "momentum": (*_MESONS, "flux", "boson"),
+    "axis": (*_MESONS, "flux", "boson", "pcac", "decay"),
+    "probe_charge": _LOOPS,
+    "flow": (*_LOOPS, "polyakov", "flux", "charge", "topological"),
+}
+
+
 class Truth(NamedTuple):
     mean: float
     error: float
@@ -575,11 +750,15 @@ class Truth(NamedTuple):
     """Why the error cannot be trusted."""
 
 
-def truth(means, family, arguments=(), window=None, imaginary=False, units="lattice"):
-    """One observable's real or imaginary part. A fit needs the `window` of its first and last slice."""
-    observable = OBSERVABLES[family]
+def truth(means, family, arguments=(), window=None, imaginary=False, units="lattice", sources=None):
+    """One observable's real or imaginary part.
+
+    A fit needs the `window` of its first and last slice, and the factors of its extended `sources` if it has any.
+    """
+    observable, means = OBSERVABLES[family], means.for_family(family)
+    keywords = ({"window": window} if observable.takes_window else {}) | ({"sources": sources} if sources else {})
     with np.errstate(all="ignore"):
-        rows = observable.function(means, *arguments, **({"window": window} if observable.takes_window else {}))
+        rows = observable.function(means, *arguments, **keywords)
     rows = rows.imag if imaginary else rows.real
     if units == "g":
         rows = rows * math.sqrt(means.theory.beta) ** observable.dimension

@@ -1,4 +1,4 @@
-"""Every observable against the dense twin, for random combinations of action, sampler, plug-in and view.
+"""Every observable against the dense twin, for random combinations of action, sampler, plug-in, view and option.
 
     python -m analysis.random_combinations FOLDER [--count 150] [--only 3 17] [--fill] [--effort 1] [--worst 25]
 
@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 import schwinger
 from analysis import dense_twin as twin
-from schwinger.observables.catalogue import FAMILIES, Extent, parse
+from schwinger.observables.catalogue import FAMILIES, Name, parse
 
 LARGEST_RMS_PULL = 1.15
 LARGEST_PULL = 4.5
@@ -88,10 +88,12 @@ class Combination(NamedTuple):
     at: dict
     valence: dict
     units: str
+    choices: dict
+    """Such options as `momentum` and `sector`."""
 
     def __str__(self):
         view = {"at": self.at, "valence": self.valence, "units": self.units == "g" and "g"}
-        keys = self.keys | {key: value for key, value in view.items() if value}
+        keys = self.keys | {key: value for key, value in view.items() if value} | self.choices
         return f"#{self.number} " + ", ".join(f"{key} {value}" for key, value in keys.items() if key != "seed")
 
     @property
@@ -108,7 +110,8 @@ class Combination(NamedTuple):
         valence = valence if valence.kind == "wilson" else replace(valence, twisted_mass=0)
         action = ACTIONS.get(keys.get("fermion_action"))
         action = action and partial(action, settings=SimpleNamespace(beta=keys["beta"]))
-        return twin.Theory(tuple(keys["lattice"]), keys["beta"], sea, valence, action)
+        option = next((pair for pair in self.choices.items() if pair[0] != "sector"), None)
+        return twin.Theory(tuple(keys["lattice"]), keys["beta"], sea, valence, action, option)
 
     @property
     def is_heavy(self):
@@ -224,12 +227,25 @@ def _draw_view(dice, keys, is_heavy):
     return at, valence, "g" if dice.chance(0.25) else "lattice"
 
 
+def _draw_choices(dice, at):
+    """θ goes with neither a flow nor a sector."""
+    options = {"momentum": 1, "axis": "x", "probe_charge": dice.pick(0.5, 0.3, 2)}
+    options |= {} if "theta" in at else {"flow": dice.pick(0.1, 0.5)}
+    name = dice.pick(*options)
+    choices = {name: options[name]} if dice.chance(0.35) else {}
+    return choices | ({"sector": dice.pick(0, 0, 1)} if dice.chance(0.12) and "theta" not in at else {})
+
+
 def combination(number):
     dice = Dice(number)
     is_heavy = dice.chance(0.55)
     keys = _draw_action(dice, is_heavy)
     keys |= _draw_sampler(dice, keys) | {"seed": number}
-    return Combination(number, keys, *_draw_view(dice, keys, is_heavy))
+    at, valence, units = _draw_view(dice, keys, is_heavy)
+    choices = _draw_choices(dice, at)
+    if dice.chance(0.25):  # the pilot then chooses a regulator, a flattening and the estimators
+        keys["measure"] = ["condensate", dice.pick("plaquette", "charge_squared")]
+    return Combination(number, keys, at, valence, units, choices)
 
 
 # Runs and truths on disk
@@ -244,6 +260,7 @@ def twin_draws(theory, effort):
 
     is_flat = theory.action or not theory.sea.count  # then nearly every draw is measured
     measuring = 40 + microseconds(theory.valence) * (2 if theory.valence.kind == "overlap" else 6)
+    measuring *= (2 if theory.option else 1) * (3 if max(theory.shape) >= 12 else 1)
     return effort * 3e6 / (15 + (0.7 * measuring if is_flat else microseconds(theory.sea) + 0.4 * measuring))
 
 
@@ -278,6 +295,7 @@ class Row(NamedTuple):
     family: str
     name: str
     is_heavy: bool
+    has_options: bool
     mean: float | None
     error: float | None
     kinds: list[str]
@@ -317,14 +335,13 @@ class Findings(NamedTuple):
 def _members(ensemble, family, dice):
     """The usual members, and one with random arguments. The histogram's usual ones are all the charges seen."""
     names = ensemble.names([family.name])
-    shape = ensemble.settings.lattice
-    allowed = [argument.allowed(Extent(*shape, min(shape) // 2)) for argument in family.arguments]
+    allowed = [argument.allowed(ensemble.extent(Name(family, ()))) for argument in family.arguments]
     if allowed and all(allowed) and family.name != "charge_histogram":
         names = [*names, f"{family.name}({','.join(str(dice.pick(*values)) for values in allowed)})"]
     return dict.fromkeys(names)
 
 
-def _rows(chosen, means, name, result):
+def _rows(chosen, means, name, result, has_options):
     family, arguments = parse(name).family.name, parse(name).arguments
     observable, window = twin.OBSERVABLES[family], result.details.get("fit_range")
     is_fit = (
@@ -332,6 +349,7 @@ def _rows(chosen, means, name, result):
         or family == "decay_constant"
         or (observable.takes_window and len(arguments) < len(FAMILIES[family].arguments))
     )
+    sources = list(result.details.get("sources", {}).values())
     parts = {name: (result.mean, result.error)}
     if (
         chosen.at.get("theta")
@@ -343,17 +361,17 @@ def _rows(chosen, means, name, result):
         if is_fit and window is None:
             truth = twin.Truth(math.nan, math.nan, "no window")
         else:
-            truth = twin.truth(means, family, arguments, window, label != name, chosen.units)
+            truth = twin.truth(means, family, arguments, window, label != name, chosen.units, sources)
         kinds = [str(getattr(fault.kind, "value", fault.kind)) for fault in result.faults]
-        yield Row(chosen.number, family, label, chosen.is_heavy, mean, error, kinds, truth)
+        yield Row(chosen.number, family, label, chosen.is_heavy, has_options, mean, error, kinds, truth)
 
 
 def compare(chosen, folder):
     """Ask a filled folder's run for every observable."""
     if missing := FAMILIES.keys() - twin.OBSERVABLES.keys():
         raise NotImplementedError(f"add {', '.join(sorted(missing))} to analysis/dense_twin.py")
-    with np.load(folder / "twin.npz") as sums:
-        means = twin.Means(chosen.theory, dict(sums), chosen.at.get("theta", 0.0))
+    with np.load(folder / "twin.npz") as stored:
+        sums, theta = dict(stored), chosen.at.get("theta", 0.0)
     found, dice = Findings([], [], []), Dice(chosen.number)
     ensemble = schwinger.load(folder / "run", jobs=1)["default"]
     try:
@@ -363,14 +381,22 @@ def compare(chosen, folder):
         if "fermion_action" in chosen.keys and chosen.at:
             return Findings([], ["view"], [])
         return Findings([], [], [f"the view of {chosen}\n{error}"])
-    for family in FAMILIES.values():
-        for name in _members(ensemble, family, dice):
-            try:
-                found.rows.extend(_rows(chosen, means, name, ensemble.estimate(name)))
-            except schwinger.InputError:
-                found.refusals.append(family.name)
-            except Exception:
-                found.failures.append(f"{name} of {chosen}\n{traceback.format_exc(limit=-3)}")
+
+    def ask(view, means, families, has_options):
+        for family in families:
+            for name in _members(view, family, dice):
+                try:
+                    found.rows.extend(_rows(chosen, means, name, view.estimate(name), has_options))
+                except schwinger.InputError:
+                    found.refusals.append(family.name)
+                except Exception:
+                    found.failures.append(f"{name} of {chosen}\n{traceback.format_exc(limit=-3)}")
+
+    ask(ensemble, twin.Means(replace(chosen.theory, option=None), sums, theta), FAMILIES.values(), has_options=False)
+    if chosen.choices:  # then again, for the families that they change
+        means = twin.Means(chosen.theory, sums, theta, sector := chosen.choices.get("sector"))
+        changed = [each for each in FAMILIES.values() if sector is not None or means.for_family(each.name) is not means]
+        ask(ensemble.viewed(**chosen.choices), means, changed, has_options=True)
     return found
 
 
@@ -433,7 +459,8 @@ def report(found, worst):
         print(combination(number), *[own[0], *wrong_results(own[1:4])], sep="\n    ")
     print(*found.failures, sep="\n")
 
-    reliable, heavy = [row for row in rows if row.reliable], [row for row in rows if row.is_heavy]
+    reliable = [row for row in rows if row.reliable]
+    heavy, with_options = ([row for row in rows if row.is_heavy and row.has_options == side] for side in (False, True))
     exact, wrong = [row for row in reliable if row.is_exact], wrong_results(rows)
     ratios = [row.truth.error / row.error for row in reliable if row.pull is not None and not row.is_exact]
     print(f"{len(rows)} results, {len(reliable)} reliable, {len(found.failures)} failures")
@@ -449,6 +476,9 @@ def report(found, worst):
     )
     share = reliable_share(heavy)
     print(f"Reliable where m min(T, L) ≥ 1: {share:.1%} of {len(heavy)} (at least {LEAST_RELIABLE_SHARE:.0%})")
+    print(
+        f"The same under options, such as a rare sector: {reliable_share(with_options):.1%} of {len(with_options)}"
+    )
     return not (found.failures or wrong or rms(pulls) > LARGEST_RMS_PULL or share < LEAST_RELIABLE_SHARE)
 
 

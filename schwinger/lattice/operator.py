@@ -189,7 +189,7 @@ class Dirac(ABC):
         """
         matrix = self.matrix(links)
         normal = PivotedLU(matrix.conj().T @ matrix + SHIFT * sparse.eye_array(matrix.shape[0]), "D†D", True)
-        return smallest_singular_values(matrix, normal.solve, count)
+        return smallest_singular_values(lambda: matrix, matrix.shape[0], normal.solve, SHIFT, count)
 
     def free_trace(self, momenta: np.ndarray) -> np.ndarray:
         """Re tr S(p) without a gauge field, at the `momenta` p[mu, ...]."""

@@ -5,14 +5,17 @@ Where that could matter, as on a free field, inverse iteration on a wide block t
 """
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import linalg, sparse
 
 from schwinger.errors import NumericalError
+from schwinger.jit import FAST_MATH, kernel
 
 SHIFT = 1e-7
 TOLERANCE = 1e-11
+SMALLEST_FROM_SQUARE = 1e-3  # rounding moves a square by about 1e-15, and so this value by less than the tolerance
 ROUNDS_PER_WIDTH = 16
 LARGEST_DENSE = 96  # rows; up to here a full decomposition is the quicker way
 LARGEST_BLOCK = 2**24  # complex numbers
@@ -23,18 +26,34 @@ DEGENERATE = 1e-2
 Solve = Callable[[np.ndarray], np.ndarray]
 
 
-def smallest_singular_values(matrix: sparse.sparray, solve: Solve, count: int) -> np.ndarray:
-    """The `count` smallest of a square matrix A, rising. `solve` applies (A†A + s)⁻¹, for a small s like SHIFT."""
-    size = matrix.shape[0]
+def is_small(size: int, count: int) -> bool:
+    """Whether a full decomposition is the quicker way to `count` values of a matrix with `size` rows."""
+    return size <= max(LARGEST_DENSE, 8 * count + 32)
+
+
+def smallest_of_dense(matrix: np.ndarray, count: int) -> np.ndarray:
+    return np.linalg.svd(matrix, compute_uv=False)[::-1][:count]
+
+
+def smallest_singular_values(
+    matrix: Callable[[], sparse.sparray], size: int, solve: Solve, shift: float, count: int
+) -> np.ndarray:
+    """The `count` smallest of a square matrix A, rising. `solve` applies (A†A + shift)⁻¹, for a shift like SHIFT.
+
+    Lanczos' own values are squares, in which a small one has lost its digits. Only then is A itself built.
+    """
     most_vectors = min(8 * count + 64, size // 6 * LANCZOS_WIDTH)  # well short of the whole space
-    if size > max(LARGEST_DENSE, 8 * count + 32) and size * most_vectors <= LARGEST_BLOCK:
-        for vectors in _lanczos(solve, size, count, most_vectors):
-            values, _, errors = _ritz_pairs(matrix, linalg.qr(vectors, mode="economic", check_finite=False)[0])
+    if not is_small(size, count) and size * most_vectors <= LARGEST_BLOCK:
+        for leading, bounds, vectors in _lanczos(solve, size, count, most_vectors):
+            values = np.sqrt(np.maximum(1 / leading - shift, 0))
+            errors = bounds / (2 * leading**2 * np.maximum(values, SMALLEST_FROM_SQUARE))
+            if errors[:count].max() < TOLERANCE and values[0] < SMALLEST_FROM_SQUARE:
+                values, _, errors = _ritz_pairs(matrix(), linalg.qr(vectors(), mode="economic", check_finite=False)[0])
             if errors[:count].max() < TOLERANCE:
                 if not _may_lack_copies(values, count):
                     return values[:count]
                 break
-    return _by_inverse_iteration(matrix, solve, count)
+    return _by_inverse_iteration(matrix(), solve, count)
 
 
 def _may_lack_copies(values: np.ndarray, count: int) -> bool:
@@ -43,25 +62,55 @@ def _may_lack_copies(values: np.ndarray, count: int) -> bool:
     return bool(np.any(spreads <= DEGENERATE * values[count - 1] + TOLERANCE))
 
 
-def _lanczos(solve: Solve, size: int, count: int, most_vectors: int) -> Iterator[np.ndarray]:
-    """Ever better guesses, as columns, for the `count` leading eigenvectors of `solve` and for the next one."""
-    rows = np.empty((most_vectors, size), dtype=complex)
-    conjugates, projected = np.empty_like(rows), np.zeros((most_vectors, most_vectors), dtype=complex)
-    block = np.random.default_rng(0).normal(size=(size, LANCZOS_WIDTH))
-    for start in range(0, most_vectors, LANCZOS_WIDTH):
-        end = start + LANCZOS_WIDTH
-        rows[start:end] = np.linalg.qr(block)[0].T
-        conjugates[start:end] = rows[start:end].conj()
-        block = solve(rows[start:end].T).T
-        # In exact arithmetic only the last two blocks overlap with the new one. The second pass removes rounding.
-        for first in (max(0, start - LANCZOS_WIDTH), 0):
-            overlaps = block @ conjugates[first:end].T
-            block = block - overlaps @ rows[first:end]
-            projected[first:end, start:end] += overlaps.T
-        block = block.T
+def _lanczos(
+    solve: Solve, size: int, count: int, most_vectors: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, Callable[[], np.ndarray]]]:
+    """Ever better guesses for the `count` leading eigenvalues of `solve` and for the next one.
+
+    With them come their errors, and a function that gives their vectors as columns.
+    """
+    rows = np.empty((most_vectors + LANCZOS_WIDTH, size), dtype=complex)
+    projected = np.zeros((len(rows), len(rows)), dtype=complex)
+    rows[:LANCZOS_WIDTH] = _first_block(size)
+    for end in range(LANCZOS_WIDTH, most_vectors + 1, LANCZOS_WIDTH):
+        rows[end : end + LANCZOS_WIDTH] = solve(rows[end - LANCZOS_WIDTH : end].T).T
+        _orthonormalise(rows, end, projected)
         if end >= 4 * count + 16 and end % (2 * LANCZOS_WIDTH) == 0:  # fewer vectors have seldom converged
-            leading = end - count - 1, end - 1
-            yield rows[:end].T @ linalg.eigh(projected[:end, :end], lower=False, subset_by_index=leading)[1]
+            values, vectors = linalg.eigh(
+                projected[:end, :end], lower=False, subset_by_index=(end - count - 1, end - 1), check_finite=False
+            )
+            values, vectors = values[::-1], vectors[:, ::-1]
+            residuals = np.linalg.norm(projected[end : end + LANCZOS_WIDTH, :end] @ vectors, axis=0)
+            # A value is off by at most its residual, and by about its square over the distance to the other modes.
+            errors = residuals**2 / np.maximum(values - values[-1], residuals + 1e-300)
+            yield values, errors, partial(np.matmul, rows[:end].T, vectors)
+
+
+@lru_cache(maxsize=2)
+def _first_block(size: int) -> np.ndarray:
+    return np.linalg.qr(np.random.default_rng(0).normal(size=(size, LANCZOS_WIDTH)))[0].T
+
+
+@kernel(fastmath=FAST_MATH)
+def _orthonormalise(rows: np.ndarray, end: int, projected: np.ndarray) -> None:
+    """Make the block of rows after `end` orthonormal, and orthogonal to those before. `projected` gets the factors."""
+    start, block = end - LANCZOS_WIDTH, rows[end : end + LANCZOS_WIDTH]
+    # In exact arithmetic only the last two blocks overlap with the new one. The second pass removes rounding.
+    for first in (max(0, start - LANCZOS_WIDTH), 0):
+        overlaps = (block.conj() @ rows[first:end].T).conj()
+        block -= overlaps @ rows[first:end]
+        projected[first:end, start:end] += overlaps.T
+    for k in range(LANCZOS_WIDTH):
+        row = block[k]
+        for j in range(2 * k):  # twice, since one small eigenvalue makes all four rows nearly parallel
+            other = block[j % k]
+            overlap = np.vdot(other, row)
+            projected[end + j % k, start + k] += overlap
+            for n in range(len(row)):
+                row[n] -= overlap * other[n]
+        norm = np.sqrt(np.vdot(row, row).real)
+        projected[end + k, start + k] = norm
+        row *= 1 / max(norm, 1e-150)
 
 
 def _by_inverse_iteration(matrix: sparse.sparray, solve: Solve, count: int) -> np.ndarray:
@@ -72,7 +121,7 @@ def _by_inverse_iteration(matrix: sparse.sparray, solve: Solve, count: int) -> n
     width = 2 * count + 8
     while size * min(width, size) <= LARGEST_BLOCK:
         if size <= max(2 * width, LARGEST_DENSE):
-            return linalg.svdvals(matrix.toarray())[::-1][:count]
+            return smallest_of_dense(matrix.toarray(), count)
         vectors = np.hstack([vectors, rng.normal(size=(size, width - vectors.shape[1]))])
         for _ in range(ROUNDS_PER_WIDTH):
             for _ in range(2):

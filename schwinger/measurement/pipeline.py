@@ -171,6 +171,8 @@ class Pipeline:
         if self.point.sectors:
             if problem := sectors.is_empty(series):
                 return unknown(problem)
+            if exact := sectors.fixed_value(measured, self.point.sectors):
+                return exact
             series = sectors.within_sector(series)
         result = replace(mean_of(series), notes=measured.notes)
         if self.point.sectors and (problem := sectors.too_few_in_sector(result)):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from schwinger.measurement.guards import TOTAL_LENGTH
+from schwinger.observables.forms import Measured
 from schwinger.statistics.estimate import Estimate
 from schwinger.statistics.problems import Kind, Problem
 from schwinger.statistics.series import Series
@@ -16,6 +17,14 @@ def is_empty(series: Series) -> Problem | None:
     if not series.used or series.pooled(series.weights).any():
         return None
     return Problem(Kind.NO_DATA, "no field of this sector was measured", _CURE)
+
+
+def fixed_value(measured: Measured, sectors: tuple[int, ...]) -> Estimate | None:
+    """An even function of Q is known exactly at a fixed |Q|."""
+    if measured.source != "charge":
+        return None
+    values = measured.select(np.array([*sectors, *np.negative(sectors)]))
+    return None if np.ptp(values) else Estimate(float(values[0]), 0.0)
 
 
 def within_sector(series: Series) -> Series:

@@ -351,7 +351,8 @@ def derive(function: Callable[..., float], *parents: Estimate) -> Estimate:
     value, gradient, found = linearise(function, *parents)
     faults = [*(fault for parent in parents for fault in parent.faults), *found]
     if value is None or any(parent.obs is None for parent in parents):
-        return Estimate(value).with_faults(faults)
+        is_exact = value is not None and all(parent.error == 0 for parent in parents)
+        return Estimate(value, 0.0 if is_exact else None).with_faults(faults)
     combine = load_pyerrors().derived_observable
     obs = combine(lambda _, **__: np.float64(value), [each.obs for each in parents], man_grad=gradient)
     parts = [parent.series for parent in parents if parent.series]

@@ -14,7 +14,9 @@ from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
 @pytest.mark.parametrize("count", [3, 8])
 def test_a_level_keeps_all_its_copies(count, copies, splitting):
     values = np.r_[0.01, 0.03 + splitting * np.arange(copies), np.linspace(0.05, 4, 300)]
-    found = smallest_singular_values(sparse.diags_array(values), lambda x: x / (values**2 + SHIFT)[:, None], count)
+    found = smallest_singular_values(
+        lambda: sparse.diags_array(values), len(values), lambda x: x / (values**2 + SHIFT)[:, None], SHIFT, count
+    )
     np.testing.assert_allclose(found, values[:count], rtol=0, atol=1e-10)
 
 

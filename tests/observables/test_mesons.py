@@ -194,6 +194,8 @@ def test_a_sector_gives_the_mean_over_its_own_fields(quenched):
         assert found.reliable
         assert found.mean == pytest.approx(own.mean())
         assert found.error == pytest.approx(own.std() / np.sqrt(len(own)), rel=0.35)
+    exact = [quenched.viewed(sector=2).result(name) for name in ("charge_squared", "charge_cumulant(4)")]
+    assert [(each.mean, each.error, each.reliable) for each in exact] == [(4, 0, True), (-32, 0, True)]
     assert quenched.viewed(sector=1).result("condensate").reliable
     assert not quenched.viewed(sector=int(np.abs(charges).max())).result("plaquette").reliable
     assert quenched.viewed(sector=11).result("plaquette").problems[0].startswith("no data")

@@ -22,7 +22,7 @@ from schwinger.lattice.staggered.stencil import forward_couplings, gradient_from
 from schwinger.linalg.counts import COUNTS
 from schwinger.linalg.dissection import even_sites
 from schwinger.linalg.ldu import LDU, Plan, factorise
-from schwinger.linalg.singular_values import SHIFT, smallest_singular_values
+from schwinger.linalg.singular_values import SHIFT, is_small, smallest_of_dense, smallest_singular_values
 
 # Rounding moves the eigenvalues m² + λ² of M by about 1e-16, so above this one each keeps eight digits.
 SMALLEST_SAFE_EIGENVALUE = 1e-8
@@ -96,9 +96,14 @@ class Staggered(Dirac):
 
     def lowest_eigenvalues(self, links: np.ndarray, count: int) -> np.ndarray:
         """The `count` lowest λ of the massless pairs ±iλ on these `links`. They are the singular values of H."""
-        ldu, hop = LDU(links.shape[1:]), _hopping(self.stout.apply(links), ODD).matrix()
-        self._factorise(links[None], SHIFT, ldu)
-        return smallest_singular_values(hop, ldu.solve, count)
+
+        def hop() -> Hops:
+            return _hopping(self.stout.apply(links), ODD)
+
+        if is_small(size := links[0].size // 2, count):
+            return smallest_of_dense(hop().dense(), count)
+        self._factorise(links[None], SHIFT, ldu := LDU(links.shape[1:]))
+        return smallest_singular_values(lambda: hop().matrix(), size, ldu.solve, SHIFT, count)
 
     def free_trace(self, momenta: np.ndarray) -> np.ndarray:
         return self.mass / (self.mass**2 + np.sum(np.sin(momenta) ** 2, axis=0))

@@ -5,7 +5,7 @@ D = m + 2 + iμγ5 - ½ Σ_mu [(1 - γ_mu) U_mu(n) δ(n + mu, n') + (1 + γ_mu) 
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from schwinger.lattice.operator import Dirac, Factor
 from schwinger.lattice.wilson.factor import SAFE_GAP, Schur
 from schwinger.lattice.wilson.hopping import WilsonSquared
 from schwinger.lattice.wilson.stencil import GAMMA5, hopping
-from schwinger.linalg.singular_values import smallest_singular_values
+from schwinger.linalg.singular_values import is_small, smallest_of_dense, smallest_singular_values
 
 # Eliminating the odd sites divides by |m + 2 + iμ|.
 SMALLEST_DIAGONAL = 0.05
@@ -96,6 +96,9 @@ class Wilson(Dirac):
 
         γ5 D = Q + iμ has the eigenvectors of the Hermitian Q at any twisted mass, so a small one serves as shift.
         """
+        if is_small(links.size, count):
+            diagonal = np.diag(np.resize(self._diagonal, links.size))
+            return smallest_of_dense(hopping(self.stout.apply(links)).dense() + diagonal, count)
         plus, minus = (replace(self, twisted_mass=sign * SAFE_GAP).factor(links) for sign in (1, -1))
         gamma5 = np.tile(GAMMA5, links[0].size)[:, None]
 
@@ -103,7 +106,10 @@ class Wilson(Dirac):
             """(Q + iμ)⁻¹ (Q - iμ)⁻¹ = (Q² + μ²)⁻¹."""
             return plus.solve(gamma5 * minus.solve(gamma5 * vectors))
 
-        return smallest_singular_values(self.matrix(links), solve_twice, count)
+        untwisted = partial(replace(self, twisted_mass=0).matrix, links)
+        return np.hypot(
+            smallest_singular_values(untwisted, links.size, solve_twice, SAFE_GAP**2, count), self.twisted_mass
+        )
 
     def free_trace(self, momenta: np.ndarray) -> np.ndarray:
         scalar = self.mass + 2 * np.sum(np.sin(momenta / 2) ** 2, axis=0)

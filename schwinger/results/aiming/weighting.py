@@ -66,14 +66,15 @@ def with_regulator(settings: Settings, pilot: Pilot) -> Settings:
     strength = settings.chosen.regulator or 2 * usual_strength(action)
     for _ in range(MOST_PILOTS):
         trial = settings.with_choices(regulator=strength, log_offset=0.0)
-        ensemble, tried = pilot.run(trial, pilot.length(settings, PILOT_STEPS)), strength * TRIED_STRENGTHS
+        ensemble = pilot.run(trial, pilot.length(settings, PILOT_STEPS))
+        tried = np.minimum(strength * TRIED_STRENGTHS, action.free_gap)  # above that, no mode counts as small
         log_ratios = _log_ratios(ensemble, action, tried)
         weights = np.abs(np.concatenate(ensemble.saved_weights()))[:, None]
         # Under the true action, <r> = Z(μ) / Z(0), and the weights 1/r keep the share 1 / <r> <1/r>.
         log_means, log_inverses = (logsumexp(sign * log_ratios, 0, weights / weights.sum()) for sign in (1, -1))
         best = max(0, int(np.argmin([*(log_means + log_inverses < -np.log(KEPT_SHARE)), False])) - 1)
         strength = float(tried[best])
-        if 1 / 4 < TRIED_STRENGTHS[best] < 2:
+        if 1 / 4 < TRIED_STRENGTHS[best] < 2 or strength == action.free_gap:
             break
     if _lowest_mode(ensemble, action, log_ratios[:, best]) > strength:
         return settings.with_choices(regulator=0.0, log_offset=0.0)
