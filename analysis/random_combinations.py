@@ -476,9 +476,7 @@ def report(found, worst):
     )
     share = reliable_share(heavy)
     print(f"Reliable where m min(T, L) ≥ 1: {share:.1%} of {len(heavy)} (at least {LEAST_RELIABLE_SHARE:.0%})")
-    print(
-        f"The same under options, such as a rare sector: {reliable_share(with_options):.1%} of {len(with_options)}"
-    )
+    print(f"The same under options, such as a rare sector: {reliable_share(with_options):.1%} of {len(with_options)}")
     return not (found.failures or wrong or rms(pulls) > LARGEST_RMS_PULL or share < LEAST_RELIABLE_SHARE)
 
 

@@ -19,7 +19,7 @@ from schwinger.sampling.scouting import scouting_stages
 from schwinger.sampling.step import Mixture, Target, Update
 from schwinger.sampling.warmup import Stage, Tuning
 
-_HMC_BELOW = 0.12  # where a direct step renews less of the field than this, a trajectory is the cheaper way
+_HMC_BELOW = 0.15  # where a direct step renews less of the field than this, a trajectory is the cheaper way
 _ESTIMATE_COST = 45  # the cost of a stochastic determinant, in units of the exact one
 # If a step's sweeps renew less of the field than this, the same share of steps gets a round of other moves.
 _SLOW_SWEEPS = 0.25

@@ -24,6 +24,8 @@ from schwinger.sampling.guide.tables import Guide, harmonic_sums, hartley, no_gu
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort, in_pieces
 
 _ROUNDS = ((150, 0), (200, 0), (400, 50), (1200, 100))  # the usual and the least number of fields in each
+# Overlap fermions need no shift of their mass, so the first guess is good. Above this cost, one round mends it.
+_DEAR_OVERLAP, _ONE_ROUND = 300, ((0, 70),)
 _FEWEST_FIELDS = 40  # a round with fewer is left out
 _LARGEST_FITTED_VOLUME, _SMALLER_SIDE = 96**2, 64
 _DIRECT_HARMONICS, _SWEEP_HARMONICS = 3, 1
@@ -74,7 +76,9 @@ def fitting_stages(action: Action, flattened_sectors: int) -> list[Stage]:
         )
 
     stages = [fit("effective mass", small, effort(small, 200, _FEWEST_FIELDS), _measure_masses, _choose_mass)]
-    for number, (usual, least) in enumerate(_ROUNDS):
+    if is_dear_overlap := action.cost > _DEAR_OVERLAP and all(dirac.has_index for dirac, _ in action.sea):
+        stages = [Stage("first guess", lambda work, _: _first_guess(action, work.tuning, action.gap), 1, 0)]
+    for number, (usual, least) in enumerate(_ONE_ROUND if is_dear_overlap else _ROUNDS):
         if (count := effort(small, usual, least) * (2 + flattened_sectors) // 2) >= _FEWEST_FIELDS:
             stages.append(fit(f"guide {number}", small, count, _measure_features, _refit))
     if small is not action:
@@ -136,7 +140,11 @@ def _choose_mass(action: Action, tuning: Tuning, rows: np.ndarray) -> None:
     rows = neutral if len(neutral) >= _FEWEST_FIELDS / 2 else rows
     others, left = np.split(rows, [-masses.size], axis=1)
     scatter = np.sum((left - others @ np.linalg.lstsq(others, left)[0]) ** 2, axis=0)
-    tuning.mass = float(masses[np.argmax(scatter <= scatter.min() * (1 + 4 / len(rows)))])
+    _first_guess(action, tuning, float(masses[np.argmax(scatter <= scatter.min() * (1 + 4 / len(rows)))]))
+
+
+def _first_guess(action: Action, tuning: Tuning, mass: float) -> None:
+    tuning.mass = mass
     tuning.direct_guide = _basis(action, tuning, _DIRECT_HARMONICS).first_guess.tolist()
     tuning.sweep_guide = _basis(action, tuning, _SWEEP_HARMONICS).first_guess.tolist()
 

@@ -7,8 +7,8 @@ from schwinger.lattice.action import Action
 from schwinger.sampling.hmc.trajectory import Trajectory
 from schwinger.sampling.warmup import Stage, Tuning, WarmUp, effort
 
-ACCEPTANCE = 0.88
-TRAJECTORY_COST = 25  # roughly, in determinants
+ACCEPTANCE = 0.84  # about where an independent field is cheapest
+TRAJECTORY_COST = 15  # roughly, in determinants
 
 
 def steered(step_size: float, excess_acceptance: float, share_done: float) -> float:
@@ -25,7 +25,8 @@ def step_size_stage(action: Action, is_needed: Callable[[Tuning], bool]) -> Stag
         if not is_needed(tuning):
             return True
         if piece == 0:  # ΔH grows as √V times the square of the step size
-            tuning.trajectory_step = min(0.5, 6 / action.volume**0.25)
+            largest = Trajectory(work.target, tuning.mass, 1.0).largest_step_size
+            tuning.trajectory_step = largest * min(0.45, 5 / action.volume**0.25)
         target, start = work.target, work.state
         trajectory = Trajectory(target, tuning.mass, tuning.trajectory_step)
         work.state, info = trajectory.step(start, work.rng)
