@@ -598,8 +598,9 @@ def _potential_fit(means, r, window):
     theory = means.theory
     flavours = theory.sea.count * (1 + (theory.sea.kind == "staggered"))
     boson = np.sqrt((max(2, flavours) if theory.action else flavours) / np.pi) / theory.sites_per_length
-    excited = (lambda mass, z: mass + 1.5 * boson * np.exp(0.35 * z)) if boson else None
-    return _lowest_state(means, means["loops"][:, r], window, excited=excited, is_static=True)[0]
+    one, several = ((lambda mass, z, gap=factor * boson: mass + gap * np.exp(0.35 * z)) for factor in (1.3, 3.5))
+    others = [(1, several)] * bool(boson and means.time >= 12)
+    return _lowest_state(means, means["loops"][:, r], window, others, one if boson else None, is_static=True)[0]
 
 
 # Observables

@@ -9,7 +9,7 @@ import numpy as np
 
 from schwinger.statistics.continuum import WITH_LOGARITHM, continuum_limit
 from schwinger.statistics.flux_fit import boson_mass
-from schwinger.statistics.masses import lowest_state, meson_spectrum, pion_spectrum
+from schwinger.statistics.masses import lowest_state, meson_spectrum, pion_spectrum, static_spectrum
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.statistics import made_up
@@ -23,6 +23,11 @@ def pion(rng, **shape):
 def singlet(rng, is_crowded=False, **shape):
     correlator, mass = made_up.singlet(rng, **shape)
     return lowest_state(correlator, meson_spectrum("partner" in shape, is_crowded)).mass, mass
+
+
+def potential(rng, **shape):
+    loops, energy = made_up.loops(rng, **shape)
+    return lowest_state(loops, static_spectrum(2 * len(loops) - 2, 0.36)).mass, energy
 
 
 def boson(rng, sharp=False, **shape):
@@ -44,6 +49,8 @@ CASES = {
     "singlet, staggered": partial(singlet, partner=0.6),
     "singlet, scalar with a close state": partial(singlet, is_crowded=True, partner=0.2, gap=0.15, noise=0.01),
     "singlet, scalar with a close state, noisy": partial(singlet, is_crowded=True, gap=0.15, excited=2, noise=0.3),
+    **{f"potential, noise {noise}": partial(potential, noise=noise) for noise in (0.003, 0.03, 0.1)},
+    "potential, far charges": partial(potential, cloud=1.2, noise=0.1, half_time=12),
     "boson, plain": partial(boson, gain=8),
     "boson, plain, coarse": partial(boson, gain=8, half_time=12, beta=4),
     "boson, Q always 0": partial(boson, gain=8, massless=True),

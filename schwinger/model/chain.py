@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from schwinger.errors import InputError
 from schwinger.lattice.action import Action
 from schwinger.model import probes
 from schwinger.model.advice import advice
+from schwinger.model.head_start import compile_ahead
 from schwinger.model.plugin_operator import is_operator, operator_action
 from schwinger.model.plugins import PluginAction, PluginEstimator, PluginProposal, plugin_estimator
 from schwinger.model.regulator import regulated
@@ -26,9 +28,9 @@ _PROBE = "probe."  # and then a plug-in's name, among the arrays of a chain's st
 
 
 class SchwingerChain:
-    def __init__(self, settings: Settings, sampler: Sampler, proposal: PluginProposal | None) -> None:
+    def __init__(self, settings: Settings, sampler: Sampler, proposal: PluginProposal | None, number: int = 0) -> None:
         self._settings, self.sampler, self._estimator = settings, sampler, sampler.target.estimator
-        self.warm_up, self._true_action = sampler.warm_up, settings.action
+        self._true_action, self._compile_ahead = settings.action, cache(partial(compile_ahead, settings.action, number))
         self._is_hmc = settings.proposal.method in HMC_METHODS
         self._has_jumps = sampler.method.guided and not sampler.method.custom
         self._links = np.empty(0)
@@ -79,6 +81,10 @@ class SchwingerChain:
     @property
     def warm(self) -> bool:
         return self.sampler.warm
+
+    def warm_up(self) -> tuple[float, float]:
+        self._compile_ahead()  # only the first call does anything
+        return self.sampler.warm_up()
 
     def step(self) -> Step:
         for diagnostics in self._diagnostics:
@@ -147,7 +153,7 @@ def make_chain(
     method, proposal = chain_method(settings, plugins)
     warmup = None if settings.warmup == "auto" else int(settings.warmup)
     sampler = Sampler(chain_estimator(settings, plugins), method, rng, number % 2 == 1, warmup)
-    return SchwingerChain(settings, sampler, proposal)
+    return SchwingerChain(settings, sampler, proposal, number)
 
 
 def chain_method(settings: Settings, plugins: Plugins) -> tuple[Method, PluginProposal | None]:

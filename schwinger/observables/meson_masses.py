@@ -18,6 +18,7 @@ from schwinger.observables.of_mesons import PION, Channel, Flavour, Matrix, half
 from schwinger.statistics import masses
 from schwinger.statistics.estimate import Estimate, derive
 from schwinger.statistics.problems import Kind, Problem
+from schwinger.statistics.states import CONSTANT
 
 Fit = Callable[[Sequence[Estimate]], masses.MassFit]
 
@@ -94,7 +95,7 @@ def _fit(channel: Channel, context: Context, first: int | None, last: int | None
     else:
         span = spectrum.span(is_chosen=first is None)
         check_window(context, first or spectrum.least_half_time - span, last, span)
-    spectrum = spectrum._replace(has_constant=_feels_thermal_particles(channel, context))
+    spectrum = spectrum._replace(further=CONSTANT if _feels_thermal_particles(channel, context) else None)
     fit = partial(masses.lowest_state, spectrum=spectrum, first=first, last=last)
     if channel is PION or first is not None:
         return slices, fit

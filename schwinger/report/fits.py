@@ -18,7 +18,8 @@ from schwinger.statistics.estimate import Estimate, derive
 from schwinger.statistics.flux_fit import HEAVIEST, LIGHTEST
 
 MOST_VALUES = 3  # in one legend
-PARTNERS = np.linspace(0, 3, 151)  # the energies that are tried for an alternating term, in lattice units
+PARTNERS = np.linspace(0, 3, 76)  # the energies that are tried for an alternating term, in lattice units
+EXCITED = (1.5, 2, 3, 5)  # those for an excited state, in units of the mass
 SLICES_PAST_WINDOW = 2  # of a potential, whose loops are noise from there on
 
 
@@ -130,7 +131,7 @@ def draw_plateaus(axes: Axes, fits: Sequence[Fit]) -> None:
 
 
 def draw_fitted_correlators(axes: Axes, fits: Sequence[Fit]) -> None:
-    """Each curve is cosh m(T/2 - t) with the fitted mass, scaled to the points of its window.
+    """Each curve has the fitted mass, and is scaled to the points of its window.
 
     A fit that took extended sources was made to another correlator, and so has no curve here.
     """
@@ -151,7 +152,10 @@ def draw_fitted_correlators(axes: Axes, fits: Sequence[Fit]) -> None:
 
 
 def _fitted_curve(fit: Fit, points: Sequence[Estimate]) -> tuple[np.ndarray, np.ndarray]:
-    """A staggered meson has a partner whose sign alternates, so its curve only joins the time slices."""
+    """A staggered meson has a partner whose sign alternates, so its curve only joins the time slices.
+
+    The fit's other states are not kept with its result, so their best energies are found again from a few trials.
+    """
     mass, (first, last) = float(fit.result) * fit.ensemble.point.unit, fit.window
     means, errors = np.array([(point.mean, point.error) for point in points]).T
     slices = np.arange(first, last + 1)
@@ -162,10 +166,20 @@ def _fitted_curve(fit: Fit, points: Sequence[Estimate]) -> tuple[np.ndarray, np.
     def amplitudes(terms: np.ndarray) -> np.ndarray:
         return np.linalg.lstsq(terms / errors[:, None], means / errors)[0]
 
-    if fit.name.family.name != "boson_mass" and fit.ensemble.point.operators[0].spins == 1:
-        trials = (np.column_stack([decay(mass, slices), (-1) ** slices * decay(each, slices)]) for each in PARTNERS)
-        curves = (terms @ amplitudes(terms) for terms in trials)
-        return slices, min(curves, key=lambda curve: np.sum(((curve - means) / errors) ** 2))
+    if fit.name.family.name != "boson_mass":
+        is_staggered = fit.ensemble.point.operators[0].spins == 1
+        times = slices if is_staggered else np.linspace(first, last, 100)
+        partners = [[(-1, energy)] for energy in PARTNERS] if is_staggered else [[]]
+        excited = [[]] if fit.name.arguments or last - first < 3 else [[(1, ratio * mass)] for ratio in EXCITED]
+
+        def states(others: Sequence[tuple[int, float]], t: np.ndarray) -> np.ndarray:
+            return np.column_stack([sign**t * decay(energy, t) for sign, energy in [(1, mass), *others]])
+
+        def misfit(others: Sequence[tuple[int, float]]) -> float:
+            return np.sum(((states(others, slices) @ amplitudes(states(others, slices)) - means) / errors) ** 2)
+
+        best = min((one + other for one in partners for other in excited), key=misfit)
+        return times, states(best, times) @ amplitudes(states(best, slices))
 
     def smooth(t: np.ndarray) -> np.ndarray:
         return np.column_stack([decay(mass, t), np.ones(len(t))][: 1 + _may_have_constant(fit)])

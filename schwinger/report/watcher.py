@@ -16,7 +16,7 @@ from schwinger.wording import duration
 
 _LONG_WARM_UP_SECONDS = 20.0  # a longer one is announced, with a first guess of the sampling after it
 _ROWS = 16
-_USUAL_KERNELS = 70  # that a first run compiles
+_USUAL_KERNELS = 50  # that a chain of a first run compiles
 
 
 def announce(plan: Plan) -> None:

@@ -168,9 +168,15 @@ class Estimate(Judged, _WithoutArithmetic):
         )
 
     def scaled(self, factor: float) -> Self:
-        """A copy in other units: times a positive `factor`, as is each detail that ends in `_mean` or `_error`."""
+        """A copy in other units: times a positive `factor`, as is each detail that ends in `_mean` or `_error`.
+
+        Only a mass has an amplitude, which takes the factor to the power of its own dimension.
+        """
+        amplitude = factor ** cast(int, self.details.get("amplitude_dimension", 1))
         details = {
-            key: factor * value if key.endswith(("_mean", "_error")) and isinstance(value, float) else value
+            key: value * (amplitude if key.startswith("amplitude") else factor)
+            if key.endswith(("_mean", "_error")) and isinstance(value, float)
+            else value
             for key, value in self.details.items()
         }
         obs = None if self.obs is None else self.obs * factor

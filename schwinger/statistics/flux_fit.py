@@ -18,6 +18,7 @@ from scipy.special import chdtrc
 
 from schwinger.statistics.estimate import Estimate, derive
 from schwinger.statistics.gamma import fluctuations
+from schwinger.statistics.masses import MassFit
 from schwinger.statistics.problems import Kind, Problem
 from schwinger.statistics.series import analyse_chains
 from schwinger.statistics.windows import Trial, Window, judged_fit, plateau, with_window_error
@@ -62,7 +63,8 @@ def boson_mass(
         seen = f"from t = {window.first} on, the boson's term is only {max(signal, 0):.1f} errors from zero"
         cure = "raise steps, or sharpen it with `schwinger dos -o boson_mass`"
         result = result.with_faults([Problem(Kind.WEAK_SIGNAL, seen, cure)])
-    return with_window_error(result, shifts)
+    result = with_window_error(result, shifts)
+    return MassFit.of(result, derive(fit.amplitude, result, *correlator), dimension=3).mass
 
 
 def _chosen_window(
@@ -77,12 +79,11 @@ def _chosen_window(
         return not candidate.three_boson_shift(mass) > np.linalg.norm(gradient) / 2
 
     soonest = next(filter(outruns_them, range(earliest.first, latest)), latest)
-    _, window, drift, noise, _ = plateau(
+    found = plateau(
         lambda window: fit(window).trial(means), np.eye(len(means)), range(soonest, latest + 1), earliest.last, LEAD
     )
-    chosen = fit(window)
-    unexplained = np.sqrt(np.maximum(0, drift**2 - noise**2))
-    return window, np.fmax(unexplained, chosen.three_boson_shift(chosen.mass(means)))
+    chosen = fit(found.late)
+    return found.late, np.fmax(found.unexplained_drift, chosen.three_boson_shift(chosen.mass(means)))
 
 
 def _modes(correlator: np.ndarray) -> np.ndarray:
@@ -135,6 +136,12 @@ class _Fit:
             return float(self._shape(mass)[1] @ data)
 
         return brentq(slope, lower, upper, xtol=1e-14) if slope(lower) > 0 > slope(upper) else np.nan
+
+    def amplitude(self, mass: float, *means: float) -> float:
+        """The best A of -A [exp(-M t) + exp(-M (T - t))] at this mass."""
+        half_time = len(self._distances) - 1
+        shape = -self._project @ np.exp(mass * (np.outer(self._distances, [1, -1]) - half_time)).sum(axis=1)
+        return float(shape @ self._project @ means / (shape @ shape))
 
     def trial(self, means: np.ndarray) -> Trial:
         data, mass = self._project @ means, self.mass(means)

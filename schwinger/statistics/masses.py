@@ -14,7 +14,6 @@ from schwinger.statistics.problems import Kind, Problem
 from schwinger.statistics.states import (
     CLOSELY_EXCITED,
     CONSERVED_PARTNER,
-    CONSTANT,
     EXCITED,
     HEAVIER_PARTNER,
     MASS_RANGE,
@@ -24,7 +23,7 @@ from schwinger.statistics.states import (
 )
 from schwinger.statistics.windows import Window, judged_fit, plateau, with_window_error
 
-EARLIEST_START = 2  # of a meson's chosen window, if the lattice allows
+EARLIEST_START = 2  # of a chosen window, if there are excited states and the lattice allows
 LEAD = 2 / 3
 EXCITED_MARGIN = 1.5  # on the widths of what is expected of an excited state, which are only rough
 LARGEST_ERROR = 0.1  # as a share of the mass; beyond it the fit is not linear within its errors, or has no plateau
@@ -42,14 +41,13 @@ class Spectrum(NamedTuple):
     """Whether the noise is a factor on the signal, so that a noisy slice usually comes out too low."""
     static_time: int = 0
     """For a Wilson loop, the lattice's T."""
-    has_constant: bool = False
-    """Whether a term that does not decay may matter."""
+    further: State | None = None
+    """One more that a chosen window must allow for."""
 
     def others(self, is_chosen: bool) -> list[State]:
         """A window that the data choose starts early, where the heavier states of both signs still show."""
         heavier = HEAVIER_PARTNER if self.partner == PARTNER else None
-        further = [heavier, CONSTANT if self.has_constant else None, self.excited] if is_chosen else []
-        return [state for state in (self.partner, *further) if state]
+        return [state for state in (self.partner, *[heavier, self.further, self.excited] * is_chosen) if state]
 
     def span(self, is_chosen: bool) -> int:
         """The least last - first of a fit. A lone partner's energy is all but free, and takes a slice."""
@@ -80,9 +78,14 @@ def meson_spectrum(is_staggered: bool, is_scalar: bool = False, heaviness: float
 
 
 def static_spectrum(time: int, boson_mass: float) -> Spectrum:
-    """Two static charges can take up a boson of at least this mass. With 0 there is none, as without fermions."""
-    excited = State(1, floor=1, gap=1.5 * boson_mass, width=0.35) if boson_mass else None
-    return Spectrum(None, excited, has_skewed_noise=True, static_time=time)
+    """Two static charges can take up bosons of at least this mass, or none if it is 0, as without fermions.
+
+    The states with several are stood for by one, if the lattice has the slices for it.
+    """
+    one, several = (State(1, floor=1, gap=factor * boson_mass, width=0.35) for factor in (1.3, 3.5))
+    if not boson_mass:
+        return Spectrum(excited=None, has_skewed_noise=True, static_time=time)
+    return Spectrum(None, one, has_skewed_noise=True, static_time=time, further=several if time >= 12 else None)
 
 
 class MassFit(NamedTuple):
@@ -92,8 +95,8 @@ class MassFit(NamedTuple):
     amplitude: Estimate
 
     @classmethod
-    def of(cls, mass: Estimate, amplitude: Estimate) -> "MassFit":
-        """From an amplitude that follows the mass. The mass gets it as a detail.
+    def of(cls, mass: Estimate, amplitude: Estimate, dimension: int) -> "MassFit":
+        """From an amplitude that follows the mass, and has the `dimension` of its correlator. It becomes a detail.
 
         A second state at 2 M that moves the mass by δ also adds the share δ/M to the slices themselves.
         """
@@ -102,6 +105,7 @@ class MassFit(NamedTuple):
             obs = amplitude.obs + systematic_error(amplitude.mean * doubt / mass.mean, "amplitude", amplitude.obs)
             amplitude = from_obs(obs, amplitude.series).with_faults(amplitude.faults)
         details = {**mass.details, "amplitude_mean": amplitude.mean, "amplitude_error": amplitude.error}
+        details["amplitude_dimension"] = dimension
         return cls(replace(mass, details=details), amplitude)
 
 
@@ -134,11 +138,11 @@ def lowest_state(
         fits = _fits(correlator, spectrum, window, False)
         return _result(correlator, fits, spectrum, window, cure, faults=faults * (last - span < earliest))
 
-    starts = range(min(earliest or EARLIEST_START, last - span), last - span + 1)
+    starts = range(min(EARLIEST_START if spectrum.excited else 1, last - span), last - span + 1)
     fits = _fits(correlator, spectrum, Window(min(1, starts[0]), last), True)
     found = plateau(fits.trial, fits.covariance.matrix, starts, last, LEAD)
     (mass, gradient, _), faults = fits.trial(found.late), []
-    doubt = np.hypot(found.drift, EXCITED_MARGIN * mass * fits.best(found.late).excited_doubt)
+    doubt = np.hypot(found.unexplained_drift, EXCITED_MARGIN * mass * fits.best(found.late).excited_doubt)
     error = np.sqrt(doubt**2 + gradient @ fits.covariance.matrix @ gradient)
     if not (found.is_found and error <= mass * spectrum.largest_error):
         seen = f"between t = {found.early.first} and {last} the lowest state cannot be told from those above it"
@@ -153,7 +157,7 @@ def _end_of_signal(correlator: Sequence[Estimate], spectrum: Spectrum) -> int:
     if spectrum.partner == PARTNER:  # C(t - 1) + 2 C(t) + C(t + 1) has little of an alternating term
         means = np.convolve(np.append(means, means[-2]), [0.25, 0.5, 0.25], "same")
     noisy = (t for t in range(EARLIEST_START, end + 1) if (correlator[t].error or 0) > largest_noise * means[t])
-    shortest = spectrum.least_half_time - 2 * bool(spectrum.static_time)
+    shortest = spectrum.least_half_time - 2 * (not spectrum.excited)
     return min(end, max(shortest, round(reach * (next(noisy, end + 1) - 1))))
 
 
@@ -194,7 +198,8 @@ def _result(
         mass = mass.with_faults([Problem(Kind.WEAK_SIGNAL, seen, "raise steps")])
     mass = with_window_error(mass, [doubt]).with_faults(faults)
     ways = np.array([window.first, 2 * (len(correlator) - 1) - window.first][: 1 if spectrum.static_time else 2])
-    return MassFit.of(mass, derive(lambda energy, size: size / np.exp(-energy * ways).sum(), mass, term))
+    amplitude = derive(lambda energy, size: size / np.exp(-energy * ways).sum(), mass, term)
+    return MassFit.of(mass, amplitude, dimension=0 if spectrum.static_time else 1)
 
 
 def best_combination(matrices: Sequence[Sequence[Sequence[Estimate]]], t: int) -> np.ndarray | None:

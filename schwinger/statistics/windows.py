@@ -47,6 +47,11 @@ class Plateau(NamedTuple):
     is_found: bool
     """False if no start was good enough, and the latest was taken."""
 
+    @property
+    def unexplained_drift(self) -> float:
+        """Less its own noise, which the late window's statistical error holds already."""
+        return np.sqrt(np.maximum(0, self.drift**2 - self.drift_error**2))
+
 
 def plateau(fit: Callable[[Window], Trial], covariance: np.ndarray, starts: range, last: int, lead: float) -> Plateau:
     """The earliest start for which a fit from `lead` times that start shows no excited state, or else the latest.

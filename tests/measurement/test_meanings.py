@@ -8,11 +8,13 @@ import schwinger
 from schwinger.errors import InputError
 from schwinger.measurement.guards import estimate
 from schwinger.report.numbers import cell
-from schwinger.statistics.masses import fitted_mass, fitted_potential
+from schwinger.statistics.estimate import Estimate
+from schwinger.statistics.masses import lowest_state, static_spectrum
 from tests.cli.test_measure import invoke
 from tests.reference import quenched_loop
 from tests.results.toy import Toy, toy_run
 from tests.statistics import made_up
+from tests.statistics.test_masses import fitted_mass
 
 EXACT = {"proposal": {"method": "direct"}, "determinant": {"method": "exact"}, "seed": 1, "chains": 1}
 
@@ -57,19 +59,26 @@ def loops_with(rng, potential, excited, noise):
 @pytest.mark.parametrize("noise", [0.003, 0.03, 0.1])
 def test_a_potential_that_is_still_falling_is_flagged_or_covered(noise):
     rng = np.random.default_rng(1)
-    results = [fitted_potential(loops_with(rng, 0.21, 0.6, noise), gap=0.36) for _ in range(20)]
+    results = [
+        lowest_state([Estimate(1.0), *loops_with(rng, 0.21, 0.6, noise)], static_spectrum(64, 0.36)).mass
+        for _ in range(20)
+    ]
     assert all("no plateau" in kinds(each) or abs(each.mean - 0.21) < 3 * each.error for each in results)
     assert noise > 0.003 or not any(each.reliable for each in results)
 
 
-def test_the_potential_of_pure_gauge_fields_is_a_plateau_and_that_of_light_fermions_is_not(tmp_path):
+def test_the_potential_of_pure_gauge_fields_is_exact_and_that_of_light_fermions_is_that_of_a_long_lattice(tmp_path):
     keys = EXACT | {"lattice": 16, "beta": 5, "steps": 4000}
     variants = {"quenched": {"staggered_fields": 0}, "light": {"staggered_fields": 1, "mass": 0.01}}
-    quenched, light = schwinger.run(keys | {"variants": variants}, tmp_path, jobs=1).values()
+    variants["long"] = variants["light"] | {"lattice": [40, 16]}
+    quenched, light, long = schwinger.run(keys | {"variants": variants}, tmp_path, jobs=1).values()
     result, truth = quenched.estimate("static_potential(2)"), -2 * np.log(quenched_loop(5, 256, 1))
     assert result.reliable
     assert abs(result.mean - truth) < 3.5 * result.error < 0.05 * truth
-    assert "no plateau" in kinds(light.estimate("static_potential(4)"))
+    fitted, late = light.estimate("static_potential(4)"), long.estimate("static_potential(4,9)")
+    assert fitted.reliable
+    assert abs(fitted.mean - late.mean) < 3 * np.hypot(fitted.error, late.error) < 0.04
+    assert fitted.mean < light.estimate("static_potential(4,3)").mean - 3 * fitted.error
     assert light.estimate("static_potential(4,3)").reliable
     assert "no plateau" in kinds(quenched.viewed(at={"theta": 0.3}).estimate("static_potential(2)"))
 

@@ -237,16 +237,17 @@ def test_a_small_box_is_noted_and_extrapolated(tmp_path):
         schwinger.extrapolate(tmp_path, "plaquette", limit="volume")
 
 
-def test_extended_sources_pick_the_slowest_term_of_free_quarks(tmp_path):
-    """That is a constant, from quarks at rest of which one winds around time. So there is no mass to fit.
-
-    On ten sites, ½ + cos 2p + cos 4p vanishes for every momentum but 0 and π.
-    """
-    ensemble = toy_run(tmp_path, toy=Toy(0.002, 1), lattice=[16, 10], wilson_flavours=2, mass=0.3, steps=60, chains=1)
-    result = ensemble.result("a0_mass")
-    assert result.details["sources"] == pytest.approx({"0": 0.5, "2": 1, "4": 1}, abs=1e-3)
-    assert "no plateau" in {fault.kind for fault in result.faults}
-    assert list(ensemble.result("sigma_mass").details["sources"]) == ["0", "2", "4"]
+def test_the_vector_boson_is_the_same_from_the_quarks_and_from_the_flux(tmp_path):
+    keys = {"lattice": [20, 12], "box": [10, 6], "mass_over_g": 0.125, "staggered_fields": 0.5, "smearing.steps": 1}
+    keys |= {"proposal.method": "auto", "determinant.method": "exact", "steps": 20_000, "save_every": 8, "seed": 1}
+    ensemble = schwinger.run(keys | {"chains": 1}, tmp_path, jobs=1)["default"].viewed(units="g")
+    eta, boson, current = map(ensemble.result, ("eta_mass", "boson_mass", "current_mass"))
+    assert eta.reliable and boson.reliable
+    assert abs(eta.mean - boson.mean) < 3 * np.hypot(eta.error, boson.error) < 0.7 * (eta.mean - current.mean)
+    assert list(eta.details["sources"]) == ["1.2", "2.0"]
+    t = boson.details["fit_range"][0]
+    term = boson.details["amplitude_mean"] * np.exp(-boson.mean / 2 * np.array([t, 20 - t])).sum()
+    assert -term == pytest.approx(ensemble.result(f"flux_correlator({t})").mean, rel=0.1)
 
 
 def test_a_thermal_run_is_not_told_to_lengthen_its_time(tmp_path):

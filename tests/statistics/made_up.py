@@ -33,6 +33,13 @@ def singlet(rng, half_time=14, mass=0.35, gap=0.4, excited=1.0, partner=None, no
     return [estimate([column]) for column in (mean + noise * rng.normal(size=(SAMPLES, len(t))) @ mixing.T).T], mass
 
 
+def loops(rng, noise, half_time=8, energy=0.21, cloud=0.6):
+    """The loops of a free boson of mass 0.36, which hold states with any number of it."""
+    t = np.arange(half_time + 1)
+    means = np.exp(-energy * t + cloud * (np.exp(-0.36 * t) + np.exp(-0.36 * (2 * half_time - t)) - 1))
+    return [estimate([column]) for column in (means * (1 + noise * rng.normal(size=(400, len(t))).cumsum(1))).T], energy
+
+
 def boson(rng, half_time=18, beta=9.0, massless=False, gain=1.0, sharp=False, excited=0.01):
     """Gaussian flux modes, with a second state at 3 M and a contact term that reaches t = 1.
 

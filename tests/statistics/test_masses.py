@@ -3,12 +3,16 @@ import pytest
 
 from schwinger.errors import InputError
 from schwinger.measurement.guards import estimate
-from schwinger.statistics.masses import effective_mass, fitted_mass
+from schwinger.statistics.masses import effective_mass, lowest_state, pion_spectrum
 from tests.statistics import made_up
 from tests.statistics.series import autoregressive
 
 TIMES = np.arange(13)
 MASS = 0.4
+
+
+def fitted_mass(correlator, *window):
+    return lowest_state(correlator, pion_spectrum(is_staggered=True), *window).mass
 
 
 def shape(excited=0.0, excited_mass=2.5):
@@ -51,9 +55,8 @@ def test_the_chosen_range_escapes_an_excited_state_and_errors_cover():
 
 
 def test_a_correlator_without_a_plateau_is_unreliable():
-    result = fitted_mass(noisy(np.random.default_rng(2), shape() + np.cosh(1.5 * (12 - TIMES)) / 5, noise=0.003))
-    assert result.details["p_value"] < 0.01
-    assert not result.reliable
+    tower = sum(np.cosh(mass * (12 - TIMES)) for mass in (0.55, 0.7, 1.0, 1.5))
+    assert not fitted_mass(noisy(np.random.default_rng(2), shape() + tower, noise=0.003)).reliable
 
 
 def test_a_chosen_window_ends_with_the_signal_and_a_given_one_is_kept():
@@ -66,21 +69,20 @@ def test_a_chosen_window_ends_with_the_signal_and_a_given_one_is_kept():
     assert chosen.reliable
     assert chosen.details["fit_range"][1] == 19
     assert abs(chosen.mean - mass) < 3 * chosen.error < 0.05 * mass
-    given = fitted_mass(correlator, *chosen.details["fit_range"])
-    assert given.mean == pytest.approx(chosen.mean, rel=1e-4)
-    assert chosen.error == pytest.approx(np.hypot(given.error, chosen.details["window_error"]), rel=0.01)
+    assert 0 < chosen.details["window_error"] < chosen.error
     assert chosen.scaled(2).obs.dvalue == pytest.approx(2 * chosen.error)
     to_the_middle = fitted_mass(correlator, 8)
     assert to_the_middle.details["fit_range"] == [8, 32]
     assert not to_the_middle.reliable
 
 
-def test_the_window_error_is_what_covers_a_slowly_decaying_state():
+def test_the_second_state_is_what_covers_a_slowly_decaying_one():
     rng = np.random.default_rng(5)
-    results = [fitted_mass(made_up.meson(rng, gap=0.2, growth=0.005)[0]) for _ in range(15)]
-    shifts, errors, windows = np.array([(r.mean - 0.3, r.error, r.details["window_error"]) for r in results]).T
-    assert np.mean(abs(shifts) < 2 * errors) > 0.85
-    assert np.mean(abs(shifts) < 2 * np.sqrt(errors**2 - windows**2)) < 0.7
+    correlators = [made_up.meson(rng, gap=0.2, growth=0.005)[0] for _ in range(15)]
+    for window, is_covered in ((), True), ((10,), False):
+        results = [fitted_mass(correlator, *window) for correlator in correlators]
+        share = np.mean([abs(result.mean - 0.3) < 2 * result.error for result in results])
+        assert share > 0.85 if is_covered else share < 0.5
 
 
 def test_a_long_window_is_judged_on_few_fields():
