@@ -26,6 +26,7 @@ from threadpoolctl import threadpool_limits
 import schwinger
 from analysis import dense_twin as twin
 from schwinger.observables.catalogue import FAMILIES, Name, parse
+from schwinger.results.ensemble import measure_together
 
 LARGEST_RMS_PULL = 1.15
 LARGEST_PULL = 4.5
@@ -383,14 +384,19 @@ def compare(chosen, folder):
         return Findings([], [], [f"the view of {chosen}\n{error}"])
 
     def ask(view, means, families, has_options):
-        for family in families:
-            for name in _members(view, family, dice):
-                try:
-                    found.rows.extend(_rows(chosen, means, name, view.estimate(name), has_options))
-                except schwinger.InputError:
-                    found.refusals.append(family.name)
-                except Exception:
-                    found.failures.append(f"{name} of {chosen}\n{traceback.format_exc(limit=-3)}")
+        names = []
+        for name in [name for family in families for name in _members(view, family, dice)]:
+            try:
+                view.define(name)
+                names.append(name)
+            except schwinger.InputError:
+                found.refusals.append(parse(name).family.name)
+        for name in names:
+            try:
+                measure_together({view: names if name == names[0] else []})
+                found.rows.extend(_rows(chosen, means, name, view.estimate(name), has_options))
+            except Exception:
+                found.failures.append(f"{name} of {chosen}\n{traceback.format_exc(limit=-3)}")
 
     ask(ensemble, twin.Means(replace(chosen.theory, option=None), sums, theta), FAMILIES.values(), has_options=False)
     if chosen.choices:  # then again, for the families that they change

@@ -73,7 +73,7 @@ def test_a_chosen_window_ends_with_the_signal_and_a_given_one_is_kept():
     assert chosen.scaled(2).obs.dvalue == pytest.approx(2 * chosen.error)
     to_the_middle = fitted_mass(correlator, 8)
     assert to_the_middle.details["fit_range"] == [8, 32]
-    assert not to_the_middle.reliable
+    assert abs(to_the_middle.mean - mass) < 3 * to_the_middle.error < 0.05 * mass
 
 
 def test_the_second_state_is_what_covers_a_slowly_decaying_one():
