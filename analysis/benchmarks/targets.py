@@ -7,6 +7,7 @@ same operator and lattice. That of a command is `python -c "import pyerrors"`. T
 in PYTHONPATH.
 """
 
+import json
 import os
 import resource
 import shutil
@@ -142,14 +143,21 @@ def again(name):
 def measuring(*names, **view):
     """The same request for the command line and for Python."""
     options = [word for name in names for word in ("-o", name)]
-    options += [word for kind, keys in view.items() for key in keys for word in (f"--{kind}", f"{key}={keys[key]}")]
+    for kind, value in view.items():
+        values = [f"{key}={each}" for key, each in value.items()] if isinstance(value, dict) else [str(value)]
+        options += [word for each in values for word in (f"--{kind}", each)]
     return ["measure", "{}", *options], lambda folder: schwinger.load(folder, jobs=1, **view)["default"].measure(names)
 
 
 FEATURES = {  # the command's words, with {} for the results folder, and the Python call if there is one
+    "run": (["run", "{}.yaml", "--out", "new"], lambda folder: schwinger.run(f"{folder}.yaml", "new", jobs=1)),
     "default results": measuring(),
     "condensate and pion": measuring("condensate", "pion_mass"),
-    "singlet mesons": measuring("eta_mass"),
+    "potential": measuring("static_potential"),
+    "singlet correlators": measuring("eta_correlator", "sigma_correlator"),
+    "singlet mass": measuring("eta_mass"),
+    "momentum": measuring("pion_mass", momentum=1),
+    "flow": measuring("charge_squared", flow=1),
     "eigenvalue": measuring("dirac_eigenvalue(1)"),
     "reweighting": measuring("plaquette", at={"mass": 0.11}),
     "valence Wilson": measuring("pcac_mass", valence={"operator": "wilson"}),
@@ -158,8 +166,19 @@ FEATURES = {  # the command's words, with {} for the results folder, and the Pyt
     "report": (["report", "{}"], None),
     "compare": (["compare", "{}", "other_{}"], lambda folder: schwinger.compare(folder, f"other_{folder}")),
     "export": (["export", "{}", "--format", "npy", "--out", "fields_{}"], None),
+    "import": (["import", "{}.npy", "--beta", "4", "--staggered-fields", "1", "--mass", "0.1", "--out", "new"], None),
+    "extrapolate": (
+        ["extrapolate", "line_{}", "-o", "boson_mass"],
+        lambda folder: schwinger.extrapolate(f"line_{folder}", "boson_mass", jobs=1),
+    ),
 }
 FEATURE_KEYS = {"lattice": [20, 12], "beta": 4, "mass": 0.1, "staggered_fields": 1, "chains": 2}
+LINE_KEYS = {
+    "box": [10, 6],
+    "mass_over_g": 0.1,
+    "staggered_fields": 1,
+    "scan": {"lattice": ["20x12", "30x18", "40x24"]},
+}
 FEATURE_STEPS = (200, 2000)
 
 
@@ -167,9 +186,12 @@ def feature_row(words, call):
     """With no cached measurements. The Python call follows one that has loaded the libraries and kernels."""
 
     def emptied(steps):
-        for prefix, seed in (("", 1), ("other_", 2)):
-            schwinger.run(exact(FEATURE_KEYS, steps=steps, seed=seed), out=f"{prefix}{steps}", jobs=1)
-            shutil.rmtree(f"{prefix}{steps}/default/cache", ignore_errors=True)
+        for prefix, keys, seed in (("line_", LINE_KEYS, 1), ("other_", FEATURE_KEYS, 2), ("", FEATURE_KEYS, 1)):
+            for ensemble in schwinger.run(exact(keys, steps=steps, seed=seed), out=f"{prefix}{steps}", jobs=1).values():
+                shutil.rmtree(ensemble.stored.folder / "cache", ignore_errors=True)
+        Path(f"{steps}.yaml").write_text(json.dumps(exact(FEATURE_KEYS, steps=steps)))
+        np.save(f"{steps}.npy", ensemble.fields()[:])
+        shutil.rmtree("new", ignore_errors=True)
         return str(steps)
 
     def in_python(steps):
