@@ -309,7 +309,8 @@ def _shift_by(share: float, series: Series, evidence: Evidence) -> float:
     """Of a mean that lacks this share of the weight. The missing fields are taken to lie one standard deviation from
     the rest, or one unit of charge."""
     plain = series.plain or series
-    step = max(plain.pooled(plain.values).std(), series.sector_step, float(series.charges is not None))
+    spread = np.average((plain.pooled(plain.values) - plain.mean) ** 2, weights=np.abs(plain.pooled(plain.weights)))
+    step = max(math.sqrt(spread), series.sector_step, float(series.charges is not None))
     return share * step / abs(evidence.phase.mean)
 
 

@@ -18,7 +18,7 @@ from schwinger.statistics.estimate import Estimate, derive
 from schwinger.statistics.flux_fit import HEAVIEST, LIGHTEST
 
 MOST_VALUES = 3  # in one legend
-PARTNERS = np.linspace(0, 3, 76)  # the energies that are tried for an alternating term, in lattice units
+PARTNERS = np.linspace(0, 3, 151)  # the energies that are tried for an alternating term, in lattice units
 EXCITED = (1.5, 2, 3, 5)  # those for an excited state, in units of the mass
 SLICES_PAST_WINDOW = 2  # of a potential, whose loops are noise from there on
 

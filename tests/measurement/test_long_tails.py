@@ -23,12 +23,23 @@ def test_zero_modes_that_do_not_follow_the_charge_are_missed_and_flagged(tmp_pat
     result = ensemble.estimate("condensate")
     (fault,) = result.faults
     assert fault.kind == "long tail"
-    assert fault.statistic == pytest.approx(pull(result, "overlap", "condensate"), rel=0.6)
     own = ensemble.estimate(lambda links: schwinger.lattice.propagator.condensate(links, schwinger.Overlap(0.005)))
     assert [each.kind for each in own.faults] == ["long tail"]
     assert not ensemble.viewed(at={"mass": 0.3}).estimate("plaquette").reliable
     without_the_guard(monkeypatch)
     assert schwinger.load(tmp_path)["default"].estimate("condensate").reliable
+
+
+def test_the_probes_tell_how_far_off_a_run_is(tmp_path):
+    """Few probes meet a zero mode, so one run's figure can be several times too high."""
+    ratios = []
+    for seed in range(1, 8):
+        ensemble = schwinger.run(run_keys("overlap") | {"seed": seed}, tmp_path / str(seed), jobs=1)["default"]
+        if not ensemble.history("index").any():
+            result = ensemble.estimate("condensate")
+            ratios += [fault.statistic / pull(result, "overlap", "condensate") for fault in result.faults[:1]]
+    assert len(ratios) >= 4
+    assert np.median(ratios) == pytest.approx(1, rel=0.6)
 
 
 def test_light_wilson_results_are_flagged_unless_the_determinant_is_regulated(tmp_path):

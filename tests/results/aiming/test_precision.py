@@ -30,7 +30,7 @@ from tests.reference import quenched_probabilities
 from tests.runner.toy import bits
 
 RUN = {"lattice": 6, "beta": 2, "staggered_fields": 0, "seed": 1, "proposal": {"method": "direct"}}
-RUN |= {"measure": ["charge_squared"], "precision": "1.5%"}
+RUN |= {"measure": ["charge_squared"], "precision": "0.3%"}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def finished(tmp_path_factory):
 def test_a_run_ends_reliable_precise_and_with_few_fields(finished):
     ensemble = schwinger.load(finished)["default"]
     result, charges = ensemble.estimate("charge_squared"), np.arange(6)
-    assert result.reliable and 0.005 < result.error / result.mean <= 0.015
+    assert result.reliable and 0.001 < result.error / result.mean <= 0.003
     assert abs(result.mean - 2 * quenched_probabilities(2, 36, charges) @ charges**2) < 3.5 * result.error
     assert len(ensemble.fields()) < ensemble.steps / 50
 
@@ -52,8 +52,8 @@ def test_running_again_adds_nothing_and_a_finer_precision_goes_on(finished, tmp_
     folder = shutil.copytree(finished, tmp_path / "copy")
     schwinger.run(RUN, folder, jobs=1)
     assert bits(folder) == bits(finished)
-    result = schwinger.run(RUN | {"precision": {"charge_squared": 0.007}}, folder, jobs=1)["default"].measure()
-    assert result["charge_squared"].error <= 0.007 * result["charge_squared"].mean
+    result = schwinger.run(RUN | {"precision": {"charge_squared": 0.0015}}, folder, jobs=1)["default"].measure()
+    assert result["charge_squared"].error <= 0.0015 * result["charge_squared"].mean
 
 
 def test_the_bits_do_not_depend_on_stops_or_on_jobs(finished, tmp_path, monkeypatch):
