@@ -242,6 +242,7 @@ def combination(number):
     is_heavy = dice.chance(0.55)
     keys = _draw_action(dice, is_heavy)
     keys |= _draw_sampler(dice, keys) | {"seed": number}
+    keys["steps"] *= 2 if is_heavy else 1  # these must mostly be reliable, and their far slices are noisy
     at, valence, units = _draw_view(dice, keys, is_heavy)
     choices = _draw_choices(dice, at)
     if dice.chance(0.25):  # the pilot then chooses a regulator, a flattening and the estimators
