@@ -207,8 +207,10 @@ def best_combination(matrices: Sequence[Sequence[Sequence[Estimate]]], t: int) -
 
     `matrices` holds C[t][sink][source]. v · C v is then the correlator of the operator with the least share of other
     states. Each C(t) is first replaced by C(t - 1) + 2 C(t) + C(t + 1), or else v would be spent on the alternating
-    states, which the fit can tell apart anyway.
+    states, which the fit can tell apart anyway. An odd t is rounded down: there the little that is left of a light
+    partner is positive, and could pass for the lowest state of two operators' small difference.
     """
+    t -= t % 2
     entries = np.array(matrices[t - 1 : t + 4], dtype=object)
     if not all(entry.error for entry in entries.flat):
         return None

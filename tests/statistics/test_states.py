@@ -61,6 +61,17 @@ def test_the_best_combination_removes_a_second_state_beside_a_lighter_partner():
     assert best_combination(matrices(3), 2) is None
 
 
+def test_the_difference_of_two_like_operators_is_not_taken_for_their_partner():
+    overlaps, rng = np.array([[1.0, 1.0], [0.52, 0.5], [0.5, 1.0]]), np.random.default_rng(1)
+    matrices = np.zeros((8, 2, 2), dtype=object)
+    for t, (i, j) in itertools.product(range(8), [(0, 0), (0, 1), (1, 1)]):
+        terms = np.exp(-np.array([0.5, 0.9, 0.3]) * t) * [1, 1, -((-1) ** t)]
+        matrices[t, i, j] = matrices[t, j, i] = estimate(
+            [rng.normal(overlaps[:, i] * overlaps[:, j] @ terms, 1e-6, 100)]
+        )
+    assert best_combination(matrices.tolist(), 3) is None
+
+
 def test_a_constant_is_allowed_for_only_where_it_is_expected():
     correlator, mass = made_up.singlet(np.random.default_rng(1), excited=0, noise=0.01)
     correlator = [derive(lambda mean: mean + 0.02, value) for value in correlator]
