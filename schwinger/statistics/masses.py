@@ -27,6 +27,7 @@ EARLIEST_START = 2  # of a chosen window, if there are excited states and the la
 LEAD = 2 / 3
 EXCITED_MARGIN = 1.5  # on the widths of what is expected of an excited state, which are only rough
 LARGEST_ERROR = 0.1  # as a share of the mass; beyond it the fit is not linear within its errors, or has no plateau
+LEAST_UNCANCELLED = 0.05  # the share of its terms that the correlator of a combination of operators must keep
 WEAKEST_SIGNAL = 5  # the state's term at the first slice, in errors
 
 
@@ -207,8 +208,8 @@ def best_combination(matrices: Sequence[Sequence[Sequence[Estimate]]], t: int) -
 
     `matrices` holds C[t][sink][source]. v · C v is then the correlator of the operator with the least share of other
     states. Each C(t) is first replaced by C(t - 1) + 2 C(t) + C(t + 1), or else v would be spent on the alternating
-    states, which the fit can tell apart anyway. An odd t is rounded down: there the little that is left of a light
-    partner is positive, and could pass for the lowest state of two operators' small difference.
+    states, which the fit can tell apart anyway. What is left of those is positive at an even t, so an odd one is
+    rounded down. It can still dominate the small difference of two like operators, and such a v is not taken.
     """
     t -= t % 2
     entries = np.array(matrices[t - 1 : t + 4], dtype=object)
@@ -220,4 +221,5 @@ def best_combination(matrices: Sequence[Sequence[Sequence[Estimate]]], t: int) -
     noise = 4 * np.diag(np.vectorize(lambda entry: entry.error)(entries[1]))
     if (np.diag(means) <= WEAKEST_SIGNAL * noise).any() or np.linalg.eigvalsh(means)[0] <= 0:
         return None
-    return smooth.GEVP(0, 1, sort=None)[0]
+    vector = smooth.GEVP(0, 1, sort=None)[0]
+    return vector if vector @ means @ vector > LEAST_UNCANCELLED * (abs(vector) @ abs(means) @ abs(vector)) else None
