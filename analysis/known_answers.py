@@ -90,7 +90,6 @@ ROWS = {
     "long_box": Row("The same, box 2 x 8", "long_box", CONDENSATE, 0.05920, 0.03),
     "smeared": Row("Subtracted condensate, m/g = 0.25, smeared links", "smeared_links", SUBTRACTED, None, 0.01),
     "thin": Row("The same, thin links", "thin_links", SUBTRACTED, "smeared", 0.01),
-    "flux_quarter": heavy_boson("Vector boson from `boson_mass`", "boson_mass", 0.25, 1.019, 0.003),
     "vector_quarter": heavy_boson("Vector boson from `eta_mass`", "eta_mass", 0.25, 1.019, 0.003),
     "vector_half": heavy_boson("Vector boson from `eta_mass`", "eta_mass", 0.5, 1.487, 0.003),
     "scalar_quarter": heavy_boson("Scalar boson", "sigma_mass", 0.25, 1.73, 0.03),
